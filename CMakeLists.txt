@@ -1,0 +1,64 @@
+cmake_minimum_required(VERSION 3.24)
+project(fastelm LANGUAGES CXX)
+
+option(FASTELM_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${FASTELM_WERROR})
+
+find_package(Threads REQUIRED)
+
+# Everything but the bindings, so that it can be cross-compiled and tested without Python.
+add_library(fastelm_core STATIC
+  csrc/core/context.cpp
+  csrc/core/thread_pool.cpp
+  csrc/features/dense_layer.cpp
+  csrc/features/weights.cpp
+  csrc/gram/digits.cpp
+  csrc/gram/products.cpp
+  csrc/kernels/dispatch.cpp
+  csrc/kernels/portable.cpp
+  csrc/solve/cholesky.cpp
+  csrc/solve/qr.cpp)
+target_include_directories(fastelm_core PUBLIC csrc)
+target_link_libraries(fastelm_core PUBLIC Threads::Threads)
+
+# Only the kernel files get instruction-set flags, so the library runs on any CPU of its family.
+function(add_kernels source)
+  target_sources(fastelm_core PRIVATE csrc/kernels/${source})
+  set_source_files_properties(csrc/kernels/${source} PROPERTIES COMPILE_OPTIONS "${ARGN}")
+endfunction()
+
+if(NOT MSVC)
+  # No contraction, so that every instruction set rounds alike. The other two let loops with
+  # selects and square roots vectorise, and change no result.
+  target_compile_options(fastelm_core PUBLIC
+    "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off;-fno-trapping-math;-fno-math-errno>")
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    target_compile_definitions(fastelm_core PRIVATE FASTELM_X86)
+    add_kernels(avx2.cpp -mavx2 -mfma)
+    add_kernels(avx512_vnni.cpp
+      -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni -mprefer-vector-width=512)
+  elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    target_compile_definitions(fastelm_core PRIVATE FASTELM_ARM)
+    add_kernels(neon_dot.cpp -march=armv8.2-a+dotprod)
+  endif()
+endif()
+
+if(SKBUILD)
+  set(PYBIND11_FINDPYTHON ON)
+  find_package(pybind11 CONFIG REQUIRED)
+  pybind11_add_module(_cpu NO_EXTRAS
+    csrc/bindings/algebra.cpp
+    csrc/bindings/features.cpp
+    csrc/bindings/lapack.cpp
+    csrc/bindings/module.cpp)
+  target_link_libraries(_cpu PRIVATE fastelm_core)
+  install(TARGETS _cpu DESTINATION fastelm)
+else()
+  add_executable(check_kernels tests/native/check_kernels.cpp)
+  target_link_libraries(check_kernels PRIVATE fastelm_core)
+endif()

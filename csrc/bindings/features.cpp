@@ -1,0 +1,97 @@
+#include <memory>
+
+#include "bindings/arrays.h"
+#include "features/columns.h"
+#include "features/dense_layer.h"
+#include "features/weights.h"
+#include "kernels/dispatch.h"
+
+namespace fastelm::bindings {
+namespace {
+
+// A layer of any kind and precision, as Python holds it.
+struct Layer {
+  std::function<bool(Context&, const py::array&, const py::array&)> encode;
+};
+
+template <class Code, class Implementation>
+Layer wrap(std::shared_ptr<Implementation> layer) {
+  return {[layer](Context& context, const py::array& inputs, const py::array& out) {
+    return with_type<double, float, std::uint8_t>(inputs, [&](auto input) {
+      const auto x = rows<const decltype(input)>(inputs);
+      const auto codes = rows<Code>(out);
+      require(x.cols == layer->inputs() && codes.cols == layer->outputs() && x.rows == codes.rows,
+              "the arrays do not have the layer's shape");
+      const py::gil_scoped_release unlocked;
+      return layer->encode(context, x, codes);
+    });
+  }};
+}
+
+// Calls visit(Code{}) for the precision whose codes have this many bytes.
+template <class Visit>
+Layer with_precision(int bytes, Visit visit) {
+  require(bytes == 1 || bytes == 4 || bytes == 8, "codes have 1, 4 or 8 bytes");
+  return bytes == 1 ? visit(std::int8_t{}) : bytes == 4 ? visit(float{}) : visit(double{});
+}
+
+Layer dense_layer(Context& context, int code_bytes, const py::array& weights,
+                  const py::array& centre, const py::array& input_gain, const py::array& bias,
+                  const py::array& offset, const py::array& gain, int activation, int digits) {
+  require(activation >= 0 && activation < kActivationCount, "unknown activation");
+  require(digits == 1 || digits == 2, "inputs have 1 or 2 digits");
+  return with_precision(code_bytes, [&](auto code) {
+    using Code = decltype(code);
+    return with_type<float, double>(weights, [&](auto weight) {
+      const auto w = matrix<const decltype(weight)>(weights);
+      require(w.rows > 0 && w.cols > 0, "a layer needs inputs and neurons");
+      DenseParameters<Code> parameters{
+          copied<double>(centre, w.cols),   copied<double>(input_gain, w.cols),
+          copied<Real<Code>>(bias, w.rows), copied<Real<Code>>(offset, w.rows),
+          copied<Real<Code>>(gain, w.rows), Activation(activation), digits};
+      const py::gil_scoped_release unlocked;
+      return wrap<Code>(
+          std::make_shared<DenseLayer<Code>>(context, active_kernels(), w, std::move(parameters)));
+    });
+  });
+}
+
+void draw(Context& context, bool uniform, std::uint64_t seed, const py::array& out) {
+  const auto m = rows<float>(out);
+  const py::gil_scoped_release unlocked;
+  draw_rows(context, uniform ? Distribution::kUniform : Distribution::kGaussian, seed, m);
+}
+
+void orthonormalise(Context& context, const py::array& weights) {
+  load_lapack();
+  const auto m = rows<float>(weights);
+  require(m.cols > 0, "rows must not be empty");
+  const py::gil_scoped_release unlocked;
+  orthonormalise_rows(context, m);
+}
+
+void summarise(Context& context, const py::array& inputs, const py::array& weights,
+               const py::array& out) {
+  with_type<double, float, std::uint8_t>(inputs, [&](auto input) {
+    const auto x = rows<const decltype(input)>(inputs);
+    const auto summary = rows<double>(out);
+    require(x.rows > 0 && summary.rows == 4 && summary.cols == x.cols, "a summary has 4 rows");
+    const double* w = vector<const double>(weights, x.rows);
+    const py::gil_scoped_release unlocked;
+    summarise_columns(context, x, w, summary);
+  });
+}
+
+}  // namespace
+
+void bind_features(py::module_& module) {
+  py::class_<Layer>(module, "Layer")
+      .def("encode", [](const Layer& layer, Context& context, const py::array& inputs,
+                        const py::array& out) { return layer.encode(context, inputs, out); });
+  module.def("dense_layer", dense_layer);
+  module.def("draw_rows", draw);
+  module.def("orthonormalise_rows", orthonormalise);
+  module.def("summarise_columns", summarise);
+}
+
+}  // namespace fastelm::bindings

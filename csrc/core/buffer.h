@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+#include <new>
+
+#include "core/matrix.h"
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+namespace fastelm {
+
+// Uninitialised, cache-aligned memory that only grows, so that a loop over tiles allocates once.
+class Buffer {
+ public:
+  // Earlier contents are lost if it has to grow.
+  template <class T>
+  T* reserve(Index count) {
+    const std::size_t bytes = std::size_t(count) * sizeof(T);
+    if (bytes > capacity_) grow(bytes);
+    return static_cast<T*>(aligned_);
+  }
+
+ private:
+  static constexpr std::size_t kCacheLine = 64, kHugePage = 2 << 20;
+
+  void grow(std::size_t bytes) {
+    const std::size_t alignment = bytes >= kHugePage ? kHugePage : kCacheLine;
+    std::size_t space = bytes + alignment;
+    capacity_ = 0;
+    memory_.reset();
+    memory_.reset(new char[space]);
+    aligned_ = memory_.get();
+    std::align(alignment, bytes, aligned_, space);
+    capacity_ = bytes;
+#ifdef __linux__
+    // Panels on small pages miss the TLB, and land unevenly in the L2 cache.
+    if (alignment == kHugePage) madvise(aligned_, bytes, MADV_HUGEPAGE);
+#endif
+  }
+
+  std::unique_ptr<char[]> memory_;
+  void* aligned_ = nullptr;
+  std::size_t capacity_ = 0;
+};
+
+}  // namespace fastelm

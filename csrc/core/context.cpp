@@ -1,0 +1,55 @@
+#include "core/context.h"
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+
+#include "core/thread_pool.h"
+
+namespace fastelm {
+namespace {
+
+constexpr double kInstructionsPerWorker = 4e5;  // about as long as it takes to wake a thread
+constexpr std::chrono::milliseconds kPollInterval{100};
+
+}  // namespace
+
+Context::Context(int threads, void (*check_interrupt)())
+    : threads_(std::max(threads, 1)),
+      check_interrupt_(check_interrupt),
+      last_poll_(std::chrono::steady_clock::now()) {}
+
+int Context::workers_for(double instructions) const {
+  return int(std::clamp(instructions / kInstructionsPerWorker, 1.0, double(threads_)));
+}
+
+void Context::poll() {
+  const auto now = std::chrono::steady_clock::now();
+  if (!check_interrupt_ || now - last_poll_ < kPollInterval) return;
+  last_poll_ = now;
+  check_interrupt_();
+}
+
+void Context::parallel_for(Index tasks, int workers, const std::function<void(Index, int)>& body) {
+  std::atomic<Index> next{0};
+  std::atomic<bool> failed{false};
+  std::exception_ptr failure;
+  const auto work = [&](int worker) {
+    try {
+      for (Index task; !failed && (task = next++) < tasks;) {
+        body(task, worker);
+        if (worker == 0) poll();
+      }
+    } catch (...) {
+      if (!failed.exchange(true)) failure = std::current_exception();
+    }
+  };
+  if (workers > 1 && tasks > 1) {
+    run_on_pool(int(std::min<Index>(workers, tasks)), work);
+  } else {
+    work(0);
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace fastelm

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cmath>
+#include <vector>
+
+#include "core/context.h"
+
+namespace fastelm {
+
+// Describes each column of x, whose rows are contiguous and have positive weights. The four rows
+// of `summary` are the mean, the standard deviation, the farthest distance from the mean, and the
+// share of the weight that lies at the lowest or the highest value, whichever holds more.
+template <class Input>
+void summarise_columns(Context& context, Matrix<const Input> x, const double* weights,
+                       Matrix<double> summary) {
+  constexpr Index kTaskCols = 128;
+  double total = 0;
+  for (Index i = 0; i < x.rows; ++i) total += weights[i];
+  const int workers = context.workers_for(4.0 * double(x.rows) * double(x.cols));
+  context.parallel_for(ceil_div(x.cols, kTaskCols), workers, [&](Index task, int) {
+    const auto some = x.some_cols(task * kTaskCols, kTaskCols);
+    double mean[kTaskCols] = {}, low[kTaskCols], high[kTaskCols];
+    for (Index j = 0; j < some.cols; ++j) low[j] = high[j] = double(some(0, j));
+    for (Index i = 0; i < some.rows; ++i) {
+      const Input* row = some.row(i);
+      const double share = weights[i] / total;
+      for (Index j = 0; j < some.cols; ++j) {
+        mean[j] += share * double(row[j]);
+        low[j] = math::min(low[j], double(row[j]));
+        high[j] = math::max(high[j], double(row[j]));
+      }
+    }
+    // Deviations are squared as parts of the reach, so that no magnitude overflows or vanishes.
+    double reach[kTaskCols], gain[kTaskCols];
+    double squares[kTaskCols] = {}, at_low[kTaskCols] = {}, at_high[kTaskCols] = {};
+    for (Index j = 0; j < some.cols; ++j) {
+      if (low[j] == high[j] && std::isfinite(mean[j])) mean[j] = low[j];
+      reach[j] = math::max(high[j] - mean[j], mean[j] - low[j]);
+      gain[j] = 1 / math::max(reach[j], 1e-300);
+    }
+    for (Index i = 0; i < some.rows; ++i) {
+      const Input* row = some.row(i);
+      const double share = weights[i] / total;
+      for (Index j = 0; j < some.cols; ++j) {
+        const double value = double(row[j]), deviation = (value - mean[j]) * gain[j];
+        squares[j] += share * deviation * deviation;
+        at_low[j] += value == low[j] ? share : 0;
+        at_high[j] += value == high[j] ? share : 0;
+      }
+    }
+    const auto out = summary.some_cols(task * kTaskCols, kTaskCols);
+    for (Index j = 0; j < some.cols; ++j) {
+      out(0, j) = mean[j];
+      out(1, j) = std::sqrt(squares[j]) * reach[j];
+      out(2, j) = reach[j];
+      out(3, j) = math::max(at_low[j], at_high[j]);
+    }
+  });
+}
+
+}  // namespace fastelm

@@ -1,0 +1,87 @@
+// Every loop that is compiled once for each instruction set, as a table of function pointers.
+// The rest of fastelm is portable code around these. All tables give the same 8-bit results, bit
+// for bit; their floating-point products agree to rounding.
+#pragma once
+
+#include <cstdint>
+
+#include "core/matrix.h"
+#include "math/activation.h"
+#include "math/random.h"
+#include "math/rounding.h"
+
+namespace fastelm {
+
+// The largest register tile of any table. Tiles divide these, and their height is even.
+inline constexpr Index kMaxTileRows = 8, kMaxTileCols = 48;
+
+// The most lines that a packing kernel takes in one call.
+inline constexpr Index kPackedLines = 8 * kMaxTileCols;
+
+// What turns a run of sums into the codes of as many neurons:
+// code = (activation(sum * row_unit * unit + bias) - offset) * gain.
+template <class Code>
+struct Neurons {
+  Activation activation;
+  const Real<Code>*unit, *bias, *offset, *gain;
+};
+
+// A product contracts two sets of lines: c(i, j) = sum over k of left(i, k) * right(j, k).
+//
+// Lines are packed in panels of `tile_rows` (left) or `tile_cols` (right). A panel is a run of
+// steps; a step has one word for each line; a word holds `word_depth` consecutive values of its
+// line. Lines and values past the edge are zero. A right panel has one more step, after the last,
+// with the values that the sums start from.
+template <class Code>
+struct PrecisionKernels {
+  Index tile_rows, tile_cols, word_depth;
+
+  // Panel p of `lines` goes to panels + p * panel_stride.
+  void (*pack_left)(Matrix<const Code> lines, Word<Code>* panels, Index panel_stride);
+  void (*pack_right)(Matrix<const Code> lines, Word<Code>* panels, Index panel_stride);
+
+  // Overwrites `tile_rows` rows of `sums` with the product of two panels: the first `cols` columns,
+  // and possibly more, up to `tile_cols`. Exact for 8 bits, up to kMaxRoundedDepth values a line.
+  void (*multiply_tile)(Index steps, const Word<Code>* left, const Word<Code>* right, Index cols,
+                        Sum<Code>* sums, Index sums_stride);
+
+  // total += weight * sums. The rows of `total` are contiguous.
+  void (*accumulate)(const Sum<Code>* sums, Index sums_stride, double weight, Matrix<double> total);
+
+  // `second_sums` belong to the inputs' second digits, and are null if they have none.
+  void (*activate)(const Sum<Code>* sums, const Sum<Code>* second_sums, Real<Code> row_unit,
+                   Neurons<Code> neurons, Index count, Code* codes);
+};
+
+// out = (x - centre) * gain. Returns the largest magnitude, which is not finite if any value isn't.
+template <class Input, class Real>
+using Standardise = Real (*)(const Input* x, const double* centre, const double* gain, Index count,
+                             Real* out);
+
+template <class Input>
+struct InputKernels {
+  Standardise<Input, float> to_float;
+  Standardise<Input, double> to_double;
+};
+
+struct Kernels : PrecisionKernels<std::int8_t>,
+                 PrecisionKernels<float>,
+                 PrecisionKernels<double>,
+                 InputKernels<std::uint8_t>,
+                 InputKernels<float>,
+                 InputKernels<double> {
+  const char* name;
+
+  // Rounds values to multiples of `unit`. `second` may be null.
+  void (*round_row)(const float* values, float unit, Index count, std::int8_t* first,
+                    std::int8_t* second);
+
+  void (*draw_row)(Distribution distribution, std::uint64_t key, Index count, float* out);
+};
+
+Kernels portable_kernels();
+Kernels avx2_kernels();
+Kernels avx512_vnni_kernels();
+Kernels neon_dot_kernels();
+
+}  // namespace fastelm

@@ -1,0 +1,46 @@
+// Builds an instruction set's table from its three vector types.
+#pragma once
+
+#include "kernels/elementwise.h"
+#include "kernels/product.h"
+
+namespace fastelm {
+namespace {
+
+template <class V>
+PrecisionKernels<typename V::Code> precision_kernels() {
+  using Code = typename V::Code;
+  constexpr Index tile_cols = V::kVectors * V::kLanes;
+  static_assert(kMaxTileRows % V::kRows == 0 && V::kRows % 2 == 0 && kMaxTileCols % tile_cols == 0);
+  return {V::kRows,      tile_cols,        V::kDepth,        pack<V, V::kLeftBias, V::kRows>,
+          pack_right<V>, multiply_tile<V>, accumulate<Code>, activate<Code>};
+}
+
+template <class Input>
+InputKernels<Input> input_kernels() {
+  return {standardise<Input, float>, standardise<Input, double>};
+}
+
+template <class Int8, class Float, class Double>
+Kernels make_table(const char* name) {
+  return {precision_kernels<Int8>(),
+          precision_kernels<Float>(),
+          precision_kernels<Double>(),
+          input_kernels<std::uint8_t>(),
+          input_kernels<float>(),
+          input_kernels<double>(),
+          name,
+          round_row,
+          draw_row};
+}
+
+// What most vector types share; see product.h for the rest.
+template <class C, int Lanes, int Rows, int Vectors, int Depth = 1, int LeftBias = 0>
+struct Shape {
+  using Code = C;
+  static constexpr int kLanes = Lanes, kRows = Rows, kVectors = Vectors;
+  static constexpr int kDepth = Depth, kLeftBias = LeftBias;
+};
+
+}  // namespace
+}  // namespace fastelm

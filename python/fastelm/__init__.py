@@ -1,0 +1,43 @@
+"""Fast extreme learning machines: a random hidden layer and one ridge solve."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from . import kernels
+from ._config import __version__, show_config
+
+if _TYPE_CHECKING:
+    from ._estimators.elm import ELMClassifier, ELMRegressor, RandomFeatures
+    from ._fit import fit
+    from ._io.model_file import load
+
+# These need scikit-learn, which takes a second to import, so they load on first use.
+_MODULE_OF = {
+    "ELMClassifier": "._estimators.elm",
+    "ELMRegressor": "._estimators.elm",
+    "RandomFeatures": "._estimators.elm",
+    "fit": "._fit",
+    "load": "._io.model_file",
+}
+
+__all__ = [
+    "ELMClassifier",
+    "ELMRegressor",
+    "RandomFeatures",
+    "__version__",
+    "fit",
+    "kernels",
+    "load",
+    "show_config",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'fastelm' has no attribute {name!r}")
+    globals()[name] = getattr(_import_module(_MODULE_OF[name], __name__), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,8 @@
+"""The primitives under the pipeline. Tiles and Gram matrices live on the backend's device; the
+thin matrices of a solve stay on the host."""
+
+from .base import Backend, NotFiniteError
+from .cpu import CpuBackend
+from .triangle import Triangle
+
+__all__ = ["Backend", "CpuBackend", "NotFiniteError", "Triangle"]

@@ -1,0 +1,90 @@
+"""The interface that every device provides."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._types import Array, DeviceArray
+from .layers import Layer
+from .triangle import Triangle
+
+if TYPE_CHECKING:
+    from .cpu import CpuBackend
+
+
+class NotFiniteError(ValueError):
+    """A layer met NaN or infinity. Whoever holds the rows says where."""
+
+
+class Backend(ABC):
+    """Serves one fit or prediction, on one thread."""
+
+    xp: Any  # NumPy, or the module that stands in for it on this device
+    host: "CpuBackend"
+
+    @abstractmethod
+    def to_device(self, array: Array | DeviceArray) -> DeviceArray: ...
+
+    @abstractmethod
+    def to_host(self, array: Array | DeviceArray) -> Array: ...
+
+    @abstractmethod
+    def draw(self, rows: int, cols: int, seed: int, *, uniform: bool = False) -> Array:
+        """Float32 draws of variance 1. Row j depends on the seed and j alone."""
+
+    @abstractmethod
+    def encode(self, layer: Layer, x: DeviceArray) -> DeviceArray:
+        """The layer's codes for each row of x."""
+
+    @abstractmethod
+    def triangle(self, size: int) -> Triangle:
+        """A triangle of zeros."""
+
+    @abstractmethod
+    def add_gram(self, codes: DeviceArray, weight: float, gram: Triangle) -> None:
+        """Add ``weight * codes.T @ codes`` to the leading rows of `gram`; exactly, for int8."""
+
+    @abstractmethod
+    def add_product(self, codes: DeviceArray, factors: DeviceArray, total: DeviceArray) -> None:
+        """``total += codes @ factors``, where `factors` and `total` are float64."""
+
+    @abstractmethod
+    def assemble(self, gram: Triangle, scale: Array, u: Array, v: Array, ridge: float) -> Triangle:
+        """``outer(scale, scale) * gram - outer(u, v) - outer(v, u) + ridge * I``."""
+
+    @abstractmethod
+    def factorise(self, matrix: Triangle) -> bool:
+        """Replace a matrix with its Cholesky factor, and say whether it has one."""
+
+    @abstractmethod
+    def substitute(self, factor: Triangle, b: Array, *, transposed: bool = False) -> Array:
+        """``inv(factor) @ b``, or ``inv(factor.T) @ b``."""
+
+    @abstractmethod
+    def update_qr(self, r: DeviceArray, rows: DeviceArray) -> DeviceArray:
+        """The R factor of a square, upper triangular `r` stacked on `rows`. May reuse both."""
+
+    def product(self, codes: DeviceArray, factors: Array | DeviceArray) -> Array:
+        """``codes @ factors`` in float64, on the host."""
+        total = self.xp.zeros((len(codes), factors.shape[1]))
+        self.add_product(codes, self.to_device(factors), total)
+        return self.to_host(total)
+
+    def diagonal(self, matrix: Triangle) -> Array:
+        return np.concatenate(
+            [self.to_host(panel.diagonal(first)) for first, panel in matrix.panels()]
+        )
+
+    def to_square(self, matrix: Triangle) -> Array:
+        """The triangle on the host, with zeros above the diagonal."""
+        square = np.zeros((matrix.size, matrix.size))
+        for first, panel in matrix.panels():
+            width = panel.shape[1]
+            square[first:width, :width] = np.tril(self.to_host(panel), first)
+        return square
+
+    def from_square(self, square: Array) -> Triangle:
+        matrix = self.triangle(len(square))
+        matrix.add_last_rows(self.to_device(square))
+        return matrix

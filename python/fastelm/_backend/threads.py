@@ -1,0 +1,94 @@
+"""How many threads fastelm, and the BLAS under it, may use."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from numbers import Integral
+from typing import Any
+
+import threadpoolctl
+
+from .. import _cpu
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """None and -1 mean all that the process may use, -2 one fewer, and so on."""
+    limit = _cpu.thread_limit() or _default_limit()
+    if n_jobs is None:
+        return limit
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
+    return min(n_jobs, limit) if n_jobs > 0 else max(limit + 1 + n_jobs, 1)
+
+
+@cache
+def _default_limit() -> int:
+    from joblib import cpu_count  # knows about affinity and container quotas
+
+    # joblib gives each of its worker processes a share of the CPUs through this variable.
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return min(int(share), cpu_count()) if share.isdigit() and int(share) else cpu_count()
+
+
+class _Controller(threadpoolctl.LibController):
+    user_api = internal_api = "fastelm"
+    filename_prefixes = ("_cpu.",)
+    check_symbols = ("fastelm_thread_limit",)
+
+    def get_num_threads(self) -> int:
+        return thread_count(None)
+
+    def set_num_threads(self, num_threads: int) -> None:
+        _cpu.set_thread_limit(max(num_threads, 1))
+
+    def get_version(self) -> None:
+        return None
+
+    def set_additional_attributes(self) -> None:
+        pass
+
+
+threadpoolctl.register(_Controller)
+
+
+@cache
+def _blas_pools() -> list[Any]:
+    import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that it is found)
+
+    return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+class _BlasLimit:
+    """BLAS has one setting for the process, so the last of several fits to end restores it."""
+
+    def __init__(self) -> None:
+        self._reset()
+        if hasattr(os, "register_at_fork"):
+            os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+        self._original: dict[Any, int] = {}
+
+    @contextmanager
+    def __call__(self, threads: int) -> Iterator[None]:
+        with self._lock:
+            for pool in _blas_pools():
+                if (current := pool.get_num_threads()) > threads:
+                    self._original.setdefault(pool, current)
+                    pool.set_num_threads(threads)
+            self._holders += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                while self._original and not self._holders:
+                    pool, original = self._original.popitem()
+                    pool.set_num_threads(original)
+
+
+blas_limit = _BlasLimit()

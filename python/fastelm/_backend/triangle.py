@@ -1,0 +1,40 @@
+"""Half of a square matrix, in the layout of Triangle in csrc/core/matrix.h."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .._types import DeviceArray
+
+
+@dataclass(frozen=True, eq=False)
+class Triangle:
+    """The lower triangle, as row-major panels of `block` rows, each as wide as its last row.
+
+    What a panel holds above the diagonal is unspecified.
+    """
+
+    data: DeviceArray
+    size: int
+    block: int
+
+    @staticmethod
+    def elements(size: int, block: int) -> int:
+        whole, rest = divmod(size, block)
+        return block * block * whole * (whole + 1) // 2 + rest * size
+
+    def panels(self) -> Iterator[tuple[int, DeviceArray]]:
+        """Each panel's first row, and a view of the panel."""
+        start = 0
+        for first in range(0, self.size, self.block):
+            width = min(first + self.block, self.size)
+            stop = start + (width - first) * width
+            yield first, self.data[start:stop].reshape(width - first, width)
+            start = stop
+
+    def add_last_rows(self, rows: DeviceArray) -> None:
+        """Add `rows`, which are as wide as the whole matrix, to as many rows at the bottom."""
+        top = self.size - len(rows)
+        for first, panel in self.panels():
+            width = panel.shape[1]
+            if width > top:
+                panel[max(top - first, 0) :] += rows[max(first - top, 0) : width - top, :width]

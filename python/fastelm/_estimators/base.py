@@ -1,0 +1,138 @@
+"""What all estimators share. They are dataclasses so that each parameter is declared once."""
+
+import math
+import os
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, Self, TypeVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+
+from .._backend import Backend, CpuBackend
+from .._backend.layers import PRECISIONS
+from .._backend.threads import blas_limit
+from .._features.base import FeatureMap
+from .._features.sample import InputSample
+from .._input import parameters
+from .._input.rows import Rows, Schema
+from .._types import Array
+
+
+class Recipe(Protocol):
+    """How to draw a feature map."""
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def n_inputs(self) -> int:
+        """To one neuron."""
+
+    def draw(self, backend: Backend, sample: InputSample, precision: str) -> FeatureMap: ...
+
+
+class Fitted(Protocol):
+    @property
+    def schema(self) -> Schema: ...
+
+    @property
+    def features(self) -> FeatureMap: ...
+
+
+State = TypeVar("State", bound=Fitted)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Estimator(BaseEstimator, Generic[State]):
+    precision: str = "auto"
+    scale: bool | str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to an .npz file that `fastelm.load` reads.
+
+        The file appears whole or not at all, and holds no code.
+        """
+        from .._io.model_file import save
+
+        save(self, path)
+
+    @property
+    def n_features_in_(self) -> int:
+        return math.prod(self._fitted().schema.shape)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if (names := self._fitted().schema.names) is None:
+            raise AttributeError("feature_names_in_ needs a fit on columns with names")
+        return np.array(names, object)
+
+    @property
+    def precision_(self) -> str:
+        return self._fitted().features.precision
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _recipe(self, shape: tuple[int, ...]) -> Recipe:
+        raise NotImplementedError
+
+    def _fitted(self) -> State:
+        try:
+            return self._state
+        except AttributeError:
+            message = f"This {type(self).__name__} is not fitted yet: call fit first."
+            raise NotFittedError(message) from None
+
+    def _adopt(self, state: State) -> Self:
+        self._state: State = state
+        return self
+
+    def _open(self, X: Any) -> tuple[Backend, Rows]:
+        return CpuBackend(self.n_jobs), Rows(X)
+
+    def _open_like_fit(self, X: Any) -> tuple[Backend, Rows]:
+        schema = self._fitted().schema
+        backend, rows = self._open(X)
+        schema.check(rows, type(self).__name__)
+        return backend, rows
+
+    def _precision(self) -> str:
+        return parameters.one_of("precision", self.precision, ("auto", *PRECISIONS))
+
+    def _scales_inputs(self) -> bool:
+        return parameters.is_auto(self.scale) or parameters.flag("scale", self.scale)
+
+
+@dataclass(frozen=True, eq=False)
+class Mapping:
+    """A fitted transformer."""
+
+    schema: Schema
+    features: FeatureMap
+
+
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Mapping]):
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Draw the random weights, and learn the input's scale."""
+        backend, rows = self._open(X)
+        precision = "float64" if self._precision() == "auto" else self.precision
+        recipe = self._recipe(rows.shape)
+        with blas_limit(backend.host.threads):
+            features = recipe.draw(backend, InputSample.of(backend, rows), precision)
+        return self._adopt(Mapping(rows.schema, features))
+
+    def transform(self, X: Any) -> Array:
+        """The features of each row, in float64."""
+        return self._fitted().features.transform(*self._open_like_fit(X))
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._fitted().features.width

@@ -1,0 +1,116 @@
+"""The extreme learning machine: one dense random layer."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._backend.layers import ACTIVATIONS
+from .._features.dense import INITS, DenseRecipe
+from .._input import parameters
+from .base import Estimator, Transformer
+from .predictors import Classifier, Regressor
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class RandomNeurons(Estimator[Any]):
+    n_neurons: int | str = field(default="auto", kw_only=False)
+    activation: str = "relu"
+    init: str = "gaussian"
+    weight_scale: float | str = "auto"
+
+    def _dense_recipe(self, n_inputs: int, n_neurons: int, direct_links: bool) -> DenseRecipe:
+        activation = parameters.one_of("activation", self.activation, ACTIVATIONS)
+        if parameters.is_auto(self.weight_scale):
+            weight_scale = (
+                2.0 if activation == "sigmoid" else 1.0
+            )  # sigmoid(2z) is tanh(z), shifted
+        else:
+            weight_scale = parameters.positive("weight_scale", self.weight_scale)
+        return DenseRecipe(
+            n_inputs=n_inputs,
+            n_neurons=n_neurons,
+            activation=activation,
+            init=parameters.one_of("init", self.init, INITS),
+            weight_scale=weight_scale,
+            scale_inputs=self._scales_inputs(),
+            direct_links=direct_links,
+            seed=parameters.seed(self.random_state),
+        )
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DenseNetwork(RandomNeurons):
+    direct_links: bool = False
+
+    @property
+    def n_neurons_(self) -> int:
+        return len(self._fitted().features.layer.step)
+
+    def _recipe(self, shape: tuple[int, ...]) -> DenseRecipe:
+        if parameters.is_auto(self.n_neurons):
+            n_neurons = min(max(16 * shape[0], 512), 4096)
+        else:
+            n_neurons = parameters.count("n_neurons", self.n_neurons)
+        direct_links = parameters.flag("direct_links", self.direct_links)
+        return self._dense_recipe(shape[0], n_neurons, direct_links)
+
+
+class RandomFeatures(DenseNetwork, Transformer):
+    """An ELM's hidden layer as a transformer: ``activation(scaled(X) @ W + b)``.
+
+    The parameters are those of `ELMClassifier`; ``precision="auto"`` means float64 here.
+    """
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ELMClassifier(DenseNetwork, Classifier):
+    """An extreme learning machine for binary, multi-class and multi-label y.
+
+    With H the outputs of a random hidden layer and Y a column of ±1 for each class, it minimises
+    ``Σ wᵢ ‖Yᵢ − intercept − Hᵢ β‖² + alpha ‖β‖²``.
+
+    Parameters
+    ----------
+    n_neurons : int or "auto"
+        "auto" is 16 for each input column, between 512 and 4,096.
+    activation : "relu", "sigmoid", "tanh", "threshold" or "sine"
+    init : "gaussian", "uniform" or "orthogonal"
+    weight_scale : float or "auto"
+        The typical deviation of a neuron's weighted sum. "auto" is 1, or 2 for the sigmoid.
+    direct_links : bool
+        Also wire the scaled inputs straight to the output, as an RVFL network does.
+    alpha : float, list of floats or "auto"
+        The penalty. 0 gives the minimum-norm solution; a list or "auto" is searched.
+    solver : "auto", "cholesky", "dual", "qr" or "svd"
+    precision : "auto", "int8", "float32" or "float64"
+        Of the hidden features. "auto" uses int8 where that costs no accuracy.
+    scale : "auto" or bool
+        Whether the model centres and scales its inputs. "auto" does.
+    fit_intercept : bool
+    class_weight : None, "balanced" or dict
+    n_jobs : int or None
+        Threads. None is all that the process may use.
+    verbose : "auto" or bool
+        "auto" shows a progress bar for long fits in a terminal or notebook.
+    random_state : int, NumPy generator or None
+
+    Attributes
+    ----------
+    coef_ : (outputs, features)
+    intercept_ : (outputs,)
+    classes_ : (classes,)
+    features_ : RandomFeatures
+    n_neurons_, alpha_, solver_, precision_
+        What "auto" resolved to.
+    """
+
+    _transformer = RandomFeatures
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ELMRegressor(DenseNetwork, Regressor):
+    """An extreme learning machine for one or several real targets.
+
+    It has the parameters and attributes of `ELMClassifier`, but for those about classes.
+    """
+
+    _transformer = RandomFeatures

@@ -1,0 +1,166 @@
+"""Fitting and predicting, for any feature map."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+from sklearn.base import ClassifierMixin, RegressorMixin
+
+from .._backend.threads import blas_limit
+from .._features.sample import InputSample
+from .._input import parameters
+from .._input.targets import Coding, Labels, Responses, read_labels, read_responses
+from .._input.weights import Weights, read_sample_weight, weigh_classes
+from .._solvers import calibration
+from .._solvers.precision import first_precision, is_precise_enough
+from .._solvers.ridge import SOLVERS, Ridge
+from .._statistics.training import Training
+from .._types import Array
+from .base import Estimator, Mapping, Transformer
+from .model import Model
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Predictor(Estimator[Model]):
+    alpha: Any = "auto"
+    solver: str = "auto"
+    fit_intercept: bool = True
+    verbose: bool | str = "auto"
+
+    _transformer: ClassVar[type[Transformer]]
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Draw the hidden layer and solve for the output layer."""
+        backend, rows = self._open(X)
+        solver, recipe, precision = self._solver(), self._recipe(rows.shape), self._precision()
+        y, coding, weights = self._read_targets(y, rows.count, sample_weight)
+        if precision == "auto":
+            precision = first_precision(rows.count, recipe.n_inputs, recipe.width, weights.values)
+        with blas_limit(backend.host.threads):
+            features = recipe.draw(
+                backend, InputSample.of(backend, rows, weights.values), precision
+            )
+            training = Training(backend, features, rows, y, coding, weights, self._verbosity())
+            solution = solver.solve(training)
+            if self.precision == "auto" and not is_precise_enough(training, solution):
+                solution = solver.solve(replace(training, features=features.unrounded("float64")))
+        return self._adopt(Model(rows.schema, coding, solution))
+
+    @property
+    def features_(self) -> Transformer:
+        """The hidden layer, as a fitted transformer."""
+        model = self._fitted()
+        transformer = self._transformer()
+        shared = transformer.get_params().keys() & self.get_params().keys()
+        transformer.set_params(**{name: getattr(self, name) for name in shared})
+        transformer.set_params(precision=self.precision_)
+        return transformer._adopt(Mapping(model.schema, model.features))
+
+    @property
+    def alpha_(self) -> float:
+        return self._fitted().solution.alpha
+
+    @property
+    def solver_(self) -> str:
+        return self._fitted().solution.solver
+
+    def _solver(self) -> Ridge:
+        return Ridge(
+            parameters.alphas(self.alpha),
+            parameters.one_of("solver", self.solver, SOLVERS),
+            parameters.flag("fit_intercept", self.fit_intercept),
+        )
+
+    def _verbosity(self) -> bool | str:
+        if parameters.is_auto(self.verbose):
+            return "auto"
+        return (
+            bool(self.verbose)
+            if isinstance(self.verbose, int)
+            else parameters.flag("verbose", self.verbose)
+        )
+
+    def _read_targets(
+        self, y: Any, n_rows: int, sample_weight: Any
+    ) -> tuple[Array, Coding, Weights]:
+        raise NotImplementedError
+
+    def _scores(self, X: Any) -> Array:
+        return self._fitted().solution.network.scores(*self._open_like_fit(X))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Classifier(ClassifierMixin, Predictor):
+    class_weight: Any = None
+
+    def predict(self, X: Any) -> Array:
+        """The class of each row; or for multi-label y, a 0 or 1 for each label."""
+        return self._labels().decode(self._scores(X))
+
+    def decision_function(self, X: Any) -> Array:
+        """Scores fitted to ±1: a column for each class, or for two classes a vector."""
+        scores = self._scores(X)
+        return scores[:, 0] if self._labels().width == 1 else scores
+
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities, calibrated on out-of-sample scores of the training rows."""
+        return calibration.probabilities(self._scores(X), self._fitted().slopes, self._labels())
+
+    @property
+    def classes_(self) -> Array:
+        return self._labels().classes.copy()
+
+    @property
+    def coef_(self) -> Array:
+        return self._fitted().solution.network.coef.T.copy()
+
+    @property
+    def intercept_(self) -> Array:
+        return self._fitted().solution.network.intercept.copy()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _labels(self) -> Labels:
+        labels = self._fitted().coding
+        assert isinstance(labels, Labels)
+        return labels
+
+    def _read_targets(
+        self, y: Any, n_rows: int, sample_weight: Any
+    ) -> tuple[Array, Coding, Weights]:
+        y, labels = read_labels(y, n_rows)
+        weights = read_sample_weight(sample_weight, n_rows)
+        return y, labels, weigh_classes(weights, self.class_weight, y, labels)
+
+
+class Regressor(RegressorMixin, Predictor):
+    def predict(self, X: Any) -> Array:
+        """The targets of each row, in the shape that y had."""
+        return self._responses().decode(self._scores(X))
+
+    @property
+    def coef_(self) -> Array:
+        coef = self._fitted().solution.network.coef.T.copy()
+        return coef[0] if self._responses().flat else coef
+
+    @property
+    def intercept_(self) -> Array | float:
+        return self._responses().decode(self._fitted().solution.network.intercept[None])[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _responses(self) -> Responses:
+        responses = self._fitted().coding
+        assert isinstance(responses, Responses)
+        return responses
+
+    def _read_targets(
+        self, y: Any, n_rows: int, sample_weight: Any
+    ) -> tuple[Array, Coding, Weights]:
+        y, responses = read_responses(y, n_rows, centre=self.fit_intercept)
+        return y, responses, read_sample_weight(sample_weight, n_rows)

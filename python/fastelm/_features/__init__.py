@@ -1,0 +1,1 @@
+"""Feature maps: from a tile of rows to a tile of codes."""

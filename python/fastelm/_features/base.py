@@ -1,0 +1,126 @@
+"""What the rest of the pipeline knows of any feature map."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from .._backend import Backend, NotFiniteError
+from .._backend.layers import DenseLayer, Layer
+from .._input.rows import Rows
+from .._types import Array, DeviceArray, Index
+
+_TILE_BYTES = 16 << 20  # of codes: with its packed copies, about a last-level cache
+_INPUT_BYTES = 64 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Tile:
+    """The features of some rows: a layer's codes, then any direct links, which stay float64."""
+
+    codes: DeviceArray
+    links: DeviceArray | None = None
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def times(self, backend: Backend, factors: Array) -> Array:
+        """``[codes, links] @ factors``."""
+        if self.links is None:
+            return backend.product(self.codes, factors)
+        width = self.codes.shape[1]
+        return backend.product(self.codes, factors[:width]) + backend.product(
+            self.links, factors[width:]
+        )
+
+    def transposed_times(self, backend: Backend, factors: Array) -> Array:
+        """``[codes, links].T @ factors``."""
+        parts = [self.codes] if self.links is None else [self.codes, self.links]
+        return np.concatenate([backend.product(part.T, factors) for part in parts])
+
+    def joined(self, backend: Backend) -> DeviceArray:
+        if self.links is None:
+            return self.codes
+        return backend.xp.concatenate([self.codes.astype(np.float64), self.links], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureMap:
+    """Feature j of a row is ``offset[j] + step[j] * code[j]``."""
+
+    layer: Layer
+    direct_links: bool = False
+
+    @property
+    def precision(self) -> str:
+        return self.layer.precision
+
+    @property
+    def width(self) -> int:
+        return len(self.step)
+
+    @cached_property
+    def offset(self) -> Array:
+        return self._extended(self.layer.offset, 0)
+
+    @cached_property
+    def step(self) -> Array:
+        return self._extended(self.layer.step, 1)
+
+    def unrounded(self, precision: str) -> "FeatureMap":
+        """The same features in floating point."""
+        step = np.ones_like(self.layer.step)
+        layer = replace(self.layer, precision=precision, offset=0 * step, step=step)
+        return replace(self, layer=layer)
+
+    def encode(self, backend: Backend, rows: Rows, index: Index) -> Tile:
+        try:
+            return self._encode(backend, backend.to_device(rows.take(index)))
+        except NotFiniteError:
+            raise rows.not_finite(index) from None
+
+    def tiles(self, backend: Backend, rows: Rows) -> Iterator[tuple[slice, Tile]]:
+        for index in rows.slices(self.tile_rows(rows)):
+            yield index, self.encode(backend, rows, index)
+
+    def tile_rows(self, rows: Rows) -> int:
+        # The Gram matrix is read and written once for every 4,096 bytes of a column of codes.
+        run = 4096 // np.dtype(self.precision).itemsize
+        runs = min(max(_TILE_BYTES // (4096 * self.width), 1), 16384 // run)
+        return max(min(runs * run, _INPUT_BYTES // rows.row_bytes), 1)
+
+    def transform(self, backend: Backend, rows: Rows) -> Array:
+        features = np.empty((rows.count, self.width))
+        for index, tile in self.tiles(backend, rows):
+            np.multiply(backend.to_host(tile.joined(backend)), self.step, out=features[index])
+            features[index] += self.offset
+        return features
+
+    def _encode(self, backend: Backend, x: DeviceArray) -> Tile:
+        codes = backend.encode(self.layer, x)
+        if not self.direct_links:
+            return Tile(codes)
+        assert isinstance(self.layer, DenseLayer)
+        centre, scale = map(backend.to_device, (self.layer.centre, self.layer.scale))
+        return Tile(codes, (x - centre) / scale)
+
+    def _extended(self, values: Array, for_links: float) -> Array:
+        if not self.direct_links:
+            return values
+        assert isinstance(self.layer, DenseLayer)
+        return np.concatenate([values, np.full(len(self.layer.centre), for_links)])
+
+
+class GivenFeatures(FeatureMap):
+    """Rows that are features already."""
+
+    @classmethod
+    def like(cls, rows: Rows) -> "GivenFeatures":
+        ones = np.ones(rows.shape)
+        return cls(Layer(rows.take(slice(1)).dtype.name, 0 * ones, ones))
+
+    def _encode(self, backend: Backend, x: DeviceArray) -> Tile:
+        if self.precision != "int8" and not backend.xp.isfinite(x).all():
+            raise NotFiniteError
+        return Tile(x)

@@ -1,0 +1,75 @@
+"""The random hidden layer of an ELM."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._backend import Backend
+from .._backend.layers import ACTIVATIONS, DenseLayer
+from .._types import Array
+from .base import FeatureMap
+from .rounding import with_precision
+from .sample import InputSample
+from .scaling import centre_and_scale
+
+INITS = ("gaussian", "uniform", "orthogonal")
+
+_BIAS_SPREAD = 0.6  # beside the spread of weights @ x
+_BIAS_STREAM = 0x9E3779B97F4A7C15  # keeps the biases' draws apart from the weights'
+_NARROW = 64  # up to this many inputs, rounding each to two bytes costs little
+
+
+def random_weights(backend: Backend, n_neurons: int, n_inputs: int, init: str, seed: int) -> Array:
+    """A row for each neuron, with entries of variance 1."""
+    weights = backend.draw(n_neurons, n_inputs, seed, uniform=init == "uniform")
+    if init == "orthogonal":
+        backend.host.orthonormalise(weights)
+        weights *= math.sqrt(n_inputs)
+    return weights
+
+
+def input_digits(n_inputs: int) -> int:
+    return 2 if n_inputs <= _NARROW else 1
+
+
+@dataclass(frozen=True)
+class DenseRecipe:
+    """How to draw a layer, with every "auto" resolved."""
+
+    n_inputs: int
+    n_neurons: int
+    activation: str
+    init: str
+    weight_scale: float  # the typical deviation of weights @ x
+    scale_inputs: bool
+    direct_links: bool
+    seed: int
+
+    @property
+    def width(self) -> int:
+        return self.n_neurons + self.direct_links * self.n_inputs
+
+    def draw(self, backend: Backend, sample: InputSample, precision: str) -> FeatureMap:
+        if self.scale_inputs:
+            centre, scale = centre_and_scale(sample)
+            spread = sample.summary[1] / scale
+            variance = max(float((spread * spread).sum()), 1.0)
+        else:
+            centre, scale, variance = np.zeros(self.n_inputs), np.ones(self.n_inputs), self.n_inputs
+        weights = random_weights(backend, self.n_neurons, self.n_inputs, self.init, self.seed)
+        weights *= self.weight_scale / math.sqrt(variance)
+        bias = backend.draw(self.n_neurons, 1, self.seed ^ _BIAS_STREAM)[:, 0].astype(np.float64)
+        layer = DenseLayer(
+            precision="float64",
+            offset=np.zeros(self.n_neurons),
+            step=np.ones(self.n_neurons),
+            centre=centre,
+            scale=scale,
+            weights=weights,
+            bias=bias * (_BIAS_SPREAD * self.weight_scale),
+            activation=self.activation,
+            input_digits=input_digits(self.n_inputs),
+        )
+        layer = with_precision(backend, layer, precision, sample, ACTIVATIONS[self.activation])
+        return FeatureMap(layer, self.direct_links)

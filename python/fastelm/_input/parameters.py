@@ -1,0 +1,57 @@
+"""Checks of single parameters. Each returns the value, or raises an error that names it."""
+
+import math
+import secrets
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def count(name: str, value: Any, least: int = 1) -> int:
+    if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    return int(value)
+
+
+def positive(name: str, value: Any) -> float:
+    if not isinstance(value, float | int | np.floating | np.integer) or not 0 < value < math.inf:
+        raise ValueError(f"{name} must be a positive number, not {value!r}")
+    return float(value)
+
+
+def alphas(value: Any) -> list[float] | None:
+    """The penalties to choose among, or None for any."""
+    if is_auto(value):
+        return None
+    array = np.asarray(value)
+    values = array.ravel().tolist() if array.dtype.kind in "fiu" and array.ndim <= 1 else []
+    if not values or not all(0 <= alpha < math.inf for alpha in values):
+        raise ValueError(
+            f"alpha must be 'auto', a finite number of at least 0, or a list of them, not {value!r}"
+        )
+    return sorted(set(map(float, values)))
+
+
+def seed(random_state: Any) -> int:
+    if random_state is None:
+        return secrets.randbits(64)
+    if isinstance(random_state, np.random.RandomState | np.random.Generator):
+        return int.from_bytes(random_state.bytes(8), "little")
+    return count("random_state", random_state, least=0) % 2**64

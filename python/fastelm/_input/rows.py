@@ -1,0 +1,152 @@
+"""X, whatever form it came in, as clean arrays of a few rows each."""
+
+import math
+import sys
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._types import Array, Index
+
+_READ_IN_PLACE = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8))
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """What a model knows of its input."""
+
+    shape: tuple[int, ...]  # of one row
+    names: list[str] | None
+
+    def check(self, rows: "Rows", owner: str) -> None:
+        if self.names is not None and rows.names != self.names:
+            self._complain_about_names(rows.names, self.names, owner)
+        if rows.shape != self.shape:
+            raise ValueError(
+                f"X has {rows.shape[0]} features, but {owner} is expecting {self.shape[0]} "
+                "features as input."
+            )
+
+    @staticmethod
+    def _complain_about_names(given: list[str] | None, known: list[str], owner: str) -> None:
+        if given is None:
+            message = f"X does not have valid feature names, but {owner} was fitted with them"
+            warnings.warn(message, stacklevel=2)
+            return
+        problem = "Feature names must be in the same order as they were in fit."
+        if unseen := sorted(set(given) - set(known)):
+            problem = f"Feature names unseen at fit time: {unseen[:5]}"
+        elif missing := sorted(set(known) - set(given)):
+            problem = f"Feature names seen at fit time, yet now missing: {missing[:5]}"
+        raise ValueError(
+            f"The feature names should match those that were passed during fit.\n{problem}"
+        )
+
+
+class Rows:
+    """Never copies X whole unless it is a list or a DataFrame, and never writes to it."""
+
+    def __init__(self, X: Any, *, name: str = "X", in_place: tuple[Any, ...] = _READ_IN_PLACE):
+        self.name = name
+        self.names: list[str] | None = None
+        self._in_place = in_place
+        self._sparse = False
+        self._source: Any = X if type(X) is np.ndarray else self._unwrap(X)
+        self._check_type()
+        self._check_shape()
+        self.count: int = self._source.shape[0]
+        self.shape: tuple[int, ...] = self._source.shape[1:]
+
+    @property
+    def schema(self) -> Schema:
+        return Schema(self.shape, self.names)
+
+    @property
+    def row_bytes(self) -> int:
+        return math.prod(self.shape) * self._dtype().itemsize
+
+    def take(self, index: Index) -> Array:
+        """Some rows, as an aligned C-ordered array of a type that the kernels read."""
+        rows = self._source[index]
+        if self._sparse:
+            rows = rows.toarray()
+        if rows.dtype in self._in_place and rows.flags.c_contiguous and rows.flags.aligned:
+            return rows
+        return np.array(rows, self._dtype(), order="C")
+
+    def slices(self, step: int) -> Iterator[slice]:
+        return (slice(i, min(i + step, self.count)) for i in range(0, self.count, step))
+
+    def not_finite(self, index: Index) -> ValueError:
+        """The error for rows that a layer refused."""
+        rows = self.take(index)
+        rows = rows.reshape(len(rows), -1)
+        # The first NaN if there is one, and otherwise the largest magnitude.
+        i, j = np.unravel_index(np.argmax(np.abs(rows)), rows.shape)
+        value = rows[i, j]
+        what = f"a value too large to compute with ({value:g})"
+        if not np.isfinite(value):
+            what = "NaN" if np.isnan(value) else "infinity"
+        row = (range(self.count)[index] if isinstance(index, slice) else index)[i]
+        column = repr(self.names[j]) if self.names else j
+        return ValueError(f"{self.name} contains {what} in column {column}, row {row}")
+
+    def _dtype(self) -> np.dtype[Any]:
+        native = self._source.dtype.newbyteorder("=")
+        if native in self._in_place:
+            return native
+        return np.dtype(np.float32 if native.itemsize <= 2 else np.float64)
+
+    def _unwrap(self, X: Any) -> Any:
+        if is_sparse(X):
+            self._sparse = True
+            return X.tocsr() if X.ndim == 2 else X
+        if np.ma.is_masked(X):
+            raise ValueError(f"{self.name} has masked values: fill them first")
+        if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
+            self.names = list(X.columns)
+        return np.asarray(X)
+
+    def _check_type(self) -> None:
+        kind = self._source.dtype.kind
+        if kind == "O":
+            self._source = self._source.astype(np.float64)
+        elif kind == "c":
+            raise ValueError(f"Complex data not supported in {self.name}")
+        elif kind not in "fiub":
+            raise ValueError(f"{self.name} must hold numbers, not {self._source.dtype}")
+
+    def _check_shape(self) -> None:
+        shape = self._source.shape
+        if len(shape) != 2:
+            raise ValueError(
+                f"{self.name} must be 2-D, (rows, columns), but has shape {shape}. Reshape your "
+                "data with reshape(-1, 1) if it is one column, or reshape(1, -1) if it is one row."
+            )
+        if 0 in shape:
+            what = "rows: 0 sample(s)" if shape[0] == 0 else "columns: 0 feature(s)"
+            raise ValueError(
+                f"{self.name} has no {what} (shape={shape}) while a minimum of 1 is required."
+            )
+
+
+def is_sparse(X: Any) -> bool:
+    sparse = sys.modules.get("scipy.sparse")  # if it is not imported, X cannot be one of its arrays
+    return sparse is not None and sparse.issparse(X)
+
+
+def spread(count: int, most: int, weights: Array | None = None) -> Index:
+    """At most `most` of `count` rows, from all over the input, leaving out those of no weight.
+
+    One row is drawn from each of `most` equal runs, so neither sorted nor periodic data biases it.
+    """
+    if weights is not None and not weights.all():
+        weighed = np.flatnonzero(weights)
+        return weighed[spread(len(weighed), most)]
+    if count <= most:
+        return slice(0, count)
+    edges = np.arange(most + 1) * count // most
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])

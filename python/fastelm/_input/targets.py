@@ -1,0 +1,134 @@
+"""y, and how it is coded as the columns that the ridge solve fits."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._types import Array
+from .rows import is_sparse
+
+MAX_CLASSES = 100_000
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """A column of ±1 for each class or label; one column in all for two classes."""
+
+    classes: Array
+    multilabel: bool
+
+    @property
+    def width(self) -> int:
+        return len(self.classes) if self.multilabel or len(self.classes) > 2 else 1
+
+    def encode(self, y: Array) -> Array:
+        if self.multilabel:
+            return 2.0 * y - 1
+        if self.width == 1:
+            return np.where(y == self.classes[-1], 1.0, -1.0)[:, None]
+        targets = np.full((len(y), self.width), -1.0)
+        targets[np.arange(len(y)), np.searchsorted(self.classes, y)] = 1
+        return targets
+
+    def decode(self, scores: Array) -> Array:
+        if self.multilabel:
+            return (scores > 0).astype(self.classes.dtype)
+        if self.width == 1:
+            return self._ends.take(scores[:, 0] > 0)
+        return self.classes.take(scores.argmax(axis=1))
+
+    @cached_property
+    def _ends(self) -> Array:
+        return self.classes[[0, -1]]
+
+
+@dataclass(frozen=True, eq=False)
+class Responses:
+    """Real targets, less a typical value, so that a large offset costs no digits."""
+
+    shift: Array
+    flat: bool  # y was one-dimensional
+
+    @property
+    def width(self) -> int:
+        return len(self.shift)
+
+    def encode(self, y: Array) -> Array:
+        return y.reshape(len(y), -1) - self.shift
+
+    def decode(self, scores: Array) -> Array:
+        values = scores + self.shift
+        return values[:, 0] if self.flat else values
+
+
+Coding = Labels | Responses
+
+
+def read_labels(y: Any, n_rows: int) -> tuple[Array, Labels]:
+    y = _as_array(y, n_rows)
+    if y.ndim == 2 and y.shape[1] == 1:
+        from sklearn.exceptions import DataConversionWarning
+
+        message = "A column-vector y was passed when a 1d array was expected: use y.ravel()"
+        warnings.warn(message, DataConversionWarning, stacklevel=2)
+        y = y[:, 0]
+    if y.ndim == 2:
+        if y.dtype.kind not in "fiub" or not ((y == 0) | (y == 1)).all():
+            raise ValueError("A 2-D y must hold only 0 and 1, with a column for each label")
+        return y, Labels(np.arange(y.shape[1]), multilabel=True)
+    if y.dtype.kind == "O":
+        y = _settle_objects(y)
+    classes = np.unique(y)
+    if classes.dtype.kind == "f" and (classes != classes.round()).any():
+        raise ValueError("Unknown label type: y is continuous. Use a regressor for it.")
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}")
+    return y, Labels(classes, multilabel=False)
+
+
+def read_responses(y: Any, n_rows: int, *, centre: bool) -> tuple[Array, Responses]:
+    y = _as_array(y, n_rows)
+    if y.dtype.kind not in "fiub":
+        try:
+            y = _as_array(y.astype(np.float64), n_rows)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"A regressor needs numbers in y: {error}") from None
+    columns = y.reshape(n_rows, -1)
+    if max(float(columns.max()), -float(columns.min())) > 1e140:
+        raise ValueError("y has values beyond 1e140, whose squares overflow: rescale it")
+    shift = columns.mean(axis=0, dtype=np.float64) if centre else np.zeros(columns.shape[1])
+    return y, Responses(shift, flat=y.ndim == 1)
+
+
+def _as_array(y: Any, n_rows: int) -> Array:
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None")
+    if np.ma.is_masked(y):
+        raise ValueError("y has masked values: drop those rows")
+    y = y.toarray() if is_sparse(y) else np.asarray(y)
+    if y.ndim not in (1, 2) or 0 in y.shape[1:]:
+        raise ValueError(f"y must have shape (rows,) or (rows, outputs), not {y.shape}")
+    if len(y) != n_rows:
+        raise ValueError(f"X has {n_rows} rows but y has {len(y)}: their lengths must match")
+    if y.dtype.kind == "c":
+        raise ValueError("Complex data not supported in y")
+    if y.dtype.kind in "fmM" and not (finite := np.isfinite(y)).all():
+        where = tuple(np.argwhere(~finite)[0])
+        column = f"column {where[1]}, " if y.ndim == 2 else ""
+        what = "NaN" if np.isnan(y[where]) else "infinity"
+        raise ValueError(f"y contains {what} in {column}row {where[0]}")
+    return y
+
+
+def _settle_objects(y: Array) -> Array:
+    """Text stays as objects; anything else must turn out to be numbers."""
+    kinds = set(map(type, y))
+    if all(issubclass(kind, str) for kind in kinds):
+        return y
+    if all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
+        return _as_array(y.tolist(), len(y))
+    names = ", ".join(sorted(kind.__name__ for kind in kinds))
+    raise ValueError(f"Unknown label type: y has missing (NaN or None) or mixed values ({names})")

@@ -1,0 +1,69 @@
+"""Checks that the parts of a loaded model fit together, so that it fails at once or not at all."""
+
+from typing import Any
+
+import numpy as np
+
+from .._backend.layers import ACTIVATIONS, PRECISIONS, DenseLayer
+from .._estimators.base import Estimator, Mapping, Transformer
+from .._estimators.model import Model
+from .._estimators.predictors import Classifier
+from .._features.base import FeatureMap
+from .._input.rows import Schema
+from .._input.targets import Labels, Responses
+
+
+def check_estimator(estimator: Estimator[Any]) -> None:
+    state = estimator._fitted()
+    _require(type(state) is (Mapping if isinstance(estimator, Transformer) else Model), "state")
+    _check_features(state.features, state.schema)
+    if isinstance(state, Model):
+        kind = Labels if isinstance(estimator, Classifier) else Responses
+        _require(isinstance(state.coding, kind), "targets")
+        _check_model(state)
+
+
+def _check_features(features: FeatureMap, schema: Schema) -> None:
+    layer = features.layer
+    width = len(layer.step)
+    _require(layer.precision in PRECISIONS and width > 0, "precision")
+    _require(schema.names is None or (len(schema.names),) == schema.shape, "column names")
+    _numbers("offset", layer.offset, (width,))
+    _numbers("step", layer.step, (width,), positive=True)
+    assert isinstance(layer, DenseLayer)
+    _require(layer.activation in ACTIVATIONS and layer.input_digits in (1, 2), "activation")
+    _numbers("centre", layer.centre, schema.shape)
+    _numbers("scale", layer.scale, schema.shape, positive=True)
+    _numbers("weights", layer.weights, (width, *schema.shape), dtype=np.float32)
+    _numbers("bias", layer.bias, (width,))
+
+
+def _check_model(model: Model) -> None:
+    outputs, network = model.coding.width, model.solution.network
+    if isinstance(model.coding, Responses):
+        _numbers("shift", model.coding.shift, (outputs,))
+    else:
+        _require(model.coding.classes.ndim == 1 and len(model.coding.classes) > 0, "classes")
+    _numbers("coefficients", network.coef, (network.features.width, outputs))
+    _numbers("intercept", network.intercept, (outputs,))
+    held = model.solution.out_of_sample
+    _numbers("calibration weights", held.weights, (max(len(held.weights), 1),), positive=True)
+    _numbers("calibration scores", held.scores, (len(held.weights), outputs))
+    _numbers("calibration targets", held.targets, held.scores.shape)
+
+
+def _numbers(
+    what: str,
+    array: Any,
+    shape: tuple[int, ...],
+    *,
+    dtype: type = np.float64,
+    positive: bool = False,
+) -> None:
+    _require(isinstance(array, np.ndarray) and array.dtype == dtype and array.shape == shape, what)
+    _require(bool(np.isfinite(array).all() and (not positive or (array > 0).all())), what)
+
+
+def _require(holds: bool, what: str) -> None:
+    if not holds:
+        raise ValueError(f"something is wrong with its {what}")

@@ -1,0 +1,104 @@
+"""The Gram matrix and the ridge solve, for features that the caller made."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._backend import CpuBackend
+from .._backend.threads import blas_limit
+from .._features.base import GivenFeatures
+from .._input import parameters
+from .._input.rows import Rows
+from .._input.targets import read_responses
+from .._input.weights import read_sample_weight
+from .._solvers.ridge import SOLVERS, Ridge
+from .._statistics.sums import Statistics
+from .._statistics.training import Training
+from .._types import Array
+
+
+class RidgeResult(NamedTuple):
+    coef: Array
+    intercept: Array | float
+    alpha: float
+    solver: str
+
+
+def gram(
+    H: Any, Y: Any = None, *, sample_weight: Any = None, n_jobs: int | None = None
+) -> Array | tuple[Array, Array]:
+    """``HᵀH``, or ``(HᵀH, HᵀY)`` if Y is given, with rows weighted by `sample_weight`.
+
+    For int8 H and no weights, HᵀH is exact and int64. Everything else is float64, and the error
+    from float32 H does not grow with the number of rows.
+
+    Parameters
+    ----------
+    H : (rows, features)
+    Y : (rows,) or (rows, outputs), optional
+    sample_weight : (rows,), optional
+    """
+    rows = _feature_rows(H)
+    y = np.zeros(rows.count, np.int8) if Y is None else Y
+    training = _training(rows, y, sample_weight, n_jobs, centre=False)
+    backend, statistics = training.backend, Statistics.of(training)
+    square = backend.to_square(statistics.gram)
+    square += np.tril(square, -1).T
+    if training.features.precision == "int8" and sample_weight is None:
+        square = square.astype(np.int64)
+    if Y is None:
+        return square
+    return square, training.coding.decode(backend.to_host(statistics.cross)[:, :-1])
+
+
+def ridge(
+    H: Any,
+    Y: Any,
+    alpha: Any = "auto",
+    *,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    solver: str = "auto",
+    n_jobs: int | None = None,
+) -> RidgeResult:
+    """Minimise ``Σ wᵢ ‖Yᵢ − intercept − Hᵢ coef‖² + alpha ‖coef‖²``.
+
+    Parameters
+    ----------
+    H : (rows, features)
+        int8, float32 and float64 each take their own path.
+    Y : (rows,) or (rows, outputs)
+    alpha : float, list of floats or "auto"
+        0 gives the minimum-norm solution; a list or "auto" is searched.
+    solver : "auto", "cholesky", "dual", "qr" or "svd"
+
+    Returns
+    -------
+    A named tuple of `coef`, (features,) or (features, outputs); `intercept`; and the `alpha` and
+    `solver` that were used.
+    """
+    problem = Ridge(
+        parameters.alphas(alpha),
+        parameters.one_of("solver", solver, SOLVERS),
+        parameters.flag("fit_intercept", fit_intercept),
+    )
+    training = _training(_feature_rows(H), Y, sample_weight, n_jobs, centre=fit_intercept)
+    with blas_limit(training.backend.host.threads):
+        solution = problem.solve(training)
+    coef, intercept = solution.network.coef, solution.network.intercept
+    return RidgeResult(
+        coef[:, 0] if training.y.ndim == 1 else coef,
+        training.coding.decode(intercept[None])[0],
+        solution.alpha,
+        solution.solver,
+    )
+
+
+def _feature_rows(H: Any) -> Rows:
+    return Rows(H, name="H", in_place=(np.float64, np.float32, np.int8))
+
+
+def _training(rows: Rows, Y: Any, sample_weight: Any, n_jobs: int | None, centre: bool) -> Training:
+    y, coding = read_responses(Y, rows.count, centre=centre)
+    weights = read_sample_weight(sample_weight, rows.count)
+    return Training(CpuBackend(n_jobs), GivenFeatures.like(rows), rows, y, coding, weights)

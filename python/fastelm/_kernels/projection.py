@@ -1,0 +1,112 @@
+"""The dense random layer."""
+
+from typing import Any
+
+import numpy as np
+
+from .._backend import CpuBackend, NotFiniteError
+from .._backend.layers import ACTIVATIONS, DenseLayer
+from .._features import dense
+from .._input import parameters
+from .._input.rows import Rows
+from .._types import Array
+
+_INPUT_BYTES = 64 << 20
+
+
+def random_weights(
+    n_inputs: int, n_neurons: int, *, init: str = "gaussian", random_state: Any = None
+) -> Array:
+    """Float32 weights of variance 1, (n_inputs, n_neurons), for `project`.
+
+    Column j depends on the seed and j alone. `init` is "gaussian", "uniform" or "orthogonal", under
+    which each run of `n_inputs` columns is orthogonal.
+    """
+    return dense.random_weights(
+        CpuBackend(),
+        parameters.count("n_neurons", n_neurons),
+        parameters.count("n_inputs", n_inputs),
+        parameters.one_of("init", init, dense.INITS),
+        parameters.seed(random_state),
+    ).T
+
+
+def project(
+    X: Any,
+    weights: Any,
+    bias: Any = 0.0,
+    *,
+    activation: str = "relu",
+    step: Any = None,
+    offset: Any = 0.0,
+    out: Array | None = None,
+    n_jobs: int | None = None,
+) -> Array:
+    """``activation(X @ weights + bias) - offset``, in one pass.
+
+    Parameters
+    ----------
+    X : (rows, inputs)
+    weights : (inputs, neurons)
+    bias, offset : number or (neurons,)
+    activation : "relu", "sigmoid", "tanh", "threshold" or "sine"
+    step : number or (neurons,), optional
+        If given, the result is in multiples of `step`, rounded to int8 and saturating. The product
+        is then in integers too: each row of X and each neuron's weights are rounded to 1/127 of
+        their largest value, and rows of at most 64 inputs to 1/32,258.
+    out : (rows, neurons), C-ordered and of the result's type, optional
+
+    Returns
+    -------
+    (rows, neurons): int8 with a `step`; otherwise float64 if X or `weights` is, else float32.
+    """
+    backend, rows = CpuBackend(n_jobs), Rows(X)
+    matrix = Rows(weights, name="weights", in_place=(np.float64, np.float32))
+    if (matrix.count,) != rows.shape:
+        raise ValueError(f"X has {rows.shape[0]} columns, but weights has {matrix.count} rows")
+    weights, (n_neurons,) = matrix.take(slice(None)), matrix.shape
+    if not np.isfinite(weights).all():
+        raise matrix.not_finite(slice(None))
+    real = np.result_type(rows.take(slice(1)).dtype, weights.dtype).name
+    layer = DenseLayer(
+        precision=real if step is None else "int8",
+        offset=_per_neuron("offset", offset, n_neurons),
+        step=_per_neuron("step", 1.0 if step is None else step, n_neurons),
+        centre=np.zeros(rows.shape),
+        scale=np.ones(rows.shape),
+        weights=weights.T,
+        bias=_per_neuron("bias", bias, n_neurons),
+        activation=parameters.one_of("activation", activation, ACTIVATIONS),
+        input_digits=dense.input_digits(matrix.count),
+    )
+    if (layer.step < 1e-30).any():
+        raise ValueError("step must be positive, and at least 1e-30")
+    out = _result(out, (rows.count, n_neurons), layer.precision, X)
+    for index in rows.slices(max(_INPUT_BYTES // rows.row_bytes, 1)):
+        try:
+            backend.encode(layer, rows.take(index), out[index])
+        except NotFiniteError:
+            raise rows.not_finite(index) from None
+    return out
+
+
+def _per_neuron(name: str, value: Any, n_neurons: int) -> Array:
+    array = np.asarray(value, np.float64)
+    if array.shape not in ((), (n_neurons,)) or not np.isfinite(array).all():
+        raise ValueError(f"{name} must be a finite number, or {n_neurons} of them")
+    return np.broadcast_to(array, n_neurons).copy()
+
+
+def _result(out: Array | None, shape: tuple[int, ...], dtype: str, X: Any) -> Array:
+    if out is None:
+        return np.empty(shape, dtype)
+    if not (
+        isinstance(out, np.ndarray)
+        and out.shape == shape
+        and out.dtype == dtype
+        and out.flags.carray
+    ):
+        raise ValueError(f"out must be a writable, C-ordered {dtype} array of shape {shape}")
+    if isinstance(X, np.ndarray) and np.may_share_memory(out, X):
+        raise ValueError("out must not overlap X")
+    return out

@@ -1,0 +1,67 @@
+"""Turns class scores into probabilities.
+
+The probabilities are the softmax of g(score), where g is piecewise linear, rising, and the same
+for every class. So the likeliest class is always the one with the highest score. The slopes of g
+maximise the likelihood of out-of-sample scores, which is a convex problem.
+"""
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from .._input.targets import Labels
+from .._types import Array
+from .system import OutOfSample
+
+# Scores estimate 2p − 1, so the log-probability bends most just above −1.
+_KNOTS = np.array([-np.inf, -1.0, -0.75, -0.4, 0.2, np.inf])
+_TYPICAL_SLOPE = 3.0  # the mode of a weak gamma prior, which also keeps slopes positive
+_MOST_SCORES = 400_000
+
+
+def fit_slopes(held: OutOfSample, labels: Labels) -> Array:
+    step = -(-held.scores.size // _MOST_SCORES)
+    scores = _rivals(held.scores[::step], labels)
+    truth = _rivals(held.targets[::step], labels).argmax(axis=1)
+    # A weight of 1 is one observation, unless the weights are on a much larger scale than that.
+    weights = held.weights[::step] / held.weights.min().clip(held.weights.mean() / 10)
+    weights = np.repeat(weights, len(scores) // len(weights))
+    pieces = scores[..., None].clip(_KNOTS[:-1], _KNOTS[1:]).clip(-10, 10)
+    pieces -= pieces[np.arange(len(truth)), truth, None]
+
+    def loss(slopes: Array) -> float:
+        surprise = -log_softmax(pieces @ slopes, axis=1)[np.arange(len(truth)), truth]
+        return (weights * surprise).sum() + (slopes / _TYPICAL_SLOPE - np.log(slopes)).sum()
+
+    slopes = np.full(len(_KNOTS) - 1, _TYPICAL_SLOPE)
+    for _ in range(100):
+        probabilities = softmax(pieces @ slopes, axis=1)
+        expected = np.einsum("ik,ikp->ip", probabilities, pieces)
+        spread = (pieces - expected[:, None]) * np.sqrt(weights[:, None] * probabilities)[..., None]
+        gradient = np.einsum("i,ip->p", weights, expected) + 1 / _TYPICAL_SLOPE - 1 / slopes
+        hessian = np.einsum("ikp,ikq->pq", spread, spread) + np.diag(slopes**-2)
+        move, before = np.linalg.solve(hessian, -gradient), loss(slopes)
+        while (slopes + move).min() <= 0 or loss(slopes + move) > before * (1 + 1e-12):
+            move /= 2
+        slopes = slopes + move
+        if np.abs(move).max() < 1e-9:
+            break
+    return slopes
+
+
+def probabilities(scores: Array, slopes: Array, labels: Labels) -> Array:
+    if len(labels.classes) == 1 and not labels.multilabel:
+        return np.ones((len(scores), 1))
+    rivals = _rivals(scores, labels)
+    logits = sum(
+        slope * rivals.clip(low, high)
+        for slope, low, high in zip(slopes, _KNOTS[:-1], _KNOTS[1:], strict=True)
+    )
+    result = softmax(logits, axis=1)
+    return result[:, 1].reshape(scores.shape) if labels.multilabel else result
+
+
+def _rivals(scores: Array, labels: Labels) -> Array:
+    """A row for each choice: of a class, or of whether one label applies."""
+    if labels.multilabel or labels.width == 1:
+        return scores.reshape(-1, 1) * [-1.0, 1.0]
+    return scores

@@ -1,0 +1,51 @@
+"""``precision="auto"``: 8-bit features wherever they cost no accuracy."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._backend.layers import MAX_ROUNDED_INPUTS
+from .._input.targets import Labels
+from .._statistics.sums import has_few_levels
+from .._statistics.training import Training
+from .._types import Array
+from .solution import Solution
+from .system import Accuracy
+
+_SMALL = 2e9  # multiplications: float64 does these in a few hundredths of a second
+_CHECKED_ROWS = 512
+
+# Rounding adds noise to the scores, and also holds the fit back as a penalty would, by about as
+# much again. Noise of 1% of the squared error so costs about 1% of its root.
+_HARMLESS_NOISE = 0.01
+
+
+def first_precision(n_rows: int, n_inputs: int, width: int, weights: Array | None) -> str:
+    if n_rows * width * (min(n_rows, width) + 2 * n_inputs) <= _SMALL:
+        return "float64"
+    return "int8" if n_inputs <= MAX_ROUNDED_INPUTS and has_few_levels(weights) else "float32"
+
+
+def is_precise_enough(training: Training, solution: Solution) -> bool:
+    """Compares what rounding does to the scores of some rows with the model's own error."""
+    features, backend, network = training.features, training.backend, solution.network
+    if features.precision == "float64":
+        return True
+    index = training.sample_index(_CHECKED_ROWS)
+    if features.precision == "int8":
+        unrounded = replace(network, features=features.unrounded("float32"))
+        rounded_scores, scores = (
+            each.tile_scores(backend, each.features.encode(backend, training.rows, index))
+            for each in (network, unrounded)
+        )
+        noise = np.mean((rounded_scores - scores) ** 2, axis=0)
+    else:
+        # Sums in float32 need a penalty of about this much, which acts as noise in the features.
+        codes = backend.to_host(features.encode(backend, training.rows, index).codes)
+        accuracy = Accuracy.of("float32")
+        variance = accuracy.epsilon / accuracy.tolerance * features.width**0.5 * np.mean(codes**2)
+        noise = variance * (network.coef**2).sum(axis=0)
+    error = solution.out_of_sample.mean_squares()
+    if isinstance(training.coding, Labels):
+        noise, error = noise.sum(), error.sum()
+    return bool(np.all(noise <= _HARMLESS_NOISE * error))

@@ -1,0 +1,76 @@
+"""``(HᵀH + alpha I) β = HᵀY``: needs only the statistics, so it suits any number of rows."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from .._backend import Backend
+from .._features.base import FeatureMap
+from .._features.network import Network
+from .._statistics.sums import Statistics
+from .._statistics.training import Batch
+from .._types import Array
+from .system import Centring, Factor, OutOfSample, System
+
+SAMPLE_ROWS = 4096
+_SKETCH = 48  # random directions that stand in for all the features in a leverage
+
+
+class Primal(System):
+    def __init__(
+        self,
+        backend: Backend,
+        features: FeatureMap,
+        statistics: Statistics,
+        fit_intercept: bool,
+        sample: Callable[[int], Batch],
+    ) -> None:
+        """`sample` gives at most so many of the rows that the statistics hold."""
+        self.backend, self.statistics, self.sample = backend, statistics, sample
+        cross, totals = backend.to_host(statistics.cross), statistics.totals
+        weight = totals[-1]
+        self.centring = Centring.of(features, cross[:, -1], totals, fit_intercept)
+        origin, mean = self.centring.origin, self.centring.targets
+        sums = features.step * cross[:, -1]
+        # Either the centred features sum to 0 or the mean is 0, so the targets need no centring.
+        self.rhs = features.step[:, None] * cross[:, :-1] - origin[:, None] * totals[:-1]
+        self.target_squares = float((statistics.squares[:-1] - weight * mean * mean).sum())
+        self.freedom = weight / statistics.squares[-1] * weight - fit_intercept
+        super().__init__(statistics.gram, features.step, origin, sums - weight / 2 * origin)
+
+    def network(self, solution: Array) -> Network:
+        return self.centring.network(solution)
+
+    def out_of_sample(self, factor: Factor, alpha: float, solution: Array) -> OutOfSample:
+        backend, centring = self.backend, self.centring
+        if self.size > 8 * _SKETCH and self.freedom > 4 * self.size:
+            # Leverages are small here, so an error of a fifth in each barely moves the scores.
+            batch = self.sample(SAMPLE_ROWS)
+            sketch = backend.draw(self.size, _SKETCH, seed=0) / np.sqrt(_SKETCH)
+            directions = backend.substitute(factor.lower, sketch, transposed=True)
+            forms = (centring.times(backend, batch.tile, directions) ** 2).sum(axis=1)
+        else:
+            batch = self.sample(exact_sample_rows(self.size))
+            forms = factor.inverse_form(centring.dense(backend, batch.tile).T)
+        return leave_one_out(backend, centring, batch, solution, forms)
+
+    def residual_squares(self, solution: Array, alpha: float) -> float:
+        explained = float((solution * (self.rhs + alpha * solution)).sum())
+        return max(self.target_squares - explained, 1e-14 * self.target_squares)
+
+    def residual_change(self, eigenvalues: Array, alpha: float, other: Array) -> Array:
+        growth = (other - alpha) * (eigenvalues * (other + alpha) + 2 * other * alpha)
+        return growth / (eigenvalues + other) ** 2
+
+
+def exact_sample_rows(size: int) -> int:
+    """Each exact leverage costs size² operations, so large systems get fewer."""
+    return SAMPLE_ROWS if size <= 512 else 1024 if size <= 2048 else 512
+
+
+def leave_one_out(
+    backend: Backend, centring: Centring, batch: Batch, coef: Array, forms: Array
+) -> OutOfSample:
+    """`forms` holds ``hᵀ inv(HᵀH + alpha I) h`` for each centred row h of the batch."""
+    scores = centring.times(backend, batch.tile, coef) + centring.targets
+    return OutOfSample.leaving_out(batch, scores, (forms + centring.leverage) * batch.row_weights)

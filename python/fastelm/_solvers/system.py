@@ -1,0 +1,149 @@
+"""The ridge problem as a symmetric linear system, ``(A + alpha I) x = b``."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import Backend, Triangle
+from .._features.base import FeatureMap, Tile
+from .._features.network import Network
+from .._statistics.training import Batch
+from .._types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Centring:
+    """The point that the fit passes through: the weighted mean, or 0 if it has no intercept."""
+
+    features: FeatureMap
+    origin: Array  # a centred feature is step * code - origin
+    targets: Array
+    leverage: float  # the intercept's, on a row of weight 1
+
+    @classmethod
+    def of(
+        cls, features: FeatureMap, code_sums: Array, totals: Array, fit_intercept: bool
+    ) -> "Centring":
+        """From Σ w c and Σ w [y, 1]."""
+        if not fit_intercept:
+            return cls(features, -features.offset, np.zeros(len(totals) - 1), 0.0)
+        weight = totals[-1]
+        return cls(features, features.step * code_sums / weight, totals[:-1] / weight, 1 / weight)
+
+    def dense(self, backend: Backend, tile: Tile) -> Array:
+        centred = backend.to_host(tile.joined(backend)) * self.features.step
+        centred -= self.origin
+        return centred
+
+    def times(self, backend: Backend, tile: Tile, factors: Array) -> Array:
+        """``dense(tile) @ factors``, without widening the codes."""
+        product = tile.times(backend, self.features.step[:, None] * factors)
+        product -= np.einsum("j,jk->k", self.origin, factors)
+        return product
+
+    def network(self, coef: Array) -> Network:
+        mean = self.features.offset + self.origin
+        return Network(self.features, coef, self.targets - np.einsum("j,jk->k", mean, coef))
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """The L of ``A + alpha I = L Lᵀ``."""
+
+    backend: Backend
+    lower: Triangle
+
+    def solve(self, b: Array) -> Array:
+        half = self.backend.substitute(self.lower, b)
+        return self.backend.substitute(self.lower, half, transposed=True)
+
+    def inverse_form(self, vectors: Array) -> Array:
+        """``vᵀ inv(A + alpha I) v`` for each column v."""
+        half = self.backend.substitute(self.lower, vectors)
+        return np.einsum("ij,ij->j", half, half)
+
+
+@dataclass(frozen=True, eq=False)
+class OutOfSample:
+    """Scores of some training rows by models that did not see them, to calibrate on."""
+
+    scores: Array
+    targets: Array
+    weights: Array
+
+    @classmethod
+    def leaving_out(cls, batch: Batch, scores: Array, leverage: Array) -> "OutOfSample":
+        """From in-sample scores: leaving a row out divides its residual by 1 − leverage."""
+        if batch.share_of_one is not None:
+            leverage = leverage * batch.share_of_one
+        slack = np.maximum(1 - leverage, 1e-12)[:, None]
+        return cls(
+            batch.targets - (batch.targets - scores) / slack, batch.targets, batch.row_weights
+        )
+
+    def mean_squares(self) -> Array:
+        """The error in each output."""
+        return np.average((self.scores - self.targets) ** 2, axis=0, weights=self.weights)
+
+
+class Accuracy(NamedTuple):
+    epsilon: float  # of the entries of a Gram matrix
+    tolerance: float  # the relative error in a solution that a safer solver is not needed for
+
+    @classmethod
+    def of(cls, precision: str) -> "Accuracy":
+        return cls(6e-8, 1e-2) if precision == "float32" else cls(2e-16, 1e-4)
+
+
+class System(ABC):
+    backend: Backend
+    centring: Centring
+    rhs: Array
+    freedom: float  # how many rows the weights are worth, less one for an intercept
+
+    def __init__(self, gram: Triangle, scale: Array, u: Array, v: Array) -> None:
+        """A is what Backend.assemble makes of the arguments."""
+        self.size = gram.size
+        self._terms = gram, scale, u, v
+        uncentred = scale * scale * self.backend.diagonal(gram)
+        self.mean_diagonal = max(float((uncentred - 2 * u * v).sum()) / self.size, 0.0)
+        if not np.isfinite(self.mean_diagonal):
+            raise ValueError("the features' squares overflow: scale the input or the weights")
+        accuracy = Accuracy.of(self.centring.features.precision)
+        # Rounding moves A by about `noise`; below `least_alpha`, that may spoil the solution.
+        self.noise = accuracy.epsilon * float(uncentred.sum()) / self.size
+        self.tolerance = accuracy.tolerance
+        self.least_alpha = max(self.noise * self.size**0.5 / self.tolerance, 1e-200)
+
+    def matrix(self, alpha: float) -> Triangle:
+        return self.backend.assemble(*self._terms, alpha)
+
+    def factorise(self, alpha: float) -> Factor | None:
+        matrix = self.matrix(alpha)
+        return Factor(self.backend, matrix) if self.backend.factorise(matrix) else None
+
+    def is_accurate(self, factor: Factor, alpha: float) -> bool:
+        """Estimates how far rounding noise in A moves the solution, by solving for noise."""
+        if alpha >= self.least_alpha:
+            return True
+        probes = self.backend.draw(self.size, 4, seed=0)
+        with np.errstate(over="ignore", invalid="ignore"):
+            gain = np.sqrt((factor.solve(probes) ** 2).sum() / 4)
+        return bool(self.noise * gain <= self.tolerance)
+
+    @abstractmethod
+    def network(self, solution: Array) -> Network: ...
+
+    @abstractmethod
+    def out_of_sample(self, factor: Factor, alpha: float, solution: Array) -> OutOfSample: ...
+
+    @abstractmethod
+    def residual_squares(self, solution: Array, alpha: float) -> float:
+        """The weighted sum of squared residuals, given the solution for this alpha."""
+
+    @abstractmethod
+    def residual_change(self, eigenvalues: Array, alpha: float, other: Array) -> Array:
+        """What a unit of squared solution along each eigenvector adds to `residual_squares`
+        when the penalty goes from alpha to `other`."""

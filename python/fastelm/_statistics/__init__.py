@@ -1,0 +1,1 @@
+"""From tiles of features to the sums that a solve needs."""

@@ -1,0 +1,85 @@
+"""HᵀH, HᵀY and the other sums over rows. They add, so H never has to exist whole."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._backend import Backend, Triangle
+from .._types import Array, DeviceArray
+from .training import Batch, Training
+
+_ROWS_A_LEVEL = 256  # with fewer, a pass over the Gram matrix for each weight does not pay
+
+
+@dataclass(eq=False)
+class Statistics:
+    """Weighted sums over rows, of their codes c (links included) and coded targets y."""
+
+    gram: Triangle  # Σ w c cᵀ
+    cross: DeviceArray  # Σ w c [y, 1]ᵀ
+    totals: Array  # Σ w [y, 1]
+    squares: Array  # Σ w [y², w]
+    count: int = 0
+
+    @classmethod
+    def zeros(cls, backend: Backend, width: int, outputs: int) -> "Statistics":
+        cross = backend.xp.zeros((width, outputs + 1))
+        return cls(backend.triangle(width), cross, np.zeros(outputs + 1), np.zeros(outputs + 1))
+
+    @classmethod
+    def of(cls, training: Training) -> "Statistics":
+        statistics = cls.zeros(training.backend, training.features.width, training.coding.width)
+        for batch in training.batches("fitting"):
+            statistics.add(training.backend, batch)
+        return statistics
+
+    def add(self, backend: Backend, batch: Batch) -> None:
+        codes, links, weights = batch.tile.codes, batch.tile.links, batch.weights
+        side = np.ones((len(batch), len(self.totals)))
+        side[:, :-1] = batch.targets
+        if weights is not None:
+            side *= weights[:, None]
+        self.count += len(batch)
+        self.totals += np.einsum("ij->j", side)
+        self.squares[:-1] += np.einsum("ij,ij->j", side[:, :-1], batch.targets)
+        self.squares[-1] += np.einsum("i,i->", side[:, -1], side[:, -1])
+
+        add_weighted_gram(backend, codes, weights, self.gram)
+        side = backend.to_device(side)
+        if links is None:
+            backend.add_product(codes.T, side, self.cross)
+            return
+        # Links are never held in 8 bits: they go through the same product as the targets.
+        weighted = links if weights is None else links * backend.to_device(weights)[:, None]
+        side = backend.xp.concatenate([side, weighted], axis=1)
+        sums = backend.xp.zeros((self.gram.size, side.shape[1]))
+        backend.add_product(codes.T, side, sums[: codes.shape[1]])
+        backend.add_product(links.T, side, sums[codes.shape[1] :])
+        self.cross += sums[:, : len(self.totals)]
+        self.gram.add_last_rows(sums[:, len(self.totals) :].T)
+
+
+def has_few_levels(weights: Array | None) -> bool:
+    """Whether rows with these weights can be summed in integers, a weight at a time."""
+    return weights is None or len(np.unique(weights)) <= max(
+        min(len(weights), 4096) // _ROWS_A_LEVEL, 1
+    )
+
+
+def add_weighted_gram(
+    backend: Backend, codes: DeviceArray, weights: Array | None, gram: Triangle
+) -> None:
+    """``gram += codes.T @ diag(weights) @ codes``."""
+    if weights is None:
+        backend.add_gram(codes, 1.0, gram)
+    elif codes.dtype == np.int8 and has_few_levels(weights):
+        for level in np.unique(weights[weights != 0]):
+            backend.add_gram(
+                codes[backend.to_device(np.flatnonzero(weights == level))], level, gram
+            )
+    elif heaviest := weights.max():
+        real = np.float32 if codes.dtype == np.float32 else np.float64
+        roots = backend.to_device(np.sqrt(weights / heaviest).astype(real))
+        for start in range(0, len(codes), 1024):
+            run = slice(start, start + 1024)
+            backend.add_gram(codes[run] * roots[run, None], heaviest, gram)

@@ -1,0 +1,85 @@
+"""The training rows, as batches of features and targets that can be gone through again."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._backend import Backend
+from .._features.base import FeatureMap, Tile
+from .._input.rows import Rows, spread
+from .._input.targets import Coding
+from .._input.weights import Weights
+from .._types import Array, Index
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    tile: Tile
+    targets: Array  # (rows, outputs)
+    weights: Array | None = None
+    share_of_one: Array | None = None  # see Weights
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    @property
+    def row_weights(self) -> Array:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    backend: Backend
+    features: FeatureMap
+    rows: Rows
+    y: Array
+    coding: Coding
+    weights: Weights
+    verbose: bool | str = False
+
+    def batch(self, index: Index) -> Batch:
+        values, shares = self.weights.values, self.weights.share_of_one
+        return Batch(
+            self.features.encode(self.backend, self.rows, index),
+            self.coding.encode(self.y[index]),
+            None if values is None else values[index],
+            None if shares is None else shares[index],
+        )
+
+    def batches(self, purpose: str) -> Iterator[Batch]:
+        step = self.features.tile_rows(self.rows)
+        if self.rows.count <= step:
+            yield self.whole
+            return
+        for index in self.progress(self.rows.slices(step), self.rows.count, purpose):
+            yield self.batch(index)
+
+    @cached_property
+    def whole(self) -> Batch:
+        """For when the rows are few: a tile's worth, or fewer than the features."""
+        return self.batch(slice(None))
+
+    def sample_index(self, most: int) -> Index:
+        return spread(self.rows.count, most, self.weights.values)
+
+    def sample(self, most: int) -> Batch:
+        index = self.sample_index(most)
+        return self.whole if isinstance(index, slice) else self.batch(index)
+
+    def progress(self, slices: Iterable[slice], total: int, purpose: str) -> Iterator[slice]:
+        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        automatic = self.verbose == "auto"
+        if not (watched if automatic else self.verbose):
+            yield from slices
+            return
+        from tqdm import tqdm
+
+        with tqdm(
+            desc=purpose, total=total, unit_scale=True, delay=2 * automatic, leave=not automatic
+        ) as bar:
+            for index in slices:
+                yield index
+                bar.update(index.stop - index.start)

@@ -1,0 +1,9 @@
+"""The kernels under the estimators, for use in other numerical code: arrays in, arrays out.
+
+They are threaded, release the GIL, never write to their inputs, and do not import scikit-learn.
+"""
+
+from ._kernels.algebra import gram, ridge
+from ._kernels.projection import project, random_weights
+
+__all__ = ["gram", "project", "random_weights", "ridge"]
