@@ -8,13 +8,17 @@ namespace {
 
 constexpr const char* kMismatch = "the shapes of the operands do not match";
 
-void gram(Context& context, const py::array& codes, double weight, const py::handle& total) {
+void gram(Context& context, const py::array& codes, const py::array& side, double weight,
+          const py::handle& total, const py::array& cross) {
   with_type<std::int8_t, float, double>(codes, [&](auto code) {
     const auto h = matrix<const decltype(code)>(codes);
     const Triangle t = triangle(total);
-    require(h.cols <= t.size, kMismatch);
+    const auto y = rows<const double>(side);
+    const auto c = rows<double>(cross);
+    require(h.cols <= t.size && y.rows == h.rows && c.rows == h.cols && c.cols == y.cols,
+            kMismatch);
     const py::gil_scoped_release unlocked;
-    add_gram(context, h, weight, t);
+    add_gram(context, h, y, weight, t, c);
   });
 }
 
@@ -48,7 +52,8 @@ bool factorise_matrix(Context& context, const py::handle& a) {
 }
 
 Matrix<double> contiguous(Matrix<double> m) {
-  require(m.rows == 0 || ((m.cols <= 1 || m.col_stride == 1) && (m.rows == 1 || m.row_stride == m.cols)),
+  require(m.rows == 0 ||
+              ((m.cols <= 1 || m.col_stride == 1) && (m.rows == 1 || m.row_stride == m.cols)),
           "an array is not contiguous");
   require(m.rows <= INT32_MAX && m.cols <= INT32_MAX, "an array is too large for LAPACK");
   return row_major(m.data, m.rows, m.cols);

@@ -82,8 +82,9 @@ inline Triangle triangle(const py::handle& source) {
   const auto data = source.attr("data").cast<py::array>();
   Triangle t{elements<double>(data, 1), source.attr("size").cast<Index>(),
              source.attr("block").cast<Index>()};
-  require(t.size > 0 && t.size < (1 << 30) && t.block > 0 && t.block < (1 << 30) && t.block % 8 == 0,
-          "a triangle has a bad size or block");
+  require(
+      t.size > 0 && t.size < (1 << 30) && t.block > 0 && t.block < (1 << 30) && t.block % 8 == 0,
+      "a triangle has a bad size or block");
   vector<double>(data, t.elements());
   return t;
 }

@@ -45,10 +45,13 @@ Layer dense_layer(Context& context, int code_bytes, const py::array& weights,
     return with_type<float, double>(weights, [&](auto weight) {
       const auto w = matrix<const decltype(weight)>(weights);
       require(w.rows > 0 && w.cols > 0, "a layer needs inputs and neurons");
-      DenseParameters<Code> parameters{
-          copied<double>(centre, w.cols),   copied<double>(input_gain, w.cols),
-          copied<Real<Code>>(bias, w.rows), copied<Real<Code>>(offset, w.rows),
-          copied<Real<Code>>(gain, w.rows), Activation(activation), digits};
+      DenseParameters<Code> parameters{copied<double>(centre, w.cols),
+                                       copied<double>(input_gain, w.cols),
+                                       copied<Real<Code>>(bias, w.rows),
+                                       copied<Real<Code>>(offset, w.rows),
+                                       copied<Real<Code>>(gain, w.rows),
+                                       Activation(activation),
+                                       digits};
       const py::gil_scoped_release unlocked;
       return wrap<Code>(
           std::make_shared<DenseLayer<Code>>(context, active_kernels(), w, std::move(parameters)));

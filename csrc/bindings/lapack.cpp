@@ -14,8 +14,8 @@ void load(const char* library, const char* name, void (*&routine)(Arguments...))
   const std::string signature = capsule.name();
   const auto pointers = std::count(signature.begin(), signature.end(), '*');
   if (signature.rfind("void (", 0) != 0 || pointers != sizeof...(Arguments)) {
-    throw py::import_error("SciPy's " + std::string(name) + " has an unexpected signature: " +
-                           signature);
+    throw py::import_error("SciPy's " + std::string(name) +
+                           " has an unexpected signature: " + signature);
   }
   routine = reinterpret_cast<void (*)(Arguments...)>(capsule.get_pointer());
 }

@@ -1,5 +1,6 @@
 // The BLAS and LAPACK routines that fastelm calls. The bindings fill the table from SciPy, so the
-// build needs no system BLAS. Callers work a tile at a time, which keeps sizes within 32 bits.
+// build needs no system BLAS. Callers work a tile at a time, which keeps sizes within 32 bits, and
+// spread the tiles over fastelm's threads while BLAS is held to one: see _backend/threads.py.
 #pragma once
 
 #include <cstdint>

@@ -9,6 +9,7 @@
 
 #ifndef _WIN32
 #include <pthread.h>
+#include <sched.h>
 #endif
 
 namespace fastelm {
@@ -16,6 +17,24 @@ namespace {
 
 // Long enough to bridge the Python between two kernels, which is cheaper than sleeping and waking.
 constexpr std::chrono::microseconds kSpin{300};
+
+#ifdef __linux__
+int current_cpu() { return sched_getcpu(); }
+
+// When the other cores look busy, as they do while a BLAS pool spins after a call, Linux wakes a
+// worker on the caller's own core and leaves it there. One step aside halves a short job's time.
+void move_off(int cpu) {
+  cpu_set_t allowed;
+  if (cpu < 0 || cpu != current_cpu() || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(cpu, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+int current_cpu() { return -1; }
+void move_off(int) {}
+#endif
 
 class ThreadPool {
  public:
@@ -26,6 +45,7 @@ class ThreadPool {
     {
       const std::lock_guard<std::mutex> lock(mutex_);
       job_ = &job;
+      caller_cpu_ = current_cpu();
       vacancies_ = workers - 1;
     }
     for (int i = 1; i < workers; ++i) posted_.notify_one();
@@ -58,10 +78,11 @@ class ThreadPool {
   [[noreturn]] void serve() {
     for (;;) {
       auto lock = wait(posted_, [&] { return vacancies_ > 0; });
-      const int worker = vacancies_--;
+      const int worker = vacancies_--, caller_cpu = caller_cpu_;
       const auto& job = *job_;
       ++running_;
       lock.unlock();
+      move_off(caller_cpu);
       job(worker);
       lock.lock();
       if (--running_ == 0) finished_.notify_one();
@@ -72,7 +93,7 @@ class ThreadPool {
   std::condition_variable posted_, finished_;
   const std::function<void(int)>* job_ = nullptr;
   std::atomic<int> vacancies_{0}, running_{0};
-  int threads_ = 0;
+  int threads_ = 0, caller_cpu_ = -1;
 };
 
 // Never destroyed: its threads outlive main(), and a forked child has the memory but not the

@@ -5,7 +5,8 @@
 namespace fastelm {
 namespace {
 
-constexpr Index kTaskBytes = 256 << 10;  // of packed inputs: they share the L2 with the weights
+// A task's packed inputs share the L2 cache with a strip of the weights.
+constexpr Index kTaskBytes = 400 << 10, kStripBytes = 192 << 10;
 constexpr Index kTaskLines = 16 * kMaxTileRows;
 constexpr Index kStripCols = 4 * kMaxTileCols;
 
@@ -44,8 +45,11 @@ void DenseLayer<Code>::activate(const Panels<Code>& left, const Real<Code>* row_
   const Panels<Code>& right = weights_.panels;
   const Index digits = p_.input_digits;
   alignas(64) Sum<Code> strip[kMaxTileRows * kStripCols];
-  for (Index first = 0; first < codes.cols; first += kStripCols) {
-    const Index count = std::min(kStripCols, codes.cols - first);
+  const Index panel_bytes = kMaxTileCols * right.steps * Index(sizeof(Word<Code>));
+  const Index strip_cols =
+      std::clamp(kStripBytes / panel_bytes * kMaxTileCols, kMaxTileCols, kStripCols);
+  for (Index first = 0; first < codes.cols; first += strip_cols) {
+    const Index count = std::min(strip_cols, codes.cols - first);
     const Neurons<Code> neurons{p_.activation, &weights_.unit[first], &p_.bias[first],
                                 &p_.offset[first], &p_.gain[first]};
     for (Index top = 0; top < left.lines; top += left.width) {
@@ -83,8 +87,9 @@ bool DenseLayer<Code>::encode(Context& context, Matrix<const Input> x, Matrix<Co
   std::atomic<bool> finite{true};
   context.parallel_for(ceil_div(x.rows, task_rows), workers, [&](Index task, int worker) {
     const auto rows = x.some_rows(task * task_rows, task_rows);
-    const auto lines = row_major(unpacked + worker * task_lines * padded, rows.rows * digits, padded)
-                           .some_cols(0, d);
+    const auto lines =
+        row_major(unpacked + worker * task_lines * padded, rows.rows * digits, padded)
+            .some_cols(0, d);
     Real<Code> row_units[kTaskLines];
     if (!standardise(rows, scratch + worker * padded, lines, row_units)) {
       finite = false;
@@ -98,9 +103,10 @@ bool DenseLayer<Code>::encode(Context& context, Matrix<const Input> x, Matrix<Co
   return finite;
 }
 
-#define FASTELM_INSTANTIATE(Code)                                                                 \
-  template bool DenseLayer<Code>::encode(Context&, Matrix<const std::uint8_t>, Matrix<Code>) const; \
-  template bool DenseLayer<Code>::encode(Context&, Matrix<const float>, Matrix<Code>) const;      \
+#define FASTELM_INSTANTIATE(Code)                                                            \
+  template bool DenseLayer<Code>::encode(Context&, Matrix<const std::uint8_t>, Matrix<Code>) \
+      const;                                                                                 \
+  template bool DenseLayer<Code>::encode(Context&, Matrix<const float>, Matrix<Code>) const; \
   template bool DenseLayer<Code>::encode(Context&, Matrix<const double>, Matrix<Code>) const;
 FASTELM_INSTANTIATE(std::int8_t)
 FASTELM_INSTANTIATE(float)

@@ -26,7 +26,8 @@ void add_packed(Context& context, const PrecisionKernels<Code>& kernels, const P
     const Index bottom = std::min(top + kTaskRows, left.lines);
     alignas(64) Sum<Code> sums[kMaxTileRows * kMaxTileCols];
     for (Index i = top; i < bottom; i += left.width) {
-      const Index end = std::min({first + kTaskCols, right.lines, lower ? i + left.width : right.lines});
+      const Index end =
+          std::min({first + kTaskCols, right.lines, lower ? i + left.width : right.lines});
       for (Index j = first; j < end; j += right.width) {
         const Matrix<double> total = from_row(i)
                                          .some_rows(0, std::min(left.width, bottom - i))
@@ -41,50 +42,37 @@ void add_packed(Context& context, const PrecisionKernels<Code>& kernels, const P
   });
 }
 
-template <class Code, class FromRow>
-void add_lines(Context& context, Matrix<const Code> left_lines, Matrix<const Code> right_lines,
-               double weight, bool lower, FromRow from_row) {
-  if (left_lines.rows == 0 || right_lines.rows == 0) return;
+// total += weight * codes * factors, and if `gram` is given, gram += weight * codes * codes'.
+template <class Code>
+void add_in_kind(Context& context, Matrix<const Code> codes, Matrix<const Code> factors,
+                 double weight, Matrix<double> total, const Triangle* gram) {
   const PrecisionKernels<Code>& kernels = active_kernels();
   const Index depth = kLineBytes / Index(sizeof(Word<Code>)) * kernels.word_depth;
-  for (Index k = 0; k < left_lines.cols; k += depth) {
-    const Index count = std::min(depth, left_lines.cols - k);
-    Panels<Code> left(kernels, Side::kLeft, left_lines.rows, count);
-    Panels<Code> right(kernels, Side::kRight, right_lines.rows, count);
-    left.pack_all(context, left_lines.some_cols(k, count), context.left);
-    right.pack_all(context, right_lines.some_cols(k, count), context.right);
-    add_packed(context, kernels, left, right, weight, lower, from_row);
+  for (Index k = 0; k < codes.cols; k += depth) {
+    const Matrix<const Code> some = codes.some_cols(k, depth);
+    Panels<Code> left(kernels, Side::kLeft, some.rows, some.cols);
+    left.pack_all(context, some, context.left);
+    const auto multiply_by = [&](Matrix<const Code> lines, bool lower, auto from_row) {
+      Panels<Code> right(kernels, Side::kRight, lines.rows, lines.cols);
+      right.pack_all(context, lines, context.right);
+      add_packed(context, kernels, left, right, weight, lower, from_row);
+    };
+    if (gram) multiply_by(some, true, [&](Index i) { return gram->from_row(i); });
+    multiply_by(factors.some_rows(k, depth).transposed(), false,
+                [&](Index i) { return total.some_rows(i, kMaxTileRows); });
   }
 }
 
+// Brings `factors` to the type of the codes first.
 template <class Code>
-void add_plain_product(Context& context, Matrix<const Code> codes, Matrix<const Code> factors,
-                       Matrix<double> total) {
-  // A few thousand rows at a time, so that scratch memory does not grow with their number.
-  constexpr Index kRows = 8 * kTaskRows;
-  for (Index top = 0; top < codes.rows; top += kRows) {
-    add_lines(context, codes.some_rows(top, kRows), factors.transposed(), 1, false,
-              [&](Index i) { return total.some_rows(top + i, kMaxTileRows); });
-  }
-}
-
-}  // namespace
-
-template <class Code>
-void add_gram(Context& context, Matrix<const Code> codes, double weight, Triangle gram) {
-  add_lines(context, codes.transposed(), codes.transposed(), weight, true,
-            [&](Index i) { return gram.from_row(i); });
-}
-
-template <class Code>
-void add_product(Context& context, Matrix<const Code> codes, Matrix<const double> factors,
-                 Matrix<double> total) {
+void add_converted(Context& context, Matrix<const Code> codes, Matrix<const double> factors,
+                   double weight, Matrix<double> total, const Triangle* gram) {
   if constexpr (kRounded<Code>) {
     const Digits digits(factors, context.digits);
-    const Index size = total.rows * digits.matrix.cols;
-    const auto sums = row_major(context.partial.reserve<double>(size), total.rows, digits.matrix.cols);
+    const Index cols = digits.matrix.cols, size = total.rows * cols;
+    const auto sums = row_major(context.partial.reserve<double>(size), total.rows, cols);
     std::fill_n(sums.data, size, 0.0);
-    add_plain_product(context, codes, digits.matrix.view(), sums);
+    add_in_kind(context, codes, digits.matrix.view(), weight, sums, gram);
     digits.add_joined(sums.view(), total);
   } else if constexpr (math::kSingle<Code>) {
     const auto narrowed = row_major(context.digits.reserve<float>(factors.rows * factors.cols),
@@ -93,14 +81,44 @@ void add_product(Context& context, Matrix<const Code> codes, Matrix<const double
       std::transform(factors.row(k), factors.row(k) + factors.cols, narrowed.row(k),
                      [](double x) { return float(x); });
     }
-    add_plain_product(context, codes, narrowed.view(), total);
+    add_in_kind(context, codes, narrowed.view(), weight, total, gram);
   } else {
-    add_plain_product(context, codes, factors, total);
+    add_in_kind(context, codes, factors, weight, total, gram);
   }
 }
 
-#define FASTELM_INSTANTIATE(Code)                                          \
-  template void add_gram(Context&, Matrix<const Code>, double, Triangle); \
+}  // namespace
+
+template <class Code>
+void add_gram(Context& context, Matrix<const Code> codes, Matrix<const double> side, double weight,
+              Triangle gram, Matrix<double> cross) {
+  add_converted(context, codes.transposed(), side, weight, cross, &gram);
+}
+
+template <class Code>
+void add_product(Context& context, Matrix<const Code> codes, Matrix<const double> factors,
+                 Matrix<double> total) {
+  constexpr Index kRows = 8 * kTaskRows;  // so that scratch memory does not grow with the rows
+  for (Index top = 0; top < codes.rows; top += kRows) {
+    add_converted(context, codes.some_rows(top, kRows), factors, 1, total.some_rows(top, kRows),
+                  nullptr);
+  }
+}
+
+void subtract_outer(Context& context, Matrix<const double> column, Triangle a) {
+  const PrecisionKernels<double>& kernels = active_kernels();
+  Panels<double> left(kernels, Side::kLeft, column.rows, column.cols);
+  Panels<double> right(kernels, Side::kRight, column.rows, column.cols);
+  left.pack_all(context, column, context.left);
+  right.pack_all(context, column, context.right);
+  const Index corner = a.size - column.rows;
+  add_packed(context, kernels, left, right, -1, true,
+             [&](Index i) { return a.from_row(corner + i).some_cols(corner, a.size); });
+}
+
+#define FASTELM_INSTANTIATE(Code)                                                              \
+  template void add_gram(Context&, Matrix<const Code>, Matrix<const double>, double, Triangle, \
+                         Matrix<double>);                                                      \
   template void add_product(Context&, Matrix<const Code>, Matrix<const double>, Matrix<double>);
 FASTELM_INSTANTIATE(std::int8_t)
 FASTELM_INSTANTIATE(float)

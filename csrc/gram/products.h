@@ -9,14 +9,19 @@
 
 namespace fastelm {
 
-// The leading codes.cols rows of `gram` += weight * codes' codes. Its block is a multiple of 8.
+// Adds weight * codes' codes to the leading rows of `gram`, whose block is a multiple of 8, and
+// weight * codes' side to `cross`, as add_product would but from the same packing of the codes.
 template <class Code>
-void add_gram(Context& context, Matrix<const Code> codes, double weight, Triangle gram);
+void add_gram(Context& context, Matrix<const Code> codes, Matrix<const double> side, double weight,
+              Triangle gram, Matrix<double> cross);
 
 // total += codes * factors. The rows of `factors` and `total` are contiguous. Against 8-bit codes
 // each column of `factors` keeps 31 bits below its largest value, so whole numbers stay exact.
 template <class Code>
 void add_product(Context& context, Matrix<const Code> codes, Matrix<const double> factors,
                  Matrix<double> total);
+
+// Subtracts column * column' from the bottom right corner of `a`, which starts a panel.
+void subtract_outer(Context& context, Matrix<const double> column, Triangle a);
 
 }  // namespace fastelm

@@ -35,7 +35,8 @@ void activate(const Sum<Code>* sums, const Sum<Code>* second_sums, Real<Code> ro
     }
   };
   if constexpr (kRounded<Code>) {
-    if (second_sums) return loop([&](Index j) { return math::join_digits(sums[j], second_sums[j]); });
+    if (second_sums)
+      return loop([&](Index j) { return math::join_digits(sums[j], second_sums[j]); });
   }
   loop([&](Index j) { return Real<Code>(sums[j]); });
 }

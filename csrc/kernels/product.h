@@ -145,6 +145,7 @@ void multiply_tile(Index steps, const Word<typename V::Code>* left,
     }
   }
   for (Index step = 0; step < steps; ++step, left += V::kRows, right += width) {
+    prefetch<kSoon>(left, 1024);  // left panels stream in from the last-level cache
     typename V::Vector words[Vectors];
     FASTELM_UNROLL for (int v = 0; v < Vectors; ++v) words[v] = V::load(right + v * V::kLanes);
     FASTELM_UNROLL for (int i = 0; i < V::kRows; ++i) {

@@ -2,6 +2,8 @@
 // inlined. Otherwise the linker may keep the AVX-512 copy and hand it to every caller.
 #pragma once
 
+#include <cstdint>
+
 #if defined(__CUDACC__)
 #define FASTELM_INLINE __host__ __device__ __forceinline__
 #elif defined(_MSC_VER)
@@ -18,9 +20,14 @@
 
 namespace fastelm {
 
-FASTELM_INLINE void prefetch([[maybe_unused]] const void* address) {
+// Hints that the memory `ahead` bytes past an address will be read; it need not exist. Data for
+// later goes to the L2 cache, data for very soon to the L1.
+enum Urgency { kLater = 2, kSoon = 3 };
+
+template <Urgency When = kLater>
+FASTELM_INLINE void prefetch([[maybe_unused]] const void* address, [[maybe_unused]] int ahead = 0) {
 #if defined(__GNUC__) && !defined(__CUDACC__)
-  __builtin_prefetch(address, 0, 2);
+  __builtin_prefetch(reinterpret_cast<const void*>(std::uintptr_t(address) + ahead), 0, When);
 #endif
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/lapack.h"
+#include "gram/products.h"
 
 namespace fastelm {
 namespace {
@@ -31,47 +32,68 @@ void assemble(Context& context, Triangle gram, const double* scale, const double
   });
 }
 
+// Right-looking. LAPACK factorises a diagonal tile and solves for the column under it. Nearly all
+// the work is the update after that, where fastelm's own kernel is half as fast again as a dgemm
+// for each tile, because it packs the column once.
 bool factorise(Context& context, Triangle a) {
-  for (Index p = 0; p < a.panels(); ++p) {
-    const Matrix<double> panel = a.panel(p);
-    FortranInt rows = panel.rows, stride = panel.row_stride, block = a.block, info;
-    for (Index q = 0; q < p; ++q) {
-      const Matrix<double> done = a.panel(q);
-      const Index first = q * a.block;
-      FortranInt depth = first, done_stride = done.row_stride;
-      lapack.dgemm("T", "N", block, rows, depth, &kMinusOne, done.data, done_stride, panel.data,
-                   stride, &kOne, panel.data + first, stride);
-      lapack.dtrsm("L", "U", "T", "N", block, rows, &kOne, done.data + first, done_stride,
-                   panel.data + first, stride);
-      context.poll();
-    }
-    FortranInt depth = p * a.block;
-    double* diagonal = panel.data + p * a.block;
-    lapack.dsyrk("U", "T", rows, depth, &kMinusOne, panel.data, stride, &kOne, diagonal, stride);
-    lapack.dpotrf("U", rows, diagonal, stride, info);
+  Buffer memory;
+  for (Index q = 0; q < a.panels(); ++q) {
+    const Matrix<double> pivot = a.panel(q);
+    const Index first = q * a.block, below = a.size - first - pivot.rows;
+    FortranInt width = pivot.rows, pivot_stride = pivot.row_stride, info;
+    lapack.dpotrf("U", width, pivot.data + first, pivot_stride, info);
     if (info.status() != 0) return false;
+    if (below == 0) break;
+
+    const auto column = row_major(memory.reserve<double>(below * a.block), below, a.block);
+    const int workers = context.workers_for(double(below) * double(a.block * a.block) / 8);
+    context.parallel_for(a.panels() - q - 1, workers, [&](Index task, int) {
+      const Matrix<double> tile = a.panel(q + 1 + task).some_cols(first, a.block);
+      FortranInt rows = tile.rows, stride = tile.row_stride;
+      lapack.dtrsm("L", "U", "T", "N", width, rows, &kOne, pivot.data + first, pivot_stride,
+                   tile.data, stride);
+      for (Index i = 0; i < tile.rows; ++i) {
+        std::copy_n(tile.row(i), a.block, column.row(task * a.block + i));
+      }
+    });
+    subtract_outer(context, column.view(), a);
   }
   return true;
 }
 
 void substitute(Context& context, Triangle l, Matrix<double> b, bool transposed) {
-  if (b.cols == 0) return;
-  FortranInt count = b.cols, b_stride = std::max(b.row_stride, b.cols);
+  constexpr Index kTaskCols = 256;
+  const Index col_tasks = ceil_div(b.cols, kTaskCols);
+  FortranInt b_stride = b.row_stride;
   for (Index turn = 0; turn < l.panels(); ++turn) {
     const Index p = transposed ? l.panels() - 1 - turn : turn, first = p * l.block;
-    const Matrix<double> panel = l.panel(p);
-    FortranInt rows = panel.rows, stride = panel.row_stride, before = first;
-    if (!transposed) {
-      lapack.dgemm("N", "N", count, rows, before, &kMinusOne, b.data, b_stride, panel.data, stride,
-                   &kOne, b.row(first), b_stride);
-    }
-    lapack.dtrsm("R", "U", transposed ? "T" : "N", "N", count, rows, &kOne, panel.data + first,
-                 stride, b.row(first), b_stride);
-    if (transposed) {
-      lapack.dgemm("N", "T", count, before, rows, &kMinusOne, b.row(first), b_stride, panel.data,
-                   stride, &kOne, b.data, b_stride);
-    }
-    context.poll();
+    const Matrix<double> panel = l.panel(p), known = panel.some_cols(0, first);
+    const Matrix<double> before = b.some_rows(0, first), here = b.some_rows(first, panel.rows);
+    const int workers =
+        context.workers_for(double(panel.rows) * double(panel.cols) * double(b.cols + 16) / 8);
+    FortranInt stride = panel.row_stride;
+
+    // to -= factor * from, in tasks of `task_rows` rows.
+    const auto eliminate = [&](Matrix<double> factor, Matrix<double> from, Matrix<double> to,
+                               Index task_rows) {
+      if (first == 0) return;
+      context.parallel_for(ceil_div(to.rows, task_rows) * col_tasks, workers, [&](Index task, int) {
+        const Index i = task / col_tasks * task_rows, j = task % col_tasks * kTaskCols;
+        const Matrix<double> out = to.some_rows(i, task_rows).some_cols(j, kTaskCols);
+        FortranInt m = out.cols, n = out.rows, k = from.rows;
+        lapack.dgemm("N", transposed ? "T" : "N", m, n, k, &kMinusOne, &from(0, j), b_stride,
+                     factor.row(i), stride, &kOne, out.data, b_stride);
+      });
+    };
+
+    if (!transposed) eliminate(known, before, here, 128);
+    context.parallel_for(col_tasks, workers, [&](Index task, int) {
+      const Matrix<double> some = here.some_cols(task * kTaskCols, kTaskCols);
+      FortranInt m = some.cols, n = some.rows;
+      lapack.dtrsm("R", "U", transposed ? "T" : "N", "N", m, n, &kOne, panel.data + first, stride,
+                   some.data, b_stride);
+    });
+    if (transposed) eliminate(known.transposed(), here, before, 512);
   }
 }
 

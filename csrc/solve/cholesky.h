@@ -1,4 +1,4 @@
-// Cholesky's method on a Triangle, a panel at a time, so that it needs no square copy, no call
+// Cholesky's method on a Triangle, a tile at a time, so that it needs no square copy, no call
 // outgrows LAPACK's integers, and Ctrl-C is heard.
 #pragma once
 

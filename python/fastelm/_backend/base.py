@@ -12,6 +12,8 @@ from .triangle import Triangle
 if TYPE_CHECKING:
     from .cpu import CpuBackend
 
+_PROBE_SEED = 0xD1B54A32D192ED03
+
 
 class NotFiniteError(ValueError):
     """A layer met NaN or infinity. Whoever holds the rows says where."""
@@ -42,8 +44,16 @@ class Backend(ABC):
         """A triangle of zeros."""
 
     @abstractmethod
-    def add_gram(self, codes: DeviceArray, weight: float, gram: Triangle) -> None:
-        """Add ``weight * codes.T @ codes`` to the leading rows of `gram`; exactly, for int8."""
+    def add_sums(
+        self,
+        codes: DeviceArray,
+        side: DeviceArray,
+        weight: float,
+        gram: Triangle,
+        cross: DeviceArray,
+    ) -> None:
+        """Add ``weight * codes.T @ codes`` to the leading rows of `gram`, exactly for int8, and
+        ``weight * codes.T @ side`` to `cross`."""
 
     @abstractmethod
     def add_product(self, codes: DeviceArray, factors: DeviceArray, total: DeviceArray) -> None:
@@ -64,6 +74,14 @@ class Backend(ABC):
     @abstractmethod
     def update_qr(self, r: DeviceArray, rows: DeviceArray) -> DeviceArray:
         """The R factor of a square, upper triangular `r` stacked on `rows`. May reuse both."""
+
+    def add_gram(self, codes: DeviceArray, weight: float, gram: Triangle) -> None:
+        rows, cols = codes.shape
+        self.add_sums(codes, self.xp.zeros((rows, 0)), weight, gram, self.xp.zeros((cols, 0)))
+
+    def probes(self, rows: int, cols: int) -> Array:
+        """Fixed Gaussian vectors for estimating traces and norms, unrelated to any weights."""
+        return self.draw(rows, cols, _PROBE_SEED + cols).astype(np.float64)
 
     def product(self, codes: DeviceArray, factors: Array | DeviceArray) -> Array:
         """``codes @ factors`` in float64, on the host."""

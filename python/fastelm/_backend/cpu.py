@@ -12,7 +12,7 @@ from .layers import ACTIVATIONS, DenseLayer, Layer
 from .threads import thread_count
 from .triangle import Triangle
 
-BLOCK = 768  # rows in a panel of a triangle
+BLOCK = 256  # rows in a panel of a triangle
 
 
 class CpuBackend(Backend):
@@ -60,8 +60,10 @@ class CpuBackend(Backend):
     def triangle(self, size: int) -> Triangle:
         return Triangle(np.zeros(Triangle.elements(size, BLOCK)), size, BLOCK)
 
-    def add_gram(self, codes: Array, weight: float, gram: Triangle) -> None:
-        _cpu.add_gram(self._context, codes, weight, gram)
+    def add_sums(
+        self, codes: Array, side: Array, weight: float, gram: Triangle, cross: Array
+    ) -> None:
+        _cpu.add_gram(self._context, codes, side, weight, gram, cross)
 
     def add_product(self, codes: Array, factors: Array, total: Array) -> None:
         _cpu.add_product(self._context, codes, np.ascontiguousarray(factors), total)

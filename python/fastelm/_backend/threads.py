@@ -1,4 +1,4 @@
-"""How many threads fastelm, and the BLAS under it, may use."""
+"""How many threads fastelm uses."""
 
 import os
 import threading
@@ -60,8 +60,19 @@ def _blas_pools() -> list[Any]:
     return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-class _BlasLimit:
-    """BLAS has one setting for the process, so the last of several fits to end restores it."""
+def _set_threads(pool: Any, threads: int) -> None:
+    pool.set_num_threads(threads)
+    # Newer threadpoolctl reserves OpenBLAS for the thread that set it, until that thread lets go.
+    if hasattr(pool, "clear_controlling_thread"):
+        pool.clear_controlling_thread()
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while fastelm spreads BLAS calls over its own.
+
+    BLAS threads spin after each call, which takes cores from the next kernel, and their number
+    changes the rounding. The setting is the process's, so the last of several fits restores it.
+    """
 
     def __init__(self) -> None:
         self._reset()
@@ -74,12 +85,12 @@ class _BlasLimit:
         self._original: dict[Any, int] = {}
 
     @contextmanager
-    def __call__(self, threads: int) -> Iterator[None]:
+    def __call__(self) -> Iterator[None]:
         with self._lock:
             for pool in _blas_pools():
-                if (current := pool.get_num_threads()) > threads:
+                if (current := pool.get_num_threads()) > 1:
                     self._original.setdefault(pool, current)
-                    pool.set_num_threads(threads)
+                    _set_threads(pool, 1)
             self._holders += 1
         try:
             yield
@@ -87,8 +98,7 @@ class _BlasLimit:
             with self._lock:
                 self._holders -= 1
                 while self._original and not self._holders:
-                    pool, original = self._original.popitem()
-                    pool.set_num_threads(original)
+                    _set_threads(*self._original.popitem())
 
 
-blas_limit = _BlasLimit()
+serial_blas = _SerialBlas()

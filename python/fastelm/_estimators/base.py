@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from .._backend import Backend, CpuBackend
 from .._backend.layers import PRECISIONS
-from .._backend.threads import blas_limit
+from .._backend.threads import serial_blas
 from .._features.base import FeatureMap
 from .._features.sample import InputSample
 from .._input import parameters
@@ -65,9 +65,10 @@ class Estimator(BaseEstimator, Generic[State]):
 
     @property
     def feature_names_in_(self) -> Array:
-        if (names := self._fitted().schema.names) is None:
+        schema = self._fitted().schema
+        if not schema.has_text_names:
             raise AttributeError("feature_names_in_ needs a fit on columns with names")
-        return np.array(names, object)
+        return np.array(schema.names, object)
 
     @property
     def precision_(self) -> str:
@@ -125,7 +126,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[M
         backend, rows = self._open(X)
         precision = "float64" if self._precision() == "auto" else self.precision
         recipe = self._recipe(rows.shape)
-        with blas_limit(backend.host.threads):
+        with serial_blas():
             features = recipe.draw(backend, InputSample.of(backend, rows), precision)
         return self._adopt(Mapping(rows.schema, features))
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from .._backend.threads import blas_limit
+from .._backend.threads import serial_blas
 from .._features.sample import InputSample
 from .._input import parameters
 from .._input.targets import Coding, Labels, Responses, read_labels, read_responses
@@ -35,7 +35,7 @@ class Predictor(Estimator[Model]):
         y, coding, weights = self._read_targets(y, rows.count, sample_weight)
         if precision == "auto":
             precision = first_precision(rows.count, recipe.n_inputs, recipe.width, weights.values)
-        with blas_limit(backend.host.threads):
+        with serial_blas():
             features = recipe.draw(
                 backend, InputSample.of(backend, rows, weights.values), precision
             )

@@ -11,6 +11,8 @@ import numpy as np
 
 from .._types import Array, Index
 
+Names = list[str | int]
+
 _READ_IN_PLACE = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8))
 
 
@@ -19,27 +21,33 @@ class Schema:
     """What a model knows of its input."""
 
     shape: tuple[int, ...]  # of one row
-    names: list[str] | None
+    names: Names | None
 
     def check(self, rows: "Rows", owner: str) -> None:
         if self.names is not None and rows.names != self.names:
-            self._complain_about_names(rows.names, self.names, owner)
+            self._check_names(rows.names, self.names, owner)
         if rows.shape != self.shape:
             raise ValueError(
                 f"X has {rows.shape[0]} features, but {owner} is expecting {self.shape[0]} "
                 "features as input."
             )
 
-    @staticmethod
-    def _complain_about_names(given: list[str] | None, known: list[str], owner: str) -> None:
+    @property
+    def has_text_names(self) -> bool:
+        return self.names is not None and all(isinstance(name, str) for name in self.names)
+
+    def _check_names(self, given: Names | None, known: Names, owner: str) -> None:
+        # Numbered columns are mere positions, unless the same numbers come in another order.
+        if not self.has_text_names and (given is None or set(given) != set(known)):
+            return
         if given is None:
             message = f"X does not have valid feature names, but {owner} was fitted with them"
             warnings.warn(message, stacklevel=2)
             return
         problem = "Feature names must be in the same order as they were in fit."
-        if unseen := sorted(set(given) - set(known)):
+        if unseen := [name for name in given if name not in known]:
             problem = f"Feature names unseen at fit time: {unseen[:5]}"
-        elif missing := sorted(set(known) - set(given)):
+        elif missing := [name for name in known if name not in given]:
             problem = f"Feature names seen at fit time, yet now missing: {missing[:5]}"
         raise ValueError(
             f"The feature names should match those that were passed during fit.\n{problem}"
@@ -51,7 +59,7 @@ class Rows:
 
     def __init__(self, X: Any, *, name: str = "X", in_place: tuple[Any, ...] = _READ_IN_PLACE):
         self.name = name
-        self.names: list[str] | None = None
+        self.names: Names | None = None
         self._in_place = in_place
         self._sparse = False
         self._source: Any = X if type(X) is np.ndarray else self._unwrap(X)
@@ -106,8 +114,8 @@ class Rows:
             return X.tocsr() if X.ndim == 2 else X
         if np.ma.is_masked(X):
             raise ValueError(f"{self.name} has masked values: fill them first")
-        if hasattr(X, "columns") and all(isinstance(name, str) for name in X.columns):
-            self.names = list(X.columns)
+        if hasattr(X, "columns"):
+            self.names = [name if isinstance(name, int) else str(name) for name in X.columns]
         return np.asarray(X)
 
     def _check_type(self) -> None:

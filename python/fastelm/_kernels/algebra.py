@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend import CpuBackend
-from .._backend.threads import blas_limit
+from .._backend.threads import serial_blas
 from .._features.base import GivenFeatures
 from .._input import parameters
 from .._input.rows import Rows
@@ -83,7 +83,7 @@ def ridge(
         parameters.flag("fit_intercept", fit_intercept),
     )
     training = _training(_feature_rows(H), Y, sample_weight, n_jobs, centre=fit_intercept)
-    with blas_limit(training.backend.host.threads):
+    with serial_blas():
         solution = problem.solve(training)
     coef, intercept = solution.network.coef, solution.network.intercept
     return RidgeResult(

@@ -40,7 +40,7 @@ def fit_slopes(held: OutOfSample, labels: Labels) -> Array:
         gradient = np.einsum("i,ip->p", weights, expected) + 1 / _TYPICAL_SLOPE - 1 / slopes
         hessian = np.einsum("ikp,ikq->pq", spread, spread) + np.diag(slopes**-2)
         move, before = np.linalg.solve(hessian, -gradient), loss(slopes)
-        while (slopes + move).min() <= 0 or loss(slopes + move) > before * (1 + 1e-12):
+        while (slopes + move).min() <= 0 or loss(slopes + move) > before + 1e-9 * weights.sum():
             move /= 2
         slopes = slopes + move
         if np.abs(move).max() < 1e-9:

@@ -59,9 +59,9 @@ def _errors(system: System, factor: Factor | None, alpha: float, others: Array) 
     backend, solution = system.backend, factor.solve(system.rhs)
     residual = system.residual_squares(solution, alpha)
     if solution.shape[1] > _MOST_OUTPUTS:
-        mix = backend.draw(solution.shape[1], _MOST_OUTPUTS, seed=1) / np.sqrt(_MOST_OUTPUTS)
-        solution = backend.host.product(solution, mix.astype(np.float64))
-    probes = np.sign(backend.draw(system.size, _PROBES, seed=0)) / np.sqrt(_PROBES)
+        mix = backend.probes(solution.shape[1], _MOST_OUTPUTS) / np.sqrt(_MOST_OUTPUTS)
+        solution = backend.host.product(solution, mix)
+    probes = np.sign(backend.probes(system.size, _PROBES)) / np.sqrt(_PROBES)
 
     # alpha inv(A + alpha I) has its eigenvalues in (0, 1], whatever the scale of the problem.
     nodes, masses = _quadrature(lambda x: alpha * factor.solve(x), np.hstack([probes, solution]))

@@ -87,5 +87,5 @@ def _has_full_rank(factor: Factor, r: Array, cutoff: float) -> bool:
     largest = np.linalg.norm(r)
     if np.abs(r.diagonal()).min() <= cutoff * largest:
         return False
-    inverse_squares = factor.inverse_form(factor.backend.draw(len(r), 4, seed=0)).mean()
+    inverse_squares = factor.inverse_form(factor.backend.probes(len(r), 4)).mean()
     return bool(np.sqrt(inverse_squares) * cutoff * largest < 1)

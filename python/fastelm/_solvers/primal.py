@@ -13,6 +13,7 @@ from .._types import Array
 from .system import Centring, Factor, OutOfSample, System
 
 SAMPLE_ROWS = 4096
+_SMALL = 384  # features
 _SKETCH = 48  # random directions that stand in for all the features in a leverage
 
 
@@ -42,17 +43,22 @@ class Primal(System):
         return self.centring.network(solution)
 
     def out_of_sample(self, factor: Factor, alpha: float, solution: Array) -> OutOfSample:
-        backend, centring = self.backend, self.centring
-        if self.size > 8 * _SKETCH and self.freedom > 4 * self.size:
+        backend, centring, size = self.backend, self.centring, self.size
+        if size <= _SMALL:
+            mix = np.eye(size)
+        elif self.freedom > 4 * size:
             # Leverages are small here, so an error of a fifth in each barely moves the scores.
-            batch = self.sample(SAMPLE_ROWS)
-            sketch = backend.draw(self.size, _SKETCH, seed=0) / np.sqrt(_SKETCH)
-            directions = backend.substitute(factor.lower, sketch, transposed=True)
-            forms = (centring.times(backend, batch.tile, directions) ** 2).sum(axis=1)
+            mix = backend.probes(size, _SKETCH) / np.sqrt(_SKETCH)
         else:
-            batch = self.sample(exact_sample_rows(self.size))
+            batch = self.sample(exact_sample_rows(size))
             forms = factor.inverse_form(centring.dense(backend, batch.tile).T)
-        return leave_one_out(backend, centring, batch, solution, forms)
+            return leave_one_out(backend, centring, batch, solution, forms)
+        batch = self.sample(SAMPLE_ROWS)
+        directions = backend.substitute(factor.lower, mix, transposed=True)
+        halves = centring.times(backend, batch.tile, directions)
+        return leave_one_out(
+            backend, centring, batch, solution, np.einsum("ij,ij->i", halves, halves)
+        )
 
     def residual_squares(self, solution: Array, alpha: float) -> float:
         explained = float((solution * (self.rhs + alpha * solution)).sum())

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._input.targets import Labels
 from .._statistics.sums import Statistics
 from .._statistics.training import Training
 from . import gcv, leave_one_out
@@ -14,6 +15,10 @@ from .solution import Solution
 from .system import Factor, System
 
 SOLVERS = ("auto", "cholesky", "dual", "qr", "svd")
+
+# Noise in the scores seldom changes which is highest, and bias does. So with many rows, classes are
+# told apart best at a lower penalty than the one with the least squared error.
+_SHARE_FOR_CLASSES = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -58,4 +63,7 @@ class Ridge:
             return self.alphas[0], None
         if leave_one_out.is_cheap(training.rows.count, system.size, training.coding.width):
             return leave_one_out.choose_alpha(system, training, self.alphas), None
-        return gcv.choose_alpha(system, self.alphas)
+        alpha, factor = gcv.choose_alpha(system, self.alphas)
+        if self.alphas is None and isinstance(training.coding, Labels):
+            return max(alpha * _SHARE_FOR_CLASSES, system.least_alpha), None
+        return alpha, factor

@@ -128,7 +128,7 @@ class System(ABC):
         """Estimates how far rounding noise in A moves the solution, by solving for noise."""
         if alpha >= self.least_alpha:
             return True
-        probes = self.backend.draw(self.size, 4, seed=0)
+        probes = self.backend.probes(self.size, 4)
         with np.errstate(over="ignore", invalid="ignore"):
             gain = np.sqrt((factor.solve(probes) ** 2).sum() / 4)
         return bool(self.noise * gain <= self.tolerance)

@@ -37,49 +37,51 @@ class Statistics:
         codes, links, weights = batch.tile.codes, batch.tile.links, batch.weights
         side = np.ones((len(batch), len(self.totals)))
         side[:, :-1] = batch.targets
-        if weights is not None:
-            side *= weights[:, None]
+        weighted = side if weights is None else side * weights[:, None]
         self.count += len(batch)
-        self.totals += np.einsum("ij->j", side)
-        self.squares[:-1] += np.einsum("ij,ij->j", side[:, :-1], batch.targets)
-        self.squares[-1] += np.einsum("i,i->", side[:, -1], side[:, -1])
+        self.totals += np.einsum("ij->j", weighted)
+        self.squares[:-1] += np.einsum("ij,ij->j", weighted[:, :-1], batch.targets)
+        self.squares[-1] += np.einsum("i,i->", weighted[:, -1], weighted[:, -1])
 
-        add_weighted_gram(backend, codes, weights, self.gram)
         side = backend.to_device(side)
         if links is None:
-            backend.add_product(codes.T, side, self.cross)
+            _add_weighted(backend, codes, side, weights, self.gram, self.cross)
             return
         # Links are never held in 8 bits: they go through the same product as the targets.
-        weighted = links if weights is None else links * backend.to_device(weights)[:, None]
-        side = backend.xp.concatenate([side, weighted], axis=1)
+        side = backend.xp.concatenate([side, links], axis=1)
         sums = backend.xp.zeros((self.gram.size, side.shape[1]))
-        backend.add_product(codes.T, side, sums[: codes.shape[1]])
-        backend.add_product(links.T, side, sums[codes.shape[1] :])
+        _add_weighted(backend, codes, side, weights, self.gram, sums[: codes.shape[1]])
+        weighted = links if weights is None else links * backend.to_device(weights)[:, None]
+        backend.add_product(weighted.T, side, sums[codes.shape[1] :])
         self.cross += sums[:, : len(self.totals)]
         self.gram.add_last_rows(sums[:, len(self.totals) :].T)
 
 
 def has_few_levels(weights: Array | None) -> bool:
     """Whether rows with these weights can be summed in integers, a weight at a time."""
-    return weights is None or len(np.unique(weights)) <= max(
-        min(len(weights), 4096) // _ROWS_A_LEVEL, 1
-    )
-
-
-def add_weighted_gram(
-    backend: Backend, codes: DeviceArray, weights: Array | None, gram: Triangle
-) -> None:
-    """``gram += codes.T @ diag(weights) @ codes``."""
     if weights is None:
-        backend.add_gram(codes, 1.0, gram)
+        return True
+    return len(np.unique(weights)) <= max(min(len(weights), 4096) // _ROWS_A_LEVEL, 1)
+
+
+def _add_weighted(
+    backend: Backend,
+    codes: DeviceArray,
+    side: DeviceArray,
+    weights: Array | None,
+    gram: Triangle,
+    cross: DeviceArray,
+) -> None:
+    """Backend.add_sums with a weight for each row."""
+    if weights is None:
+        backend.add_sums(codes, side, 1.0, gram, cross)
     elif codes.dtype == np.int8 and has_few_levels(weights):
         for level in np.unique(weights[weights != 0]):
-            backend.add_gram(
-                codes[backend.to_device(np.flatnonzero(weights == level))], level, gram
-            )
+            rows = backend.to_device(np.flatnonzero(weights == level))
+            backend.add_sums(codes[rows], side[rows], level, gram, cross)
     elif heaviest := weights.max():
         real = np.float32 if codes.dtype == np.float32 else np.float64
-        roots = backend.to_device(np.sqrt(weights / heaviest).astype(real))
+        roots = backend.to_device(np.sqrt(weights / heaviest).astype(real)[:, None])
         for start in range(0, len(codes), 1024):
             run = slice(start, start + 1024)
-            backend.add_gram(codes[run] * roots[run, None], heaviest, gram)
+            backend.add_sums(codes[run] * roots[run], side[run] * roots[run], heaviest, gram, cross)

@@ -1,0 +1,81 @@
+// Checks every runnable table of kernels without Python, for CPUs that are reached by an emulator.
+// Products must match plain loops, and 8-bit codes must match the portable table's.
+#include <cmath>
+#include <cstdio>
+#include <random>
+#include <vector>
+
+#include "features/dense_layer.h"
+#include "gram/products.h"
+#include "kernels/dispatch.h"
+
+using namespace fastelm;
+
+namespace {
+
+template <class T>
+std::vector<T> random_bytes(Index count) {
+  std::mt19937 generator{unsigned(count)};
+  std::vector<T> values(count);
+  for (T& value : values) value = T(int(generator() % 256) - 128);
+  return values;
+}
+
+// Whole numbers this small have exact sums in float32 too, over 1,024 rows.
+template <class Code>
+bool gram_is_exact(Index rows, Index cols) {
+  Context context(4);
+  const auto codes = random_bytes<Code>(rows * cols);
+  const auto side = random_bytes<double>(rows * 3);
+  Triangle gram{nullptr, cols, 64};
+  std::vector<double> sums(cols * cols), cross(cols * 3);
+  gram.data = sums.data();
+  add_gram(context, row_major(codes.data(), rows, cols), row_major(side.data(), rows, 3), 1, gram,
+           row_major(cross.data(), cols, 3));
+  for (Index i = 0; i < cols; ++i) {
+    for (Index j = -3; j <= i; ++j) {
+      double sum = 0;
+      for (Index k = 0; k < rows; ++k) {
+        sum += codes[k * cols + i] * (j < 0 ? side[k * 3 + j + 3] : codes[k * cols + j]);
+      }
+      if (sum != (j < 0 ? cross[i * 3 + j + 3] : gram.from_row(i)(0, j))) return false;
+    }
+  }
+  return true;
+}
+
+std::vector<std::int8_t> dense_codes(const Kernels& kernels, Activation activation, Index digits) {
+  const Index rows = 150, inputs = 37, neurons = 203;
+  Context context(4);
+  const auto x = random_bytes<float>(rows * inputs),
+             weights = random_bytes<float>(neurons * inputs);
+  const auto all = [&](float value) { return std::vector<float>(neurons, value); };
+  const DenseLayer<std::int8_t> layer(
+      context, kernels, row_major(weights.data(), neurons, inputs),
+      {std::vector<double>(inputs, 1), std::vector<double>(inputs, 3e-5), all(0.1f), all(0.2f),
+       all(100), activation, digits});
+  std::vector<std::int8_t> codes(rows * neurons);
+  layer.encode(context, row_major(x.data(), rows, inputs), row_major(codes.data(), rows, neurons));
+  return codes;
+}
+
+}  // namespace
+
+int main() {
+  int failures = 0;
+  for (const Kernels& kernels : runnable_kernels()) {
+    use_kernels(kernels.name);
+    bool good = true;
+    for (const auto& [rows, cols] : {std::pair{1, 1}, {7, 49}, {4101, 25}, {301, 530}}) {
+      good &= gram_is_exact<std::int8_t>(rows, cols) && gram_is_exact<float>(rows, cols) &&
+              gram_is_exact<double>(rows, cols);
+    }
+    for (int i = 0; i < 2 * kActivationCount; ++i) {
+      good &= dense_codes(kernels, Activation(i / 2), 1 + i % 2) ==
+              dense_codes(runnable_kernels().back(), Activation(i / 2), 1 + i % 2);
+    }
+    std::printf("%s: %s\n", kernels.name, good ? "ok" : "WRONG");
+    failures += !good;
+  }
+  return failures;
+}
