@@ -54,8 +54,12 @@ void DenseLayer<Code>::activate(const Panels<Code>& left, const Real<Code>* row_
                                 &p_.offset[first], &p_.gain[first]};
     for (Index top = 0; top < left.lines; top += left.width) {
       for (Index j = 0; j < count; j += right.width) {
+        // The weights outgrow the caches, so each tile fetches a share of the next strip's.
+        const auto* next =
+            right.at(first + j + strip_cols < codes.cols ? first + j + strip_cols : j);
+        const Index share = top / left.width * left.steps * kFetchedBytes / Index(sizeof *next);
         kernels.multiply_tile(left.steps, left.at(top), right.at(first + j), count - j, strip + j,
-                              kStripCols);
+                              kStripCols, next + share % right.stride);
       }
       const Sum<Code>* sums = strip;
       const Index end = std::min(top + left.width, left.lines) / digits;

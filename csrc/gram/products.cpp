@@ -35,7 +35,8 @@ void add_packed(Context& context, const PrecisionKernels<Code>& kernels, const P
         for (Index r = 0; r < total.rows; ++r) {
           for (Index c = 0; c < total.cols; c += 8) prefetch(total.row(r) + c);
         }
-        kernels.multiply_tile(left.steps, left.at(i), right.at(j), total.cols, sums, kMaxTileCols);
+        kernels.multiply_tile(left.steps, left.at(i), right.at(j), total.cols, sums, kMaxTileCols,
+                              left.at(i));
         kernels.accumulate(sums, kMaxTileCols, weight, total);
       }
     }

@@ -18,6 +18,8 @@ inline constexpr Index kMaxTileRows = 8, kMaxTileCols = 48;
 // The most lines that a packing kernel takes in one call.
 inline constexpr Index kPackedLines = 8 * kMaxTileCols;
 
+inline constexpr Index kFetchedBytes = 16;
+
 // What turns a run of sums into the codes of as many neurons:
 // code = (activation(sum * row_unit * unit + bias) - offset) * gain.
 template <class Code>
@@ -42,8 +44,9 @@ struct PrecisionKernels {
 
   // Overwrites `tile_rows` rows of `sums` with the product of two panels: the first `cols` columns,
   // and possibly more, up to `tile_cols`. Exact for 8 bits, up to kMaxRoundedDepth values a line.
+  // Meanwhile it fetches kFetchedBytes a step, from `upcoming` on, into the L2 cache.
   void (*multiply_tile)(Index steps, const Word<Code>* left, const Word<Code>* right, Index cols,
-                        Sum<Code>* sums, Index sums_stride);
+                        Sum<Code>* sums, Index sums_stride, const void* upcoming);
 
   // total += weight * sums. The rows of `total` are contiguous.
   void (*accumulate)(const Sum<Code>* sums, Index sums_stride, double weight, Matrix<double> total);

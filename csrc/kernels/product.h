@@ -131,10 +131,10 @@ void pack_right(Matrix<const typename V::Code> lines, Word<typename V::Code>* pa
 template <class V, int Vectors = V::kVectors>
 void multiply_tile(Index steps, const Word<typename V::Code>* left,
                    const Word<typename V::Code>* right, Index cols, Sum<typename V::Code>* sums,
-                   Index sums_stride) {
+                   Index sums_stride, const void* upcoming) {
   if constexpr (Vectors > 1) {
     if (cols <= (Vectors - 1) * V::kLanes) {
-      return multiply_tile<V, Vectors - 1>(steps, left, right, cols, sums, sums_stride);
+      return multiply_tile<V, Vectors - 1>(steps, left, right, cols, sums, sums_stride, upcoming);
     }
   }
   constexpr Index width = V::kVectors * V::kLanes;
@@ -146,6 +146,7 @@ void multiply_tile(Index steps, const Word<typename V::Code>* left,
   }
   for (Index step = 0; step < steps; ++step, left += V::kRows, right += width) {
     prefetch<kSoon>(left, 1024);  // left panels stream in from the last-level cache
+    prefetch(upcoming, step * kFetchedBytes);
     typename V::Vector words[Vectors];
     FASTELM_UNROLL for (int v = 0; v < Vectors; ++v) words[v] = V::load(right + v * V::kLanes);
     FASTELM_UNROLL for (int i = 0; i < V::kRows; ++i) {

@@ -2,6 +2,7 @@
 // inlined. Otherwise the linker may keep the AVX-512 copy and hand it to every caller.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #if defined(__CUDACC__)
@@ -25,7 +26,8 @@ namespace fastelm {
 enum Urgency { kLater = 2, kSoon = 3 };
 
 template <Urgency When = kLater>
-FASTELM_INLINE void prefetch([[maybe_unused]] const void* address, [[maybe_unused]] int ahead = 0) {
+FASTELM_INLINE void prefetch([[maybe_unused]] const void* address,
+                             [[maybe_unused]] std::ptrdiff_t ahead = 0) {
 #if defined(__GNUC__) && !defined(__CUDACC__)
   __builtin_prefetch(reinterpret_cast<const void*>(std::uintptr_t(address) + ahead), 0, When);
 #endif

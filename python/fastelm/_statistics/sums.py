@@ -31,6 +31,7 @@ class Statistics:
         statistics = cls.zeros(training.backend, training.features.width, training.coding.width)
         for batch in training.batches("fitting"):
             statistics.add(training.backend, batch)
+            del batch  # so that the next tile takes its place in memory, and in the cache
         return statistics
 
     def add(self, backend: Backend, batch: Batch) -> None:

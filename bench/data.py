@@ -1,0 +1,51 @@
+"""The benchmarks' data: from .npz files in a folder if one is given, and otherwise from OpenML."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from sklearn.datasets import fetch_openml, make_classification
+
+OPENML_IDS = {"fashion_mnist": 40996, "mnist": 554, "pima": 37}
+DATA_HELP = "folder of .npz files, with X and y, or X_train, y_train, X_test and y_test"
+
+
+def _download(name):
+    X, y = fetch_openml(data_id=OPENML_IDS[name], return_X_y=True, as_frame=False)
+    return X, np.unique(y, return_inverse=True)[1]
+
+
+@cache
+def images(name, folder):
+    """X, y, X_test, y_test, with uint8 pixels."""
+    if folder:
+        file = np.load(Path(folder, f"{name}.npz"))
+        return file["X_train"], file["y_train"], file["X_test"], file["y_test"]
+    X, y = _download(name)
+    X = X.astype(np.uint8).reshape(-1, 28, 28)
+    return X[:60_000], y[:60_000], X[60_000:], y[60_000:]
+
+
+def table(name, folder):
+    if folder:
+        file = np.load(Path(folder, f"{name}.npz"))
+        return file["X"], file["y"]
+    return _download(name)
+
+
+@cache
+def wide(folder):
+    """Fashion-MNIST as 784 float32 columns."""
+    X, y, X_test, y_test = images("fashion_mnist", folder)
+    X, X_test = (part.reshape(len(part), -1) / np.float32(255) for part in (X, X_test))
+    return X, y, X_test, y_test
+
+
+@cache
+def tall():
+    """500,000 generated rows of 32 columns, in five classes."""
+    X, y = make_classification(
+        550_000, 32, n_informative=32, n_redundant=0, n_classes=5, class_sep=2, random_state=0
+    )
+    X = X.astype(np.float32)
+    return X[:500_000], y[:500_000], X[500_000:], y[500_000:]
