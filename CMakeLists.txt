@@ -16,6 +16,7 @@ add_library(fastelm_core STATIC
   csrc/core/context.cpp
   csrc/core/thread_pool.cpp
   csrc/features/dense_layer.cpp
+  csrc/features/image_layer.cpp
   csrc/features/weights.cpp
   csrc/gram/digits.cpp
   csrc/gram/products.cpp

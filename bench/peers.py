@@ -62,6 +62,27 @@ class Hpelm:
         return self.elm.predict(X).argmax(axis=1)
 
 
+class TorchFields:
+    """An LRF-ELM's features by PyTorch: 48 filters of 5 x 5, pooled 5 x 5 at stride 2."""
+
+    def __init__(self):
+        import torch
+
+        self.torch = torch
+        torch.manual_seed(0)
+        self.filters = torch.nn.init.orthogonal_(torch.empty(48, 25)).reshape(48, 1, 5, 5)
+
+    def __call__(self, images):
+        torch, functional = self.torch, self.torch.nn.functional
+        features = torch.empty(len(images), 10, 10, 48)
+        for start in range(0, len(images), 32):  # small batches keep the maps in the cache
+            batch = torch.from_numpy(images[start : start + 32]).unsqueeze(1) / 255
+            maps = functional.conv2d(batch.to(memory_format=torch.channels_last), self.filters)
+            pooled = functional.avg_pool2d(maps.square_(), 5, 2, divisor_override=1)
+            torch.sqrt(pooled.permute(0, 2, 3, 1), out=features[start : start + 32])
+        return features.flatten(1).numpy()
+
+
 def blas_elm(X, y, n_neurons, alpha):
     return BlasRidge(ReluLayer(X, n_neurons), alpha).fit(X, y)
 

@@ -1,6 +1,7 @@
 """The slow, obvious float64 version of every kernel."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import expit
 
 ACTIVATIONS = {
@@ -48,3 +49,38 @@ def leave_one_out(H, Y, alpha, weights=None, fit_intercept=True):
         coef, intercept = ridge(H[rest], Y[rest], alpha, some, fit_intercept)
         scores.append(H[i] @ coef + intercept)
     return np.array(scores)
+
+
+def round_images(images):
+    low, high = (extreme(images, axis=(1, 2, 3), keepdims=True) for extreme in (np.min, np.max))
+    step = np.where(high > low, (high - low) / 255, 1)
+    return low + np.round((images - low) / step) * step
+
+
+def convolve(images, filters):
+    patches = sliding_window_view(np.float64(images), filters.shape[1:3], axis=(1, 2))
+    return np.einsum("nyxcij,fijc->nyxf", patches, filters)
+
+
+def sqrt_pool(maps, size, stride, padding):
+    padded = np.pad(np.float64(maps), [(0, 0), (padding, padding), (padding, padding), (0, 0)])
+    windows = sliding_window_view(padded**2, (size, size), axis=(1, 2))[:, ::stride, ::stride]
+    return np.sqrt(windows.sum(axis=(4, 5)))
+
+
+def cascade(stages, inputs, Y, alpha, full, weights=None):
+    """Each stage's outputs on all rows, from a literal chain of fits to the first len(Y)."""
+    outputs = []
+    for neurons in stages:
+        design = np.hstack([neurons, inputs, *(outputs if full else outputs[-1:])])
+        coef, intercept = ridge(design[: len(Y)], Y, alpha, weights)
+        outputs.append(design @ coef + intercept)
+    return outputs
+
+
+def two_spirals(n, seed):
+    """Two arms of 1.6 turns each, with a little noise."""
+    rng = np.random.default_rng(seed)
+    angle, y = np.pi / 2 + 3.2 * np.pi * np.sqrt(rng.random(n)), rng.integers(2, size=n)
+    X = (angle * (2 * y - 1))[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])
+    return X + 0.2 * rng.standard_normal((n, 2)), y

@@ -51,14 +51,6 @@ bool factorise_matrix(Context& context, const py::handle& a) {
   return factorise(context, t);
 }
 
-Matrix<double> contiguous(Matrix<double> m) {
-  require(m.rows == 0 ||
-              ((m.cols <= 1 || m.col_stride == 1) && (m.rows == 1 || m.row_stride == m.cols)),
-          "an array is not contiguous");
-  require(m.rows <= INT32_MAX && m.cols <= INT32_MAX, "an array is too large for LAPACK");
-  return row_major(m.data, m.rows, m.cols);
-}
-
 void substitute_into(Context& context, const py::handle& l, const py::array& b, bool transposed) {
   load_lapack();
   const Triangle t = triangle(l);

@@ -3,6 +3,8 @@
 #include "bindings/arrays.h"
 #include "features/columns.h"
 #include "features/dense_layer.h"
+#include "features/image_layer.h"
+#include "features/pooler.h"
 #include "features/weights.h"
 #include "kernels/dispatch.h"
 
@@ -59,6 +61,50 @@ Layer dense_layer(Context& context, int code_bytes, const py::array& weights,
   });
 }
 
+Layer image_layer(Context& context, int code_bytes, const py::array& filters,
+                  const py::tuple& shape, int pooling, double centre, double input_gain,
+                  const py::array& offset, const py::array& gain) {
+  require(pooling >= 0 && pooling < kPoolingCount, "unknown pooling");
+  const ImageGeometry g = geometry(shape);
+  const auto w = matrix<const double>(filters);
+  require(w.rows == g.filters && w.cols == g.filter_size * g.filter_size * g.channels,
+          "the filters do not match the geometry");
+  return with_precision(code_bytes, [&](auto code) {
+    using Code = decltype(code);
+    ImageParameters<Code> parameters{g,
+                                     Pooling(pooling),
+                                     centre,
+                                     input_gain,
+                                     copied<Real<Code>>(offset, g.features()),
+                                     copied<Real<Code>>(gain, g.features())};
+    const py::gil_scoped_release unlocked;
+    return wrap<Code>(
+        std::make_shared<ImageLayer<Code>>(context, active_kernels(), w, std::move(parameters)));
+  });
+}
+
+void pool(Context& context, const py::array& maps, const py::tuple& shape, const py::array& out) {
+  const ImageGeometry g = geometry(shape);
+  with_type<float, double>(maps, [&](auto real) {
+    using T = decltype(real);
+    const auto from = rows<const T>(maps);
+    const auto to = rows<T>(out);
+    require(g.filter_size == 1 && g.filters == g.channels && from.cols == g.pixels() &&
+                to.cols == g.features() && from.rows == to.rows,
+            "the maps do not match the geometry");
+    const py::gil_scoped_release unlocked;
+    sqrt_pool<T>(context, active_kernels(), g, from, to);
+  });
+}
+
+void orthogonalise_filters(const py::array& filters) {
+  load_lapack();
+  const auto m = contiguous(matrix<double>(filters));
+  require(m.rows > 0 && m.cols > 0 && m.rows + m.cols < (1 << 24), "too few or too many filters");
+  const py::gil_scoped_release unlocked;
+  orthogonalise(m);
+}
+
 void draw(Context& context, bool uniform, std::uint64_t seed, const py::array& out) {
   const auto m = rows<float>(out);
   const py::gil_scoped_release unlocked;
@@ -92,6 +138,9 @@ void bind_features(py::module_& module) {
       .def("encode", [](const Layer& layer, Context& context, const py::array& inputs,
                         const py::array& out) { return layer.encode(context, inputs, out); });
   module.def("dense_layer", dense_layer);
+  module.def("image_layer", image_layer);
+  module.def("sqrt_pool", pool);
+  module.def("orthogonalise", orthogonalise_filters);
   module.def("draw_rows", draw);
   module.def("orthonormalise_rows", orthonormalise);
   module.def("summarise_columns", summarise);

@@ -34,6 +34,7 @@ void load_lapack() {
   load(solvers, "dpotrf", table.dpotrf);
   load(solvers, "dgeqrf", table.dgeqrf);
   load(solvers, "dorgqr", table.dorgqr);
+  load(solvers, "dgesvd", table.dgesvd);
   load(solvers, "dtpqrt", table.dtpqrt);
   load(solvers, "dtpmqrt", table.dtpmqrt);
   if (!loaded) lapack = table;  // an import lets other threads run, and one may have finished

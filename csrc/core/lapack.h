@@ -33,6 +33,7 @@ struct Lapack {
   void (*dpotrf)(Flag, Int, Out, Int, Int);
   void (*dgeqrf)(Int, Int, Out, Int, Out, Out, Int, Int);
   void (*dorgqr)(Int, Int, Int, Out, Int, In, Out, Int, Int);
+  void (*dgesvd)(Flag, Flag, Int, Int, Out, Int, Out, Out, Int, Out, Int, Out, Int, Int);
   void (*dtpqrt)(Int, Int, Int, Int, Out, Int, Out, Int, Out, Int, Out, Int);
   void (*dtpmqrt)(Flag, Flag, Int, Int, Int, Int, Int, In, Int, In, Int, Out, Int, Out, Int, Out,
                   Int);

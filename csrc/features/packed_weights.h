@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <stdexcept>
 #include <vector>
 
@@ -10,13 +11,16 @@
 namespace fastelm {
 
 // A layer's weights, a neuron or filter to a row, as the right operand of its products. In 8 bits
-// each row is rounded in its own `unit`; otherwise the units are 1.
+// each row is rounded in its own `unit`, and its codes add up to `total`; otherwise these are 1 and
+// 0.
 template <class Code>
 class PackedWeights {
  public:
   template <class Weight>
   PackedWeights(Context& context, const Kernels& kernels, Matrix<const Weight> weights)
-      : panels(kernels, Side::kRight, weights.rows, weights.cols), unit(weights.rows, 1) {
+      : panels(kernels, Side::kRight, weights.rows, weights.cols),
+        unit(round_up(weights.rows, kPoolingLanes), 1),
+        total(unit.size(), 0) {
     if (kRounded<Code> && weights.cols > kMaxRoundedDepth) {
       throw std::invalid_argument("precision='int8' takes at most 131,071 inputs to a neuron");
     }
@@ -32,6 +36,8 @@ class PackedWeights {
         if constexpr (kRounded<Code>) {
           unit[first + j] = math::row_unit(largest_magnitude(row));
           kernels.round_row(row.data(), unit[first + j], some.cols, &codes[j * some.cols], nullptr);
+          const auto start = codes.begin() + j * some.cols;
+          total[first + j] = float(std::accumulate(start, start + some.cols, 0));
         } else {
           std::copy(row.begin(), row.end(), &codes[j * some.cols]);
         }
@@ -41,7 +47,7 @@ class PackedWeights {
   }
 
   Panels<Code> panels;
-  std::vector<Real<Code>> unit;
+  std::vector<Real<Code>> unit, total;
 
  private:
   static float largest_magnitude(const std::vector<float>& values) {

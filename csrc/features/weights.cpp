@@ -1,6 +1,7 @@
 #include "features/weights.h"
 
 #include <algorithm>
+#include <stdexcept>
 #include <vector>
 
 #include "core/lapack.h"
@@ -34,6 +35,18 @@ void orthonormalise_rows(Context& context, Matrix<float> rows) {
     }
     context.poll();
   }
+}
+
+void orthogonalise(Matrix<double> filters) {
+  const Index rank = std::min(filters.rows, filters.cols);
+  std::vector<double> u(filters.cols * rank), vt(rank * filters.rows), singular(rank);
+  std::vector<double> work(64 * (filters.rows + filters.cols));
+  FortranInt m = filters.cols, n = filters.rows, k = rank, work_size = Index(work.size()), info;
+  lapack.dgesvd("S", "S", m, n, filters.data, m, singular.data(), u.data(), m, vt.data(), k,
+                work.data(), work_size, info);
+  if (info.status() != 0) throw std::runtime_error("the SVD of the filters did not converge");
+  const double one = 1, zero = 0;
+  lapack.dgemm("N", "N", m, n, k, &one, u.data(), m, vt.data(), k, &zero, filters.data, m);
 }
 
 }  // namespace fastelm

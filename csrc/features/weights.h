@@ -12,4 +12,8 @@ void draw_rows(Context& context, Distribution distribution, std::uint64_t seed, 
 // those before it.
 void orthonormalise_rows(Context& context, Matrix<float> rows);
 
+// Replaces U S V' with U V', the nearest matrix whose rows are orthonormal; or whose columns are,
+// if it has more rows than columns. It is contiguous.
+void orthogonalise(Matrix<double> filters);
+
 }  // namespace fastelm

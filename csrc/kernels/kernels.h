@@ -7,6 +7,7 @@
 
 #include "core/matrix.h"
 #include "math/activation.h"
+#include "math/pooling.h"
 #include "math/random.h"
 #include "math/rounding.h"
 
@@ -26,6 +27,17 @@ template <class Code>
 struct Neurons {
   Activation activation;
   const Real<Code>*unit, *bias, *offset, *gain;
+};
+
+// Pooling works on whole groups of this many filters, so its arrays are padded to a multiple.
+inline constexpr Index kPoolingLanes = 16;
+
+// Up to kMaxTileCols filters; see math::response.
+template <class Code>
+struct Filters {
+  Pooling pooling;
+  Index count;
+  const Real<Code>*total, *unit;
 };
 
 // A product contracts two sets of lines: c(i, j) = sum over k of left(i, k) * right(j, k).
@@ -54,6 +66,17 @@ struct PrecisionKernels {
   // `second_sums` belong to the inputs' second digits, and are null if they have none.
   void (*activate)(const Sum<Code>* sums, const Sum<Code>* second_sums, Real<Code> row_unit,
                    Neurons<Code> neurons, Index count, Code* codes);
+
+  // What pooling will add up, for a row of a map. `sums` and `terms` have kMaxTileCols a position.
+  void (*respond)(const Sum<Code>* sums, Index positions, Filters<Code> filters,
+                  PixelScale<Real<Code>> pixels, Real<Code>* terms);
+
+  // Sums `terms`, a position to a row, under each window i, and adds that to the filters that start
+  // at pooled(y, i), for every y.
+  void (*pool_row)(Matrix<const Real<Code>> terms, Window window, Matrix<Real<Code>> pooled);
+
+  void (*encode_pooled)(Pooling pooling, const Real<Code>* sums, const Real<Code>* offset,
+                        const Real<Code>* gain, Index count, Code* codes);
 };
 
 // out = (x - centre) * gain. Returns the largest magnitude, which is not finite if any value isn't.

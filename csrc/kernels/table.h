@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/elementwise.h"
+#include "kernels/pooling.h"
 #include "kernels/product.h"
 
 namespace fastelm {
@@ -12,8 +13,12 @@ PrecisionKernels<typename V::Code> precision_kernels() {
   using Code = typename V::Code;
   constexpr Index tile_cols = V::kVectors * V::kLanes;
   static_assert(kMaxTileRows % V::kRows == 0 && V::kRows % 2 == 0 && kMaxTileCols % tile_cols == 0);
-  return {V::kRows,      tile_cols,        V::kDepth,        pack<V, V::kLeftBias, V::kRows>,
-          pack_right<V>, multiply_tile<V>, accumulate<Code>, activate<Code>};
+  return {V::kRows,           tile_cols,
+          V::kDepth,          pack<V, V::kLeftBias, V::kRows>,
+          pack_right<V>,      multiply_tile<V>,
+          accumulate<Code>,   activate<Code>,
+          respond<Code>,      pool_row<Real<Code>>,
+          encode_pooled<Code>};
 }
 
 template <class Input>

@@ -15,8 +15,11 @@
 
 #if defined(__GNUC__) && !defined(__CUDACC__)
 #define FASTELM_UNROLL _Pragma("GCC unroll 16")
+// For a loop of one vector's length, which GCC would otherwise unroll before it could vectorise.
+#define FASTELM_VECTOR _Pragma("GCC unroll 4")
 #else
 #define FASTELM_UNROLL
+#define FASTELM_VECTOR
 #endif
 
 namespace fastelm {

@@ -7,7 +7,9 @@ from . import kernels
 from ._config import __version__, show_config
 
 if _TYPE_CHECKING:
+    from ._estimators.cascade import CascadeELMClassifier, CascadeELMRegressor
     from ._estimators.elm import ELMClassifier, ELMRegressor, RandomFeatures
+    from ._estimators.lrf import LRFELMClassifier, LRFELMRegressor, LRFFeatures
     from ._fit import fit
     from ._io.model_file import load
 
@@ -16,13 +18,23 @@ _MODULE_OF = {
     "ELMClassifier": "._estimators.elm",
     "ELMRegressor": "._estimators.elm",
     "RandomFeatures": "._estimators.elm",
+    "CascadeELMClassifier": "._estimators.cascade",
+    "CascadeELMRegressor": "._estimators.cascade",
+    "LRFELMClassifier": "._estimators.lrf",
+    "LRFELMRegressor": "._estimators.lrf",
+    "LRFFeatures": "._estimators.lrf",
     "fit": "._fit",
     "load": "._io.model_file",
 }
 
 __all__ = [
+    "CascadeELMClassifier",
+    "CascadeELMRegressor",
     "ELMClassifier",
     "ELMRegressor",
+    "LRFELMClassifier",
+    "LRFELMRegressor",
+    "LRFFeatures",
     "RandomFeatures",
     "__version__",
     "fit",

@@ -2,6 +2,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from ._backend.layers import Geometry
 from ._backend.triangle import Triangle
 
 _Array = NDArray[Any]
@@ -50,3 +51,17 @@ def assemble(
 def factorise(context: Context, matrix: Triangle, /) -> bool: ...
 def substitute(context: Context, factor: Triangle, b: _Array, transposed: bool, /) -> None: ...
 def update_qr(context: Context, r: _Array, rows: _Array, /) -> None: ...
+def image_layer(
+    context: Context,
+    code_bytes: int,
+    filters: _Array,
+    geometry: Geometry,
+    pooling: int,
+    centre: float,
+    input_gain: float,
+    offset: _Array,
+    gain: _Array,
+    /,
+) -> Layer: ...
+def sqrt_pool(context: Context, maps: _Array, geometry: Geometry, out: _Array, /) -> None: ...
+def orthogonalise(filters: _Array, /) -> None: ...

@@ -5,12 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from ._estimators.cascade import CascadeELMClassifier, CascadeELMRegressor
 from ._estimators.elm import ELMClassifier, ELMRegressor
+from ._estimators.lrf import LRFELMClassifier, LRFELMRegressor
 from ._input import parameters
 from ._input.rows import is_sparse
 
 _ESTIMATORS: dict[str, dict[str, Any]] = {
     "elm": {"classification": ELMClassifier, "regression": ELMRegressor},
+    "cascade": {"classification": CascadeELMClassifier, "regression": CascadeELMRegressor},
+    "lrf": {"classification": LRFELMClassifier, "regression": LRFELMRegressor},
 }
 _FEW_VALUES = 20
 
@@ -28,9 +32,10 @@ def fit(
 
     Parameters
     ----------
-    X : (rows, columns) array, sparse matrix or DataFrame
+    X : (rows, columns) array, sparse matrix or DataFrame; or (images, height, width[, channels])
     y : (rows,) or (rows, outputs)
-    model : "auto" or "elm"
+    model : "auto", "elm", "cascade" or "lrf"
+        "auto" takes "lrf" for images and "elm" for the rest.
     task : "auto", "classification" or "regression"
         Under "auto", text, boolean and categorical targets are classes. So are whole numbers
         that repeat, and either take at most 20 values or form a gapless range from 0 or 1.
@@ -42,8 +47,28 @@ def fit(
     task = parameters.one_of("task", task, ("auto", "classification", "regression"))
     if task == "auto":
         task = _guess_task(y)
-    estimator = _ESTIMATORS["elm" if model == "auto" else model][task]()
-    return estimator.set_params(**params).fit(X, y, sample_weight)
+    shape = np.shape(X)
+    if model == "auto":
+        model = "lrf" if len(shape) > 2 else "elm"
+    recipe = _image_recipe(shape) if model == "lrf" else {}
+    return _ESTIMATORS[model][task](**recipe).set_params(**params).fit(X, y, sample_weight)
+
+
+def _image_recipe(shape: tuple[int, ...]) -> dict[str, Any]:
+    """Filters and windows in proportion to the image, for about 10 x 10 windows of 48 filters."""
+    if len(shape) < 3:
+        return {}
+    side = max(min(shape[1:3]), 1)
+    filter_size = min(5, (side + 2) // 3)
+    map_side = side - filter_size + 1
+    stride = max(round((map_side * (max(shape[1:3]) - filter_size + 1)) ** 0.5 / 11), 1)
+    pool_size = min(2 * stride + 1, map_side)
+    return {
+        "n_filters": 48,
+        "filter_size": filter_size,
+        "pool_size": pool_size,
+        "pool_stride": stride,
+    }
 
 
 def _guess_task(y: Any) -> str:

@@ -4,6 +4,15 @@ They are threaded, release the GIL, never write to their inputs, and do not impo
 """
 
 from ._kernels.algebra import gram, ridge
+from ._kernels.images import convolve, orthogonal_filters, sqrt_pool
 from ._kernels.projection import project, random_weights
 
-__all__ = ["gram", "project", "random_weights", "ridge"]
+__all__ = [
+    "convolve",
+    "gram",
+    "orthogonal_filters",
+    "project",
+    "random_weights",
+    "ridge",
+    "sqrt_pool",
+]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._types import Array, DeviceArray
-from .layers import Layer
+from .layers import Geometry, Layer
 from .triangle import Triangle
 
 if TYPE_CHECKING:
@@ -38,6 +38,10 @@ class Backend(ABC):
     @abstractmethod
     def encode(self, layer: Layer, x: DeviceArray) -> DeviceArray:
         """The layer's codes for each row of x."""
+
+    @abstractmethod
+    def sqrt_pool(self, maps: DeviceArray, geometry: Geometry, out: DeviceArray) -> None:
+        """Pool stored maps, one image's to a row. The geometry's filters have size 1."""
 
     @abstractmethod
     def triangle(self, size: int) -> Triangle:
@@ -94,13 +98,20 @@ class Backend(ABC):
             [self.to_host(panel.diagonal(first)) for first, panel in matrix.panels()]
         )
 
-    def to_square(self, matrix: Triangle) -> Array:
-        """The triangle on the host, with zeros above the diagonal."""
-        square = np.zeros((matrix.size, matrix.size))
+    def rows_of(self, matrix: Triangle, start: int, stop: int) -> Array:
+        """``full[start:stop, :stop]`` of a symmetric matrix, on the host."""
+        rows = np.zeros((stop - start, stop))
         for first, panel in matrix.panels():
-            width = panel.shape[1]
-            square[first:width, :width] = np.tril(self.to_host(panel), first)
-        return square
+            top, bottom = max(first, start), min(panel.shape[1], stop)
+            if top < bottom:
+                part = panel[top - first : bottom - first, :bottom]
+                rows[top - start : bottom - start, :bottom] = self.to_host(part)
+        corner = np.tril(rows[:, start:])
+        rows[:, start:] = corner + np.tril(corner, -1).T
+        return rows
+
+    def to_square(self, matrix: Triangle) -> Array:
+        return self.rows_of(matrix, 0, matrix.size)
 
     def from_square(self, square: Array) -> Triangle:
         matrix = self.triangle(len(square))

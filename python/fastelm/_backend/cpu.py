@@ -8,7 +8,7 @@ import numpy as np
 from .. import _cpu
 from .._types import Array
 from .base import Backend, NotFiniteError
-from .layers import ACTIVATIONS, DenseLayer, Layer
+from .layers import ACTIVATIONS, POOLINGS, DenseLayer, Geometry, ImageLayer, Layer
 from .threads import thread_count
 from .triangle import Triangle
 
@@ -41,6 +41,10 @@ class CpuBackend(Backend):
         """Make each run of as many rows as there are columns orthonormal."""
         _cpu.orthonormalise_rows(self._context, rows)
 
+    def orthogonalise(self, matrix: Array) -> None:
+        """Set every singular value to 1."""
+        _cpu.orthogonalise(matrix)
+
     def summarise_columns(self, x: Array, weights: Array) -> Array:
         """Mean, deviation, reach and share at an extreme: see csrc/features/columns.h."""
         summary = np.empty((4, x.shape[1]))
@@ -56,6 +60,9 @@ class CpuBackend(Backend):
         if not layer.compiled[kernels].encode(self._context, x, out):
             raise NotFiniteError
         return out
+
+    def sqrt_pool(self, maps: Array, geometry: Geometry, out: Array) -> None:
+        _cpu.sqrt_pool(self._context, maps, geometry, out)
 
     def triangle(self, size: int) -> Triangle:
         return Triangle(np.zeros(Triangle.elements(size, BLOCK)), size, BLOCK)
@@ -102,6 +109,21 @@ def _compile_dense(context: _cpu.Context, layer: DenseLayer) -> _cpu.Layer:
     )
 
 
+def _compile_image(context: _cpu.Context, layer: ImageLayer) -> _cpu.Layer:
+    return _cpu.image_layer(
+        context,
+        np.dtype(layer.precision).itemsize,
+        layer.filters.reshape(len(layer.filters), -1),
+        layer.geometry,
+        POOLINGS.index(layer.pooling),
+        layer.centre,
+        1 / layer.scale,
+        layer.offset,
+        1 / layer.step,
+    )
+
+
 _COMPILERS: dict[type[Layer], Callable[[_cpu.Context, Any], _cpu.Layer]] = {
     DenseLayer: _compile_dense,
+    ImageLayer: _compile_image,
 }

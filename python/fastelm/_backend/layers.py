@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._types import Array
 
@@ -14,6 +14,7 @@ ACTIVATIONS = {
     "threshold": (0.0, 1.0),
     "sine": (-1.0, 1.0),
 }
+POOLINGS = ("none", "sqrt")  # in the order of Pooling in csrc/math/pooling.h
 PRECISIONS = ("int8", "float32", "float64")
 MAX_ROUNDED_INPUTS = 131_071  # more could overflow a 32-bit sum of 8-bit products
 
@@ -40,3 +41,43 @@ class DenseLayer(Layer):
     bias: Array
     activation: str
     input_digits: int  # how many bytes an input is rounded to when the precision is int8
+
+
+class Geometry(NamedTuple):
+    """ImageGeometry in csrc/math/pooling.h."""
+
+    height: int
+    width: int
+    channels: int
+    filters: int
+    filter_size: int
+    pool_size: int
+    pool_stride: int
+    padding: int
+
+    @property
+    def pooled_shape(self) -> tuple[int, int, int]:
+        spare = 2 * self.padding - (self.filter_size - 1) - self.pool_size
+        rows, cols = ((side + spare) // self.pool_stride + 1 for side in (self.height, self.width))
+        return rows, cols, self.filters
+
+
+@dataclass(frozen=True, eq=False)
+class ImageLayer(Layer):
+    """``pool(convolve((image - centre) / scale, filters))``, by row, then column, then filter."""
+
+    image_shape: tuple[int, int, int]  # height, width, channels
+    centre: float
+    scale: float
+    filters: Array  # (filters, size, size, channels)
+    pooling: str
+    pool_size: int
+    pool_stride: int
+    padding: int  # zeros around each filter's map
+
+    @property
+    def geometry(self) -> Geometry:
+        count, size = self.filters.shape[:2]
+        return Geometry(
+            *self.image_shape, count, size, self.pool_size, self.pool_stride, self.padding
+        )

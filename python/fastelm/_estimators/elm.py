@@ -1,5 +1,6 @@
 """The extreme learning machine: one dense random layer."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,12 +11,21 @@ from .base import Estimator, Transformer
 from .predictors import Classifier, Regressor
 
 
+def layer_width(n_inputs: int) -> int:
+    return min(max(16 * n_inputs, 512), 4096)
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class RandomNeurons(Estimator[Any]):
     n_neurons: int | str = field(default="auto", kw_only=False)
     activation: str = "relu"
     init: str = "gaussian"
     weight_scale: float | str = "auto"
+
+    def _neuron_count(self, auto: int) -> int:
+        if parameters.is_auto(self.n_neurons):
+            return auto
+        return parameters.count("n_neurons", self.n_neurons)
 
     def _dense_recipe(self, n_inputs: int, n_neurons: int, direct_links: bool) -> DenseRecipe:
         activation = parameters.one_of("activation", self.activation, ACTIVATIONS)
@@ -46,12 +56,10 @@ class DenseNetwork(RandomNeurons):
         return len(self._fitted().features.layer.step)
 
     def _recipe(self, shape: tuple[int, ...]) -> DenseRecipe:
-        if parameters.is_auto(self.n_neurons):
-            n_neurons = min(max(16 * shape[0], 512), 4096)
-        else:
-            n_neurons = parameters.count("n_neurons", self.n_neurons)
+        n_inputs = math.prod(shape)
+        n_neurons = self._neuron_count(auto=layer_width(n_inputs))
         direct_links = parameters.flag("direct_links", self.direct_links)
-        return self._dense_recipe(shape[0], n_neurons, direct_links)
+        return self._dense_recipe(n_inputs, n_neurons, direct_links)
 
 
 class RandomFeatures(DenseNetwork, Transformer):

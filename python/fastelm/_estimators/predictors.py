@@ -1,21 +1,21 @@
 """Fitting and predicting, for any feature map."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from .._backend.threads import serial_blas
-from .._features.sample import InputSample
 from .._input import parameters
 from .._input.targets import Coding, Labels, Responses, read_labels, read_responses
 from .._input.weights import Weights, read_sample_weight, weigh_classes
 from .._solvers import calibration
 from .._solvers.precision import first_precision, is_precise_enough
 from .._solvers.ridge import SOLVERS, Ridge
-from .._statistics.training import Training
+from .._solvers.solution import Solution, Solver
+from .._statistics.training import Job, Training
 from .._types import Array
-from .base import Estimator, Mapping, Transformer
+from .base import Estimator, Mapping, Recipe, Transformer
 from .model import Model
 
 
@@ -31,19 +31,11 @@ class Predictor(Estimator[Model]):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Draw the hidden layer and solve for the output layer."""
         backend, rows = self._open(X)
-        solver, recipe, precision = self._solver(), self._recipe(rows.shape), self._precision()
-        y, coding, weights = self._read_targets(y, rows.count, sample_weight)
-        if precision == "auto":
-            precision = first_precision(rows.count, recipe.n_inputs, recipe.width, weights.values)
+        job = Job(
+            backend, rows, *self._read_targets(y, rows.count, sample_weight), self._verbosity()
+        )
         with serial_blas():
-            features = recipe.draw(
-                backend, InputSample.of(backend, rows, weights.values), precision
-            )
-            training = Training(backend, features, rows, y, coding, weights, self._verbosity())
-            solution = solver.solve(training)
-            if self.precision == "auto" and not is_precise_enough(training, solution):
-                solution = solver.solve(replace(training, features=features.unrounded("float64")))
-        return self._adopt(Model(rows.schema, coding, solution))
+            return self._adopt(self._learn(job))
 
     @property
     def features_(self) -> Transformer:
@@ -63,7 +55,25 @@ class Predictor(Estimator[Model]):
     def solver_(self) -> str:
         return self._fitted().solution.solver
 
-    def _solver(self) -> Ridge:
+    def _learn(self, job: Job) -> Model:
+        solution = self._train(job, self._recipe(job.rows.shape), self._ridge())
+        return Model(job.rows.schema, job.coding, solution)
+
+    def _draw(self, job: Job, recipe: Recipe) -> Training:
+        precision, weights = self._precision(), job.weights.values
+        if precision == "auto":
+            precision = first_precision(job.rows.count, recipe.n_inputs, recipe.width, weights)
+        return job.through(recipe.draw(job.backend, job.inputs, precision))
+
+    def _train(self, job: Job, recipe: Recipe, solver: Solver) -> Solution:
+        """Draw the features and solve, again in float64 if rounding them turns out to matter."""
+        training = self._draw(job, recipe)
+        solution = solver.solve(training)
+        if self.precision == "auto" and not is_precise_enough(training, solution):
+            solution = solver.solve(job.through(training.features.unrounded("float64")))
+        return solution
+
+    def _ridge(self) -> Ridge:
         return Ridge(
             parameters.alphas(self.alpha),
             parameters.one_of("solver", self.solver, SOLVERS),

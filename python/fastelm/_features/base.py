@@ -1,5 +1,6 @@
 """What the rest of the pipeline knows of any feature map."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -117,7 +118,7 @@ class GivenFeatures(FeatureMap):
 
     @classmethod
     def like(cls, rows: Rows) -> "GivenFeatures":
-        ones = np.ones(rows.shape)
+        ones = np.ones(math.prod(rows.shape))
         return cls(Layer(rows.take(slice(1)).dtype.name, 0 * ones, ones))
 
     def _encode(self, backend: Backend, x: DeviceArray) -> Tile:

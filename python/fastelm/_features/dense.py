@@ -1,7 +1,8 @@
 """The random hidden layer of an ELM."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ INITS = ("gaussian", "uniform", "orthogonal")
 
 _BIAS_SPREAD = 0.6  # beside the spread of weights @ x
 _BIAS_STREAM = 0x9E3779B97F4A7C15  # keeps the biases' draws apart from the weights'
+_PER_NEURON = ("weights", "bias", "offset", "step")
 _NARROW = 64  # up to this many inputs, rounding each to two bytes costs little
 
 
@@ -45,18 +47,21 @@ class DenseRecipe:
     scale_inputs: bool
     direct_links: bool
     seed: int
+    kept: DenseLayer | None = None  # a fitted layer, whose neurons and scaling come first
 
     @property
     def width(self) -> int:
         return self.n_neurons + self.direct_links * self.n_inputs
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> FeatureMap:
-        if self.scale_inputs:
+        if self.kept:
+            centre, scale = self.kept.centre, self.kept.scale
+        elif self.scale_inputs:
             centre, scale = centre_and_scale(sample)
-            spread = sample.summary[1] / scale
-            variance = max(float((spread * spread).sum()), 1.0)
         else:
-            centre, scale, variance = np.zeros(self.n_inputs), np.ones(self.n_inputs), self.n_inputs
+            centre, scale = np.zeros(self.n_inputs), np.ones(self.n_inputs)
+        spread = sample.summary[1] / scale if self.scale_inputs else np.ones(self.n_inputs)
+        variance = max(float((spread * spread).sum()), 1.0)
         weights = random_weights(backend, self.n_neurons, self.n_inputs, self.init, self.seed)
         weights *= self.weight_scale / math.sqrt(variance)
         bias = backend.draw(self.n_neurons, 1, self.seed ^ _BIAS_STREAM)[:, 0].astype(np.float64)
@@ -71,5 +76,12 @@ class DenseRecipe:
             activation=self.activation,
             input_digits=input_digits(self.n_inputs),
         )
+        precision = self.kept.precision if self.kept else precision
         layer = with_precision(backend, layer, precision, sample, ACTIVATIONS[self.activation])
+        if self.kept:
+            merged: dict[str, Any] = {}
+            for name in _PER_NEURON:
+                old = getattr(self.kept, name)
+                merged[name] = np.concatenate([old, getattr(layer, name)[len(old) :]])
+            layer = replace(layer, **merged)
         return FeatureMap(layer, self.direct_links)

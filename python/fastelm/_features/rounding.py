@@ -49,7 +49,7 @@ def _telling_rows(sample: InputSample) -> Array:
         return x
     centre, _, reach, _ = sample.summary
     real = np.result_type(x.dtype, np.float32)
-    deviations = x.reshape(len(x), -1) - centre.astype(real)
+    deviations = x - centre.astype(real)
     deviations /= np.maximum(reach, 1e-30).astype(real)
     distances = np.einsum("ij,ij->i", deviations, deviations)
     half = _CALIBRATION_ROWS // 2

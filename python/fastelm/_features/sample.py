@@ -24,7 +24,7 @@ class InputSample:
         index = spread(rows.count, most, weights)
         x = backend.to_host(rows.take(index))
         weights = np.ones(len(x)) if weights is None else weights[index]
-        summary = backend.host.summarise_columns(x.reshape(len(x), -1), weights)
+        summary = backend.host.summarise_columns(x, weights)
         if not np.isfinite(summary).all():
             raise rows.not_finite(index)
         return cls(x, weights, summary)

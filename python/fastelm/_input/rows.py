@@ -26,11 +26,16 @@ class Schema:
     def check(self, rows: "Rows", owner: str) -> None:
         if self.names is not None and rows.names != self.names:
             self._check_names(rows.names, self.names, owner)
-        if rows.shape != self.shape:
+        if rows.shape == self.shape:
+            return
+        if len(rows.shape) == len(self.shape) == 1:
             raise ValueError(
                 f"X has {rows.shape[0]} features, but {owner} is expecting {self.shape[0]} "
                 "features as input."
             )
+        raise ValueError(
+            f"Each row of X has shape {rows.shape}, but {owner} was fitted on shape {self.shape}."
+        )
 
     @property
     def has_text_names(self) -> bool:
@@ -67,6 +72,8 @@ class Rows:
         self._check_shape()
         self.count: int = self._source.shape[0]
         self.shape: tuple[int, ...] = self._source.shape[1:]
+        if len(self.shape) == 2:
+            self.shape += (1,)  # a grey image has one channel
 
     @property
     def schema(self) -> Schema:
@@ -77,13 +84,13 @@ class Rows:
         return math.prod(self.shape) * self._dtype().itemsize
 
     def take(self, index: Index) -> Array:
-        """Some rows, as an aligned C-ordered array of a type that the kernels read."""
+        """Some rows, flattened, as an aligned C-ordered array of a type that the kernels read."""
         rows = self._source[index]
         if self._sparse:
             rows = rows.toarray()
-        if rows.dtype in self._in_place and rows.flags.c_contiguous and rows.flags.aligned:
-            return rows
-        return np.array(rows, self._dtype(), order="C")
+        if not (rows.dtype in self._in_place and rows.flags.c_contiguous and rows.flags.aligned):
+            rows = np.array(rows, self._dtype(), order="C")
+        return rows if rows.ndim == 2 else rows.reshape(len(rows), -1)
 
     def slices(self, step: int) -> Iterator[slice]:
         return (slice(i, min(i + step, self.count)) for i in range(0, self.count, step))
@@ -91,7 +98,6 @@ class Rows:
     def not_finite(self, index: Index) -> ValueError:
         """The error for rows that a layer refused."""
         rows = self.take(index)
-        rows = rows.reshape(len(rows), -1)
         # The first NaN if there is one, and otherwise the largest magnitude.
         i, j = np.unravel_index(np.argmax(np.abs(rows)), rows.shape)
         value = rows[i, j]
@@ -99,8 +105,10 @@ class Rows:
         if not np.isfinite(value):
             what = "NaN" if np.isnan(value) else "infinity"
         row = (range(self.count)[index] if isinstance(index, slice) else index)[i]
-        column = repr(self.names[j]) if self.names else j
-        return ValueError(f"{self.name} contains {what} in column {column}, row {row}")
+        where = f"column {self.names[j] if self.names else int(j)!r}, row {row}"
+        if len(self.shape) > 1:
+            where = f"image {row}, at {tuple(map(int, np.unravel_index(j, self.shape)))}"
+        return ValueError(f"{self.name} contains {what} in {where}")
 
     def _dtype(self) -> np.dtype[Any]:
         native = self._source.dtype.newbyteorder("=")
@@ -129,10 +137,11 @@ class Rows:
 
     def _check_shape(self) -> None:
         shape = self._source.shape
-        if len(shape) != 2:
+        if len(shape) not in (2, 3, 4):
             raise ValueError(
-                f"{self.name} must be 2-D, (rows, columns), but has shape {shape}. Reshape your "
-                "data with reshape(-1, 1) if it is one column, or reshape(1, -1) if it is one row."
+                f"{self.name} must be (rows, columns) or (images, height, width[, channels]), but "
+                f"has shape {shape}. Reshape your data with reshape(-1, 1) if it is one column, or "
+                "reshape(1, -1) if it is one row."
             )
         if 0 in shape:
             what = "rows: 0 sample(s)" if shape[0] == 0 else "columns: 0 feature(s)"

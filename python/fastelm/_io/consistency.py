@@ -1,14 +1,16 @@
 """Checks that the parts of a loaded model fit together, so that it fails at once or not at all."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from .._backend.layers import ACTIVATIONS, PRECISIONS, DenseLayer
+from .._backend.layers import ACTIVATIONS, POOLINGS, PRECISIONS, DenseLayer, ImageLayer
 from .._estimators.base import Estimator, Mapping, Transformer
 from .._estimators.model import Model
 from .._estimators.predictors import Classifier
 from .._features.base import FeatureMap
+from .._features.image import check_geometry
 from .._input.rows import Schema
 from .._input.targets import Labels, Responses
 
@@ -30,11 +32,21 @@ def _check_features(features: FeatureMap, schema: Schema) -> None:
     _require(schema.names is None or (len(schema.names),) == schema.shape, "column names")
     _numbers("offset", layer.offset, (width,))
     _numbers("step", layer.step, (width,), positive=True)
+    if isinstance(layer, ImageLayer):
+        geometry = layer.geometry
+        _require(layer.image_shape == schema.shape and not features.direct_links, "image size")
+        _require(layer.pooling in POOLINGS and math.prod(geometry.pooled_shape) == width, "pooling")
+        _numbers("scale", np.array([layer.scale, abs(layer.centre) + 1]), (2,), positive=True)
+        side = geometry.filter_size
+        _numbers("filters", layer.filters, (geometry.filters, side, side, geometry.channels))
+        check_geometry(geometry)
+        return
     assert isinstance(layer, DenseLayer)
+    n_inputs = math.prod(schema.shape)
     _require(layer.activation in ACTIVATIONS and layer.input_digits in (1, 2), "activation")
-    _numbers("centre", layer.centre, schema.shape)
-    _numbers("scale", layer.scale, schema.shape, positive=True)
-    _numbers("weights", layer.weights, (width, *schema.shape), dtype=np.float32)
+    _numbers("centre", layer.centre, (n_inputs,))
+    _numbers("scale", layer.scale, (n_inputs,), positive=True)
+    _numbers("weights", layer.weights, (width, n_inputs), dtype=np.float32)
     _numbers("bias", layer.bias, (width,))
 
 
@@ -46,6 +58,9 @@ def _check_model(model: Model) -> None:
         _require(model.coding.classes.ndim == 1 and len(model.coding.classes) > 0, "classes")
     _numbers("coefficients", network.coef, (network.features.width, outputs))
     _numbers("intercept", network.intercept, (outputs,))
+    if stages := model.solution.stages:
+        _numbers("stages", stages.coef, (len(stages.coef), *network.coef.shape))
+        _numbers("stages", stages.intercept, (len(stages.coef), outputs))
     held = model.solution.out_of_sample
     _numbers("calibration weights", held.weights, (max(len(held.weights), 1),), positive=True)
     _numbers("calibration scores", held.scores, (len(held.weights), outputs))

@@ -11,15 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from .._backend.layers import DenseLayer
+from .._backend.layers import DenseLayer, ImageLayer
 from .._estimators.base import Estimator, Mapping
+from .._estimators.cascade import CascadeELMClassifier, CascadeELMRegressor
 from .._estimators.elm import ELMClassifier, ELMRegressor, RandomFeatures
+from .._estimators.lrf import LRFELMClassifier, LRFELMRegressor, LRFFeatures
 from .._estimators.model import Model
 from .._features.base import FeatureMap
 from .._features.network import Network
 from .._input.rows import Schema
 from .._input.targets import Labels, Responses
-from .._solvers.solution import Solution
+from .._solvers.solution import Solution, Stages
 from .._solvers.system import OutOfSample
 from .archive import read_arrays, write_arrays
 from .consistency import check_estimator
@@ -27,7 +29,17 @@ from .consistency import check_estimator
 VERSION = 1
 
 _ESTIMATORS: dict[str, type[Estimator[Any]]] = {
-    kind.__name__: kind for kind in (ELMClassifier, ELMRegressor, RandomFeatures)
+    kind.__name__: kind
+    for kind in (
+        ELMClassifier,
+        ELMRegressor,
+        RandomFeatures,
+        CascadeELMClassifier,
+        CascadeELMRegressor,
+        LRFELMClassifier,
+        LRFELMRegressor,
+        LRFFeatures,
+    )
 }
 _KINDS: dict[str, type] = {
     "model": Model,
@@ -39,6 +51,8 @@ _KINDS: dict[str, type] = {
     "network": Network,
     "feature_map": FeatureMap,
     "dense_layer": DenseLayer,
+    "image_layer": ImageLayer,
+    "stages": Stages,
     "out_of_sample": OutOfSample,
 }
 _NAME_OF = {kind: name for name, kind in _KINDS.items()}

@@ -43,7 +43,6 @@ def gram(
     training = _training(rows, y, sample_weight, n_jobs, centre=False)
     backend, statistics = training.backend, Statistics.of(training)
     square = backend.to_square(statistics.gram)
-    square += np.tril(square, -1).T
     if training.features.precision == "int8" and sample_weight is None:
         square = square.astype(np.int64)
     if Y is None:
@@ -101,4 +100,4 @@ def _feature_rows(H: Any) -> Rows:
 def _training(rows: Rows, Y: Any, sample_weight: Any, n_jobs: int | None, centre: bool) -> Training:
     y, coding = read_responses(Y, rows.count, centre=centre)
     weights = read_sample_weight(sample_weight, rows.count)
-    return Training(CpuBackend(n_jobs), GivenFeatures.like(rows), rows, y, coding, weights)
+    return Training(CpuBackend(n_jobs), rows, y, coding, weights, False, GivenFeatures.like(rows))

@@ -4,14 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import CpuBackend, NotFiniteError
+from .._backend import CpuBackend
 from .._backend.layers import ACTIVATIONS, DenseLayer
 from .._features import dense
 from .._input import parameters
 from .._input.rows import Rows
 from .._types import Array
-
-_INPUT_BYTES = 64 << 20
+from .arrays import result, run_layer
 
 
 def random_weights(
@@ -81,13 +80,7 @@ def project(
     )
     if (layer.step < 1e-30).any():
         raise ValueError("step must be positive, and at least 1e-30")
-    out = _result(out, (rows.count, n_neurons), layer.precision, X)
-    for index in rows.slices(max(_INPUT_BYTES // rows.row_bytes, 1)):
-        try:
-            backend.encode(layer, rows.take(index), out[index])
-        except NotFiniteError:
-            raise rows.not_finite(index) from None
-    return out
+    return run_layer(backend, layer, rows, result(out, (rows.count, n_neurons), layer.precision, X))
 
 
 def _per_neuron(name: str, value: Any, n_neurons: int) -> Array:
@@ -95,18 +88,3 @@ def _per_neuron(name: str, value: Any, n_neurons: int) -> Array:
     if array.shape not in ((), (n_neurons,)) or not np.isfinite(array).all():
         raise ValueError(f"{name} must be a finite number, or {n_neurons} of them")
     return np.broadcast_to(array, n_neurons).copy()
-
-
-def _result(out: Array | None, shape: tuple[int, ...], dtype: str, X: Any) -> Array:
-    if out is None:
-        return np.empty(shape, dtype)
-    if not (
-        isinstance(out, np.ndarray)
-        and out.shape == shape
-        and out.dtype == dtype
-        and out.flags.carray
-    ):
-        raise ValueError(f"out must be a writable, C-ordered {dtype} array of shape {shape}")
-    if isinstance(X, np.ndarray) and np.may_share_memory(out, X):
-        raise ValueError("out must not overlap X")
-    return out

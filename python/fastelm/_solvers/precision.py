@@ -18,6 +18,7 @@ _CHECKED_ROWS = 512
 # Rounding adds noise to the scores, and also holds the fit back as a penalty would, by about as
 # much again. Noise of 1% of the squared error so costs about 1% of its root.
 _HARMLESS_NOISE = 0.01
+_HARMLESS_NOISE_FOR_CLASSES = 0.04  # most of their squared error is far from any boundary
 
 
 def first_precision(n_rows: int, n_inputs: int, width: int, weights: Array | None) -> str:
@@ -47,5 +48,5 @@ def is_precise_enough(training: Training, solution: Solution) -> bool:
         noise = variance * (network.coef**2).sum(axis=0)
     error = solution.out_of_sample.mean_squares()
     if isinstance(training.coding, Labels):
-        noise, error = noise.sum(), error.sum()
+        return bool(noise.sum() <= _HARMLESS_NOISE_FOR_CLASSES * error.sum())
     return bool(np.all(noise <= _HARMLESS_NOISE * error))

@@ -1,9 +1,20 @@
 """What every solver returns."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 from .._features.network import Network
+from .._statistics.training import Training
+from .._types import Array
 from .system import OutOfSample
+
+
+@dataclass(frozen=True, eq=False)
+class Stages:
+    """The read-out of each stage of a cascade, in terms of the features alone."""
+
+    coef: Array  # (stages, features, outputs)
+    intercept: Array  # (stages, outputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,3 +23,8 @@ class Solution:
     alpha: float
     solver: str
     out_of_sample: OutOfSample
+    stages: Stages | None = None
+
+
+class Solver(Protocol):
+    def solve(self, training: Training) -> Solution: ...

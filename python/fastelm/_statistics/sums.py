@@ -1,6 +1,6 @@
 """HᵀH, HᵀY and the other sums over rows. They add, so H never has to exist whole."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -34,25 +34,32 @@ class Statistics:
             del batch  # so that the next tile takes its place in memory, and in the cache
         return statistics
 
-    def add(self, backend: Backend, batch: Batch) -> None:
+    def copy(self) -> "Statistics":
+        gram = replace(self.gram, data=self.gram.data.copy())
+        return Statistics(
+            gram, self.cross.copy(), self.totals.copy(), self.squares.copy(), self.count
+        )
+
+    def add(self, backend: Backend, batch: Batch, sign: int = 1) -> None:
+        """Add rows, or with a sign of -1 take them out again."""
         codes, links, weights = batch.tile.codes, batch.tile.links, batch.weights
         side = np.ones((len(batch), len(self.totals)))
         side[:, :-1] = batch.targets
         weighted = side if weights is None else side * weights[:, None]
-        self.count += len(batch)
-        self.totals += np.einsum("ij->j", weighted)
-        self.squares[:-1] += np.einsum("ij,ij->j", weighted[:, :-1], batch.targets)
-        self.squares[-1] += np.einsum("i,i->", weighted[:, -1], weighted[:, -1])
+        self.count += sign * len(batch)
+        self.totals += sign * np.einsum("ij->j", weighted)
+        self.squares[:-1] += sign * np.einsum("ij,ij->j", weighted[:, :-1], batch.targets)
+        self.squares[-1] += sign * np.einsum("i,i->", weighted[:, -1], weighted[:, -1])
 
         side = backend.to_device(side)
         if links is None:
-            _add_weighted(backend, codes, side, weights, self.gram, self.cross)
+            _add_weighted(backend, codes, side, weights, sign, self.gram, self.cross)
             return
         # Links are never held in 8 bits: they go through the same product as the targets.
         side = backend.xp.concatenate([side, links], axis=1)
         sums = backend.xp.zeros((self.gram.size, side.shape[1]))
-        _add_weighted(backend, codes, side, weights, self.gram, sums[: codes.shape[1]])
-        weighted = links if weights is None else links * backend.to_device(weights)[:, None]
+        _add_weighted(backend, codes, side, weights, sign, self.gram, sums[: codes.shape[1]])
+        weighted = links * backend.to_device(sign * batch.row_weights)[:, None]
         backend.add_product(weighted.T, side, sums[codes.shape[1] :])
         self.cross += sums[:, : len(self.totals)]
         self.gram.add_last_rows(sums[:, len(self.totals) :].T)
@@ -70,19 +77,22 @@ def _add_weighted(
     codes: DeviceArray,
     side: DeviceArray,
     weights: Array | None,
+    sign: int,
     gram: Triangle,
     cross: DeviceArray,
 ) -> None:
     """Backend.add_sums with a weight for each row."""
     if weights is None:
-        backend.add_sums(codes, side, 1.0, gram, cross)
+        backend.add_sums(codes, side, sign, gram, cross)
     elif codes.dtype == np.int8 and has_few_levels(weights):
         for level in np.unique(weights[weights != 0]):
             rows = backend.to_device(np.flatnonzero(weights == level))
-            backend.add_sums(codes[rows], side[rows], level, gram, cross)
+            backend.add_sums(codes[rows], side[rows], sign * level, gram, cross)
     elif heaviest := weights.max():
         real = np.float32 if codes.dtype == np.float32 else np.float64
         roots = backend.to_device(np.sqrt(weights / heaviest).astype(real)[:, None])
         for start in range(0, len(codes), 1024):
             run = slice(start, start + 1024)
-            backend.add_sums(codes[run] * roots[run], side[run] * roots[run], heaviest, gram, cross)
+            backend.add_sums(
+                codes[run] * roots[run], side[run] * roots[run], sign * heaviest, gram, cross
+            )

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._backend import Backend
 from .._features.base import FeatureMap, Tile
+from .._features.sample import InputSample
 from .._input.rows import Rows, spread
 from .._input.targets import Coding
 from .._input.weights import Weights
@@ -31,14 +32,29 @@ class Batch:
 
 
 @dataclass(frozen=True, eq=False)
-class Training:
+class Job:
+    """What was asked for, before any features are drawn."""
+
     backend: Backend
-    features: FeatureMap
     rows: Rows
     y: Array
     coding: Coding
     weights: Weights
-    verbose: bool | str = False
+    verbose: bool | str
+
+    @cached_property
+    def inputs(self) -> InputSample:
+        return InputSample.of(self.backend, self.rows, self.weights.values)
+
+    def through(self, features: FeatureMap) -> "Training":
+        return Training(
+            self.backend, self.rows, self.y, self.coding, self.weights, self.verbose, features
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Training(Job):
+    features: FeatureMap
 
     def batch(self, index: Index) -> Batch:
         values, shares = self.weights.values, self.weights.share_of_one

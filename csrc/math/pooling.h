@@ -1,0 +1,81 @@
+// From a filter's sums to a pooled feature, shared by every device.
+#pragma once
+
+#include "core/matrix.h"
+#include "math/rounding.h"
+
+namespace fastelm {
+
+// In the order of POOLINGS in _backend/layers.py. kNone passes responses through a window of one.
+enum class Pooling { kNone, kSqrt };
+inline constexpr int kPoolingCount = 2;
+
+// A square window that slides over a map with `padding` zeros on every side.
+struct Window {
+  Index size, stride, padding;
+
+  FASTELM_INLINE Index count(Index extent) const {
+    return (extent + 2 * padding - size) / stride + 1;
+  }
+  // The part of the map under window i.
+  FASTELM_INLINE Index begin(Index i) const { return math::max<Index>(i * stride - padding, 0); }
+  FASTELM_INLINE Index end(Index i, Index extent) const {
+    return math::min(i * stride - padding + size, extent);
+  }
+};
+
+// Images are row-major, with channels last. Filters are square, and stay inside the image.
+struct ImageGeometry {
+  Index height, width, channels, filters, filter_size;
+  Window window;
+
+  FASTELM_INLINE Index pixels() const { return height * width * channels; }
+  FASTELM_INLINE Index map_rows() const { return height - filter_size + 1; }
+  FASTELM_INLINE Index map_cols() const { return width - filter_size + 1; }
+  FASTELM_INLINE Index pooled_rows() const { return window.count(map_rows()); }
+  FASTELM_INLINE Index pooled_cols() const { return window.count(map_cols()); }
+  FASTELM_INLINE Index features() const { return pooled_rows() * pooled_cols() * filters; }
+};
+
+// How an image's codes stand for its standardised pixels: pixel = (code + zero) * unit.
+template <class Real>
+struct PixelScale {
+  Real zero, unit;
+};
+
+namespace math {
+
+// Pixels become 256 levels from `low` up in steps of `step`. Bytes keep their own levels.
+struct PixelLevels {
+  double low, step;
+
+  FASTELM_INLINE static PixelLevels spanning(double low, double high, bool whole) {
+    if (whole && low >= 0 && high <= 255) return {0, 1};
+    return {low, high > low ? max((high - low) / 255, 1e-300) : max(high, max(-high, 1e-300))};
+  }
+  FASTELM_INLINE std::int8_t code(double pixel) const {
+    return encode<std::int8_t>(float((pixel - low) * (1 / step)), 128, 1);
+  }
+  FASTELM_INLINE PixelScale<float> scale(double centre, double gain) const {
+    return {float((low - centre) / step + 128), float(step * gain)};
+  }
+};
+
+// `total` is the sum of the filter's codes, and `unit` what one of them is worth.
+template <class Real>
+FASTELM_INLINE Real response(Real sum, PixelScale<Real> pixels, Real total, Real unit) {
+  return (sum + pixels.zero * total) * (pixels.unit * unit);
+}
+
+template <class Real>
+FASTELM_INLINE Real before_pooling(Pooling pooling, Real response) {
+  return pooling == Pooling::kSqrt ? response * response : response;
+}
+
+template <class Real>
+FASTELM_INLINE Real after_pooling(Pooling pooling, Real sum) {
+  return pooling == Pooling::kSqrt ? sqrt(sum) : sum;
+}
+
+}  // namespace math
+}  // namespace fastelm

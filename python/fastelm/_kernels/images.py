@@ -1,0 +1,108 @@
+"""The steps of an LRF-ELM's hidden layer, one at a time. The estimators run them fused."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._backend import CpuBackend
+from .._backend.layers import Geometry, ImageLayer
+from .._features import image
+from .._input import parameters
+from .._input.rows import Rows
+from .._types import Array
+from .arrays import pieces, result, run_layer
+
+
+def orthogonal_filters(
+    n_filters: int, filter_size: int, channels: int = 1, *, random_state: Any = None
+) -> Array:
+    """Gaussian filters, orthogonalised by SVD: (n_filters, filter_size, filter_size, channels).
+
+    They are orthonormal if there are no more of them than values in one. Otherwise the matrix with
+    a filter to a row has orthonormal columns.
+    """
+    return image.orthogonal_filters(
+        CpuBackend(),
+        parameters.count("n_filters", n_filters),
+        parameters.count("filter_size", filter_size),
+        parameters.count("channels", channels),
+        parameters.seed(random_state),
+    )
+
+
+def convolve(
+    images: Any, filters: Any, *, out: Array | None = None, n_jobs: int | None = None
+) -> Array:
+    """Each filter's response wherever it fits inside an image. As in CNNs, filters are not flipped.
+
+    Parameters
+    ----------
+    images : (n, height, width) or (n, height, width, channels)
+    filters : (n_filters, size, size) or (n_filters, size, size, channels)
+    out : C-ordered, and of the result's shape and type; optional
+
+    Returns
+    -------
+    (n, height - size + 1, width - size + 1, n_filters): float64 if the images are, else float32.
+    """
+    rows, bank = Rows(images, name="images"), Rows(filters, name="filters")
+    shape = image.image_shape(rows.shape, "images")
+    if bank.shape != (bank.shape[0], bank.shape[0], shape[2]):
+        raise ValueError(f"filters must be square, with {shape[2]} channel(s), not {bank.shape}")
+    filters = bank.take(slice(None)).astype(np.float64)
+    if not np.isfinite(filters).all():
+        raise bank.not_finite(slice(None))
+    geometry = image.check_geometry(Geometry(*shape, bank.count, bank.shape[0], 1, 1, 0))
+    step = np.ones(math.prod(geometry.pooled_shape))
+    layer = ImageLayer(
+        precision=np.result_type(rows.take(slice(1)).dtype, np.float32).name,
+        offset=0 * step,
+        step=step,
+        image_shape=shape,
+        centre=0.0,
+        scale=1.0,
+        filters=filters.reshape(bank.count, *bank.shape),
+        pooling="none",
+        pool_size=1,
+        pool_stride=1,
+        padding=0,
+    )
+    out = result(out, (rows.count, *geometry.pooled_shape), layer.precision, images)
+    return run_layer(CpuBackend(n_jobs), layer, rows, out)
+
+
+def sqrt_pool(
+    maps: Any,
+    pool_size: int,
+    pool_stride: int = 1,
+    padding: int | str = "valid",
+    *,
+    out: Array | None = None,
+    n_jobs: int | None = None,
+) -> Array:
+    """``√Σx²`` over a square window, for each map.
+
+    Parameters
+    ----------
+    maps : (n, height, width, n_maps), or (n, height, width) for one
+    padding : "valid", "same" or int
+        The zeros around each map: none, half an odd window, or so many.
+
+    Returns
+    -------
+    (n, rows, columns, n_maps): float32 for float32 or narrower maps, else float64.
+    """
+    backend, rows = CpuBackend(n_jobs), Rows(maps, name="maps", in_place=(np.float64, np.float32))
+    if len(rows.shape) != 3:
+        raise ValueError(f"maps must be (n, height, width, n_maps), not {np.shape(maps)}")
+    height, width, count = rows.shape
+    geometry = image.read_geometry(
+        (height, width, count), count, 1, pool_size, pool_stride, padding
+    )
+    out = result(out, (rows.count, *geometry.pooled_shape), rows.take(slice(1)).dtype.name, maps)
+    for index in pieces(rows):
+        backend.sqrt_pool(rows.take(index), geometry, out.reshape(rows.count, -1)[index])
+        if not np.isfinite(out[index]).all():
+            raise rows.not_finite(index)
+    return out

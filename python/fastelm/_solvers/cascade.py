@@ -1,0 +1,93 @@
+"""Fits a cascade. Its stages feed on one another, so leave-one-out has no closed form: the penalty,
+the number of stages and the probabilities all come from a cascade grown without some rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._statistics.sums import Statistics
+from .._statistics.training import Batch, Training
+from .._types import Array
+from .primal import SAMPLE_ROWS, Primal
+from .solution import Solution, Stages
+from .stages import StageSolver
+from .system import OutOfSample
+
+_HELD_OUT_SHARE = 5  # one row in so many
+_LEAST_GAIN = 1e-3  # the share of the error that later stages must remove to be worth having
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    alpha: float
+    errors: Array  # after each stage
+    out_of_sample: OutOfSample  # of the last stage
+
+    @property
+    def useful_stages(self) -> int:
+        return int(np.argmax(self.errors <= (1 + _LEAST_GAIN) * self.errors.min())) + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Cascade:
+    alphas: list[float] | None
+    solver: str
+    fit_intercept: bool
+    full: bool  # whether a stage gets all earlier outputs, or only the last
+    stage_size: int
+    kept: Stages | None = None  # earlier stages, which stay as they are
+
+    def solve(self, training: Training) -> Solution:
+        statistics = Statistics.of(training)
+        trial = self.trial(training, statistics, may_stop_early=False)
+        solver = self._stage_solver(training, statistics)
+        coef = solver.solve(trial.alpha, self._kept_coef(training))
+        networks = [solver.system.network(each) for each in coef]
+        intercept = np.array([network.intercept for network in networks])
+        if self.kept:
+            intercept[: len(self.kept.intercept)] = self.kept.intercept
+        name = "svd" if solver.used_svd else "cholesky"
+        return Solution(
+            networks[-1], trial.alpha, name, trial.out_of_sample, Stages(coef, intercept)
+        )
+
+    def trial(self, training: Training, statistics: Statistics, *, may_stop_early: bool) -> Trial:
+        """The best cascade by the error on held-out rows, after its last stage or its best one."""
+        weights = training.weights.values
+        n_rows = training.rows.count if weights is None else int(np.count_nonzero(weights))
+        held = training.sample(min(max(n_rows // _HELD_OUT_SHARE, 1), SAMPLE_ROWS))
+        rest = statistics.copy()
+        if len(held) < n_rows:
+            rest.add(training.backend, held, sign=-1)
+        solver = self._stage_solver(training, rest)
+        system = solver.system
+        grid = np.maximum(system.mean_diagonal * np.logspace(-10, 0, 11), system.least_alpha)
+        trials = (_try(solver, float(alpha), held) for alpha in self.alphas or np.unique(grid))
+        return min(
+            trials, key=lambda each: each.errors.min() if may_stop_early else each.errors[-1]
+        )
+
+    def _stage_solver(self, training: Training, statistics: Statistics) -> StageSolver:
+        system = Primal(
+            training.backend, training.features, statistics, self.fit_intercept, training.sample
+        )
+        return StageSolver(system, self.stage_size, full=self.full, by_svd=self.solver == "svd")
+
+    def _kept_coef(self, training: Training) -> Array | None:
+        """With zeros for the new neurons, which go between the old ones and the links."""
+        if self.kept is None:
+            return None
+        coef = self.kept.coef
+        neurons, added = len(coef) * self.stage_size, training.features.width - coef.shape[1]
+        return np.insert(coef, [neurons] * added, 0, axis=1)
+
+
+def _try(solver: StageSolver, alpha: float, held: Batch) -> Trial:
+    backend, centring = solver.system.backend, solver.system.centring
+    coef = solver.solve(alpha)
+    scores = centring.times(backend, held.tile, np.hstack(list(coef))).reshape(
+        len(held), len(coef), -1
+    )
+    scores += centring.targets
+    errors = np.average(((scores - held.targets[:, None]) ** 2).sum(axis=2), 0, held.row_weights)
+    return Trial(alpha, errors, OutOfSample(scores[:, -1].copy(), held.targets, held.row_weights))
