@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -5,6 +7,9 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 from fastelm import _cpu
+from fastelm._backend import devices
+
+GPU_PROBLEM = devices.gpu_problem()
 
 settings.register_profile(
     "seeded",
@@ -17,13 +22,71 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-@pytest.fixture(params=_cpu.runnable_kernels())
-def instruction_set(request):
-    """Runs a test once with each table of kernels that this CPU supports."""
+@pytest.fixture(scope="session")
+def emulated_kernels(tmp_path_factory):
+    if sys.platform != "linux" or not GPU_PROBLEM:
+        pytest.skip("the GPU is emulated on Linux machines that have none")
+    from gpu import emulation
+
+    return emulation.build_kernels(tmp_path_factory.mktemp("emulation"))
+
+
+@pytest.fixture
+def emulated_gpu(emulated_kernels, monkeypatch):
+    from gpu import emulation
+
+    emulation.install(monkeypatch, emulated_kernels)
+    return sys.modules["cupy"]
+
+
+@pytest.fixture
+def real_gpu():
+    if GPU_PROBLEM:
+        pytest.skip(GPU_PROBLEM)
+    return sys.modules["cupy"]
+
+
+@pytest.fixture
+def cupy(request):
+    """CuPy if there is a GPU, and otherwise its double."""
+    return request.getfixturevalue("emulated_gpu" if GPU_PROBLEM else "real_gpu")
+
+
+def work_on(name, request, monkeypatch):
+    """Sends the test's host arrays to the GPU if `name` is "cuda"."""
+    if name == "cuda":
+        if GPU_PROBLEM and request.node.get_closest_marker("too_large_to_emulate"):
+            pytest.skip("needs a real GPU")
+        request.getfixturevalue("cupy")
+        monkeypatch.setattr(devices, "HOST_ARRAYS_GO_TO", name)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request, monkeypatch):
+    """Runs a test once on each device."""
+    work_on(request.param, request, monkeypatch)
+    return request.param
+
+
+@pytest.fixture(params=[*_cpu.runnable_kernels(), "cuda"])
+def instruction_set(request, monkeypatch):
+    """Runs a test with each table of kernels that this CPU supports, and on the GPU."""
+    work_on(request.param, request, monkeypatch)
     before = _cpu.active_kernels()
-    _cpu.use_kernels(request.param)
+    _cpu.use_kernels(before if request.param == "cuda" else request.param)
     yield request.param
     _cpu.use_kernels(before)
+
+
+@pytest.fixture
+def go_portable(monkeypatch):
+    """Call it to move the rest of an `instruction_set` test to the portable CPU kernels."""
+
+    def go():
+        monkeypatch.setattr(devices, "HOST_ARRAYS_GO_TO", "cpu")
+        _cpu.use_kernels("portable")
+
+    return go
 
 
 @pytest.fixture

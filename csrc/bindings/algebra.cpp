@@ -6,8 +6,6 @@
 namespace fastelm::bindings {
 namespace {
 
-constexpr const char* kMismatch = "the shapes of the operands do not match";
-
 void gram(Context& context, const py::array& codes, const py::array& side, double weight,
           const py::handle& total, const py::array& cross) {
   with_type<std::int8_t, float, double>(codes, [&](auto code) {

@@ -9,16 +9,9 @@
 #include <type_traits>
 #include <vector>
 
-#include "core/matrix.h"
-#include "math/pooling.h"
+#include "bindings/checks.h"
 
 namespace fastelm::bindings {
-
-namespace py = pybind11;
-
-inline void require(bool holds, const char* complaint) {
-  if (!holds) throw py::value_error(complaint);
-}
 
 template <class T>
 bool holds(const py::array& array) {
@@ -84,24 +77,6 @@ inline Matrix<double> contiguous(Matrix<double> m) {
           "an array is not contiguous");
   require(m.rows <= INT32_MAX && m.cols <= INT32_MAX, "an array is too large for LAPACK");
   return row_major(m.data, m.rows, m.cols);
-}
-
-// From a fastelm._backend.layers.Geometry.
-inline ImageGeometry geometry(const py::tuple& source) {
-  const auto at = [&](int i, Index least = 1) {
-    const auto value = source[i].cast<Index>();
-    require(value >= least && value <= (1 << 20),
-            "a size of an image, filter or window is out of range");
-    return value;
-  };
-  const ImageGeometry g{at(0), at(1), at(2), at(3), at(4), {at(5), at(6), at(7, 0)}};
-  const Index side = math::min(g.map_rows(), g.map_cols());
-  require(
-      side > 0 && side + 2 * g.window.padding >= g.window.size && g.window.padding < g.window.size,
-      "the filter or window does not fit the image");
-  require(double(g.pooled_rows()) * double(g.pooled_cols()) * double(g.filters) < 1e12,
-          "too many features");
-  return g;
 }
 
 // From a fastelm._backend.Triangle.

@@ -23,9 +23,7 @@ class Pooler {
   // Adds row y of the maps of some filters, from `first` on, to every window that covers it.
   void add_row(Index y, Index first, Matrix<const Real<Code>> terms) {
     const Window& window = g_.window;
-    const Index top =
-        ceil_div(std::max<Index>(y + window.padding - window.size + 1, 0), window.stride);
-    const Index bottom = std::min((y + window.padding) / window.stride + 1, g_.pooled_rows());
+    const Index top = window.first_over(y), bottom = window.end_over(y, g_.map_rows());
     if (top >= bottom) return;
     const Index row_stride = g_.pooled_cols() * depth_;
     kernels_.pool_row(

@@ -17,6 +17,8 @@
 #define FASTELM_UNROLL _Pragma("GCC unroll 16")
 // For a loop of one vector's length, which GCC would otherwise unroll before it could vectorise.
 #define FASTELM_VECTOR _Pragma("GCC unroll 4")
+#elif defined(__CUDA_ARCH__)
+#define FASTELM_UNROLL _Pragma("unroll")
 #else
 #define FASTELM_UNROLL
 #define FASTELM_VECTOR

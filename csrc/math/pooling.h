@@ -22,6 +22,13 @@ struct Window {
   FASTELM_INLINE Index end(Index i, Index extent) const {
     return math::min(i * stride - padding + size, extent);
   }
+  // The windows over position x.
+  FASTELM_INLINE Index first_over(Index x) const {
+    return ceil_div(math::max<Index>(x + padding - size + 1, 0), stride);
+  }
+  FASTELM_INLINE Index end_over(Index x, Index extent) const {
+    return math::min((x + padding) / stride + 1, count(extent));
+  }
 };
 
 // Images are row-major, with channels last. Filters are square, and stay inside the image.

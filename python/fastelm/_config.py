@@ -3,13 +3,14 @@
 import platform
 
 from . import _cpu
+from ._backend.devices import gpu_name, gpu_problem
 from ._backend.threads import thread_count
 
 __version__ = "0.1.0"
 
 
 def show_config() -> None:
-    """Print the versions, kernels, threads and BLAS in use."""
+    """Print the versions, kernels, threads, BLAS and GPU in use."""
     import numpy
     import scipy.linalg
     from threadpoolctl import threadpool_info
@@ -27,6 +28,7 @@ def show_config() -> None:
         "kernels": f"{_cpu.active_kernels()} (this CPU runs {', '.join(_cpu.runnable_kernels())})",
         "threads": thread_count(None),
         "blas": ", ".join(blas) or "the system's",
+        "gpu": gpu_problem() or gpu_name(),
     }
     for name, fact in facts.items():
         print(f"{name:8} {fact}")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ._backend.arrays import on_host
 from ._estimators.cascade import CascadeELMClassifier, CascadeELMRegressor
 from ._estimators.elm import ELMClassifier, ELMRegressor
 from ._estimators.lrf import LRFELMClassifier, LRFELMRegressor
@@ -47,7 +48,7 @@ def fit(
     task = parameters.one_of("task", task, ("auto", "classification", "regression"))
     if task == "auto":
         task = _guess_task(y)
-    shape = np.shape(X)
+    shape = tuple(X.shape) if hasattr(X, "shape") else np.shape(X)
     if model == "auto":
         model = "lrf" if len(shape) > 2 else "elm"
     recipe = _image_recipe(shape) if model == "lrf" else {}
@@ -74,7 +75,7 @@ def _image_recipe(shape: tuple[int, ...]) -> dict[str, Any]:
 def _guess_task(y: Any) -> str:
     if str(getattr(y, "dtype", "")).lower().startswith(("categor", "enum")):
         return "classification"
-    y = y.toarray() if is_sparse(y) else np.asarray(y)
+    y = y.toarray() if is_sparse(y) else on_host(y)
     if y.dtype.kind == "O":
         y = np.array(y.tolist())
     if y.dtype.kind not in "fiu":

@@ -20,7 +20,7 @@ def expected_failures(estimator):
     [kind(8, n_stages=3, alpha=0.1) for kind in (CascadeELMClassifier, CascadeELMRegressor)],
     expected_failed_checks=expected_failures,
 )
-def test_scikit_learn_checks(estimator, check):
+def test_scikit_learn_checks(device, estimator, check):
     check(estimator)
 
 
@@ -34,7 +34,7 @@ def literal(model, X, Y, weights=None):
 @pytest.mark.parametrize("topology", ["shallow", "single", "full"])
 @pytest.mark.parametrize("precision", ["int8", "float64"])
 @pytest.mark.parametrize(("size", "alpha"), [(1, 1e-6), (3, 0), (7, 1e-3), (20, 10)])
-def test_agrees_with_a_literal_chain_of_fits(rng, topology, precision, size, alpha):
+def test_agrees_with_a_literal_chain_of_fits(device, rng, topology, precision, size, alpha):
     X, y = make_friedman1(700, 5, noise=0.5, random_state=0)
     Y, weights = np.column_stack([y, np.sin(9 * X[:, 0])])[:600], rng.random(600)
     model = CascadeELMRegressor(
@@ -49,7 +49,7 @@ def test_agrees_with_a_literal_chain_of_fits(rng, topology, precision, size, alp
 
 
 @pytest.mark.parametrize("alpha", [0, 1])
-def test_collinear_class_scores(digits, alpha):
+def test_collinear_class_scores(device, digits, alpha):
     X, _, y, _ = digits
     X = X[:, X.std(axis=0) > 2]
     model = CascadeELMClassifier(20, n_stages=5, alpha=alpha, random_state=0).fit(X, y)
@@ -68,17 +68,20 @@ def spiral_score(model):
 
 
 @pytest.mark.parametrize("size", [5, 10, 25])
-def test_shallow_beats_plain_elm_on_spirals(size):
+@pytest.mark.too_large_to_emulate
+def test_shallow_beats_plain_elm_on_spirals(device, size):
     shallow = spiral_score(CascadeELMClassifier(size, topology="shallow"))
     assert shallow > spiral_score(ELMClassifier(size))
 
 
-def test_only_the_full_cascade_solves_spirals_a_neuron_at_a_time():
+@pytest.mark.too_large_to_emulate
+def test_only_the_full_cascade_solves_spirals_a_neuron_at_a_time(device):
     assert spiral_score(CascadeELMClassifier(1, n_stages=50)) > 0.95
     assert spiral_score(CascadeELMClassifier(1, n_stages=50, topology="single")) < 0.85
 
 
-def test_growth_stops_when_it_stops_paying(rng):
+@pytest.mark.too_large_to_emulate
+def test_growth_stops_when_it_stops_paying(device, rng):
     X, y = reference.two_spirals(2000, 0)
     model = fastelm.fit(X[:1000], y[:1000], model="cascade", n_neurons=2, random_state=0)
     curve = list(model.staged_score(X[1000:], y[1000:]))
@@ -91,7 +94,7 @@ def test_growth_stops_when_it_stops_paying(rng):
 
 @pytest.mark.parametrize("topology", ["single", "full"])
 @pytest.mark.parametrize("precision", ["int8", "float64"])
-def test_warm_start_adds_stages(tmp_path, topology, precision):
+def test_warm_start_adds_stages(device, tmp_path, topology, precision):
     X, y = make_friedman1(600, 5, random_state=0)
     model = CascadeELMRegressor(4, n_stages=3, topology=topology, alpha=0.01, warm_start=True)
     model.set_params(precision=precision, random_state=0).fit(X, y).save(tmp_path / "model.npz")

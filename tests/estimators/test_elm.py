@@ -17,7 +17,7 @@ from fastelm import ELMClassifier, ELMRegressor, RandomFeatures
 @parametrize_with_checks(
     [ELMClassifier(40, alpha=0.1), ELMRegressor(40, alpha=0.1), RandomFeatures(9)]
 )
-def test_scikit_learn_checks(estimator, check):
+def test_scikit_learn_checks(device, estimator, check):
     check(estimator)
 
 
@@ -26,8 +26,9 @@ def test_scikit_learn_checks(estimator, check):
 @pytest.mark.parametrize("direct_links", [False, True])
 @pytest.mark.parametrize("weighing", [None, "levels", "real"])
 @pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.too_large_to_emulate
 def test_is_ridge_on_its_features(
-    digits, rng, precision, n_neurons, direct_links, weighing, fit_intercept
+    device, digits, rng, precision, n_neurons, direct_links, weighing, fit_intercept
 ):
     X, X_test, y, _ = digits
     weights = {None: None, "levels": rng.integers(0, 3, len(y)), "real": rng.random(len(y))}[
@@ -44,27 +45,33 @@ def test_is_ridge_on_its_features(
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced", {0: 5, 3: 0.2}])
-def test_classifier_is_ridge_on_signs(digits, class_weight):
+@pytest.mark.too_large_to_emulate
+def test_classifier_is_ridge_on_signs(device, digits, class_weight):
     X, _, y, _ = digits
     model = ELMClassifier(100, class_weight=class_weight, random_state=0).fit(X, y)
     ridge = RidgeClassifier(model.alpha_, class_weight=class_weight)
     assert_allclose(model.coef_, ridge.fit(model.features_.transform(X), y).coef_, atol=1e-8)
 
 
-def test_int8_model_is_the_same_on_every_instruction_set_and_thread_count(instruction_set, digits):
+def test_int8_model_is_the_same_on_every_instruction_set_and_thread_count(
+    instruction_set, go_portable, digits
+):
     X, X_test, y, _ = digits
     model = ELMClassifier(300, alpha=1, precision="int8", random_state=0).fit(X, y)
     alone = clone(model).set_params(n_jobs=1).fit(X, y)
     assert_array_equal(model.coef_, alone.coef_)
     scores = model.decision_function(X_test)
-    fastelm._cpu.use_kernels("portable")
-    assert_array_equal(scores, model.decision_function(X_test))
-    assert_array_equal(scores[:1], model.decision_function(X_test[:1]))
+    go_portable()
+    on_cpu = model.decision_function(X_test)
+    # The GPU multiplies by the coefficients in float64, and the CPU by 31 bits of them.
+    assert_allclose(scores, on_cpu, rtol=0, atol=1e-7 if instruction_set == "cuda" else 0)
+    assert_array_equal(on_cpu[:1], model.decision_function(X_test[:1]))
 
 
 @pytest.mark.parametrize("activation", reference.ACTIVATIONS)
 @pytest.mark.parametrize("init", ["gaussian", "uniform", "orthogonal"])
-def test_every_activation_learns_and_survives_copying(digits, tmp_path, activation, init):
+@pytest.mark.too_large_to_emulate
+def test_every_activation_learns_and_survives_copying(device, digits, tmp_path, activation, init):
     X, X_test, y, y_test = digits
     model = ELMClassifier(400, activation=activation, init=init, precision="int8", random_state=0)
     assert model.fit(X, y).score(X_test, y_test) > 0.93
@@ -74,12 +81,13 @@ def test_every_activation_learns_and_survives_copying(digits, tmp_path, activati
         assert_array_equal(copy.predict_proba(X_test), model.predict_proba(X_test))
 
 
-def test_as_many_neurons_as_rows_does_not_collapse(digits):
+@pytest.mark.too_large_to_emulate
+def test_as_many_neurons_as_rows_does_not_collapse(device, digits):
     X, X_test, y, y_test = digits
     assert ELMClassifier(len(X), random_state=0).fit(X, y).score(X_test, y_test) > 0.96
 
 
-def test_rank_deficient_features_show_the_fallback(rng):
+def test_rank_deficient_features_show_the_fallback(device, rng):
     X = rng.integers(0, 2, (300, 3))  # eight different rows
     y = X @ [1, 2, 4] + rng.random(300)
     for precision in ("int8", "float32", "float64"):
@@ -97,7 +105,7 @@ def test_pipeline_and_grid_search(digits):
     assert pipeline.fit(X, y).score(X_test, y_test) > 0.95
 
 
-def test_multi_output_regression_keeps_digits_under_a_large_offset(rng):
+def test_multi_output_regression_keeps_digits_under_a_large_offset(device, rng):
     X = rng.standard_normal((3000, 3))
     Y = np.column_stack([X[:, 0] + 1e12, 1e-9 * X[:, 1]])
     model = ELMRegressor(50, direct_links=True, alpha=1e-6, precision="int8").fit(X, Y)

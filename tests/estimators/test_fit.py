@@ -27,23 +27,24 @@ def fit(y, **params):
         (np.column_stack([ROWS % 3, ROWS % 4]), ELMRegressor),
     ],
 )
-def test_task_is_guessed(y, kind):
+def test_task_is_guessed(device, y, kind):
     assert type(fit(y)) is kind
 
 
-def test_a_doubtful_guess_warns_and_task_settles_it():
+def test_a_doubtful_guess_warns_and_task_settles_it(device):
     ratings = ROWS % 5 * 10
     with pytest.warns(UserWarning, match="task="):
         assert type(fit(ratings)) is ELMClassifier
     assert type(fit(ratings, task="regression")) is ELMRegressor
 
 
-def test_params_override_and_show():
+def test_params_override_and_show(device):
     assert fit(ROWS, activation="sine").get_params()["activation"] == "sine"
     with pytest.raises(ValueError, match="n_nuerons"):
         fit(ROWS, n_nuerons=3)
 
 
-def test_is_accurate_with_no_tuning(digits):
+@pytest.mark.too_large_to_emulate
+def test_is_accurate_with_no_tuning(device, digits):
     X, X_test, y, y_test = digits
     assert fastelm.fit(X, y, random_state=0).score(X_test, y_test) > 0.975

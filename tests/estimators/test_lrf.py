@@ -45,12 +45,12 @@ ONE_PIXEL = {"n_filters": 2, "filter_size": 1, "pool_size": 1, "pool_stride": 1}
 @parametrize_with_checks(
     [Classifier(alpha=0.1, **ONE_PIXEL), Regressor(alpha=0.1, **ONE_PIXEL), Features(**ONE_PIXEL)]
 )
-def test_scikit_learn_checks(estimator, check):
+def test_scikit_learn_checks(device, estimator, check):
     check(estimator)
 
 
 @pytest.mark.parametrize("precision", ["int8", "float32", "float64"])
-def test_learns_and_survives_saving(pictures, tmp_path, precision):
+def test_learns_and_survives_saving(device, pictures, tmp_path, precision):
     X, X_test, y, y_test = pictures
     model = LRFELMClassifier(16, precision=precision, **SMALL).fit(X, y)
     assert model.score(X_test, y_test) > 0.97
@@ -60,7 +60,7 @@ def test_learns_and_survives_saving(pictures, tmp_path, precision):
     assert_array_equal(model.predict_proba(np.float64(X_test[..., None])), expected)
 
 
-def test_is_ridge_on_its_features(pictures, rng):
+def test_is_ridge_on_its_features(device, pictures, rng):
     X, _, y, _ = pictures
     weights = rng.random(len(y))
     model = LRFELMRegressor(8, precision="int8", **SMALL).fit(X, y, weights)
@@ -68,14 +68,15 @@ def test_is_ridge_on_its_features(pictures, rng):
     assert_allclose(model.coef_, ridge.coef_, atol=1e-6)
 
 
-def test_both_published_forms(rng):
+def test_both_published_forms(device, rng):
     X = rng.integers(256, size=(3, 32, 32, 2), dtype=np.uint8)
     assert LRFFeatures().fit_transform(X).shape == (3, 12 * 12 * 10)
     original = LRFFeatures(48, filter_size=4, pool_size=7, pool_stride=1, padding="same")
     assert original.fit_transform(X).shape == (3, 29 * 29 * 48)
 
 
-def test_fit_picks_it_for_images(pictures):
+@pytest.mark.too_large_to_emulate
+def test_fit_picks_it_for_images(device, pictures):
     X, X_test, y, y_test = pictures
     model = fastelm.fit(X, y, random_state=0)
     assert isinstance(model, LRFELMClassifier)
@@ -94,12 +95,12 @@ def test_fit_picks_it_for_images(pictures):
         ((4, 20, 20), {"padding": "same", "pool_size": 4}, "odd pool_size"),
     ],
 )
-def test_bad_geometry(shape, params, complaint):
+def test_bad_geometry(device, shape, params, complaint):
     with pytest.raises(ValueError, match=complaint):
         LRFELMClassifier(**params).fit(np.zeros(shape), [0, 1, 0, 1])
 
 
-def test_another_size_at_prediction(rng):
+def test_another_size_at_prediction(device, rng):
     model = LRFELMClassifier().fit(rng.random((4, 12, 16)), [0, 1, 0, 1])
     with pytest.raises(ValueError, match=r"shape \(16, 12, 1\), but .* \(12, 16, 1\)"):
         model.predict(np.zeros((1, 16, 12)))

@@ -32,7 +32,8 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("precision", ["int8", "float64"])
-def test_any_form_gives_what_a_clean_array_does(digits, form, precision):
+@pytest.mark.too_large_to_emulate
+def test_any_form_gives_what_a_clean_array_does(device, digits, form, precision):
     X, X_test, y, _ = digits
     model = ELMClassifier(50, alpha=1, precision=precision, random_state=0)
     expected = model.fit(X, y).decision_function(X_test)
@@ -42,7 +43,8 @@ def test_any_form_gives_what_a_clean_array_does(digits, form, precision):
 
 @pytest.mark.parametrize("units", [1e9, 1e-9, 1e200])
 @pytest.mark.parametrize("precision", ["int8", "float64"])
-def test_the_units_of_a_column_do_not_matter(digits, units, precision):
+@pytest.mark.too_large_to_emulate
+def test_the_units_of_a_column_do_not_matter(device, digits, units, precision):
     X, X_test, y, y_test = digits
     model = ELMClassifier(300, activation="tanh", precision=precision, random_state=0)
     expected = model.fit(X, y).score(X_test, y_test)
@@ -51,7 +53,7 @@ def test_the_units_of_a_column_do_not_matter(digits, units, precision):
     assert score == pytest.approx(expected, abs=0.005)
 
 
-def test_a_nearly_constant_column_is_not_blown_up(rng):
+def test_a_nearly_constant_column_is_not_blown_up(device, rng):
     X = rng.random((2000, 20))
     X[:, 0], X[0, 0] = 0, 1e-4
     features = RandomFeatures(100, random_state=0).fit(X)
@@ -71,7 +73,7 @@ def test_a_nearly_constant_column_is_not_blown_up(rng):
         ([[1, 2]], [3]),
     ],
 )
-def test_tiny_problems(X, y, precision):
+def test_tiny_problems(device, X, y, precision):
     for alpha in ("auto", 0, 1e-3):
         model = ELMClassifier(10, alpha=alpha, precision=precision, random_state=0).fit(X, y)
         assert np.allclose(model.predict_proba(X).sum(axis=1), 1)
@@ -98,7 +100,7 @@ def with_value(value, row):
         (np.ones((2, 3), "M8[s]"), [1, 2], "must hold numbers"),
     ],
 )
-def test_bad_input_is_named_and_leaves_the_model_alone(rng, X, y, complaint):
+def test_bad_input_is_named_and_leaves_the_model_alone(device, rng, X, y, complaint):
     good = rng.random((30, 3))
     model = ELMRegressor(20, random_state=0).fit(good, good[:, 0])
     before = model.predict(good)
@@ -107,7 +109,7 @@ def test_bad_input_is_named_and_leaves_the_model_alone(rng, X, y, complaint):
     assert_array_equal(model.predict(good), before)
 
 
-def test_bad_input_at_prediction(rng):
+def test_bad_input_at_prediction(device, rng):
     model = ELMRegressor(20, precision="int8").fit(rng.random((30, 3)), rng.random(30))
     with pytest.raises(ValueError, match="X has 2 features, but ELMRegressor is expecting 3"):
         model.predict([[1, 2]])
@@ -115,7 +117,7 @@ def test_bad_input_at_prediction(rng):
         model.predict([[1, 1e300, 3]])
 
 
-def test_dataframe_columns_are_known_by_name(rng):
+def test_dataframe_columns_are_known_by_name(device, rng):
     table = pd.DataFrame(rng.random((30, 3)), columns=["a", "b", "c"])
     model = ELMRegressor(20).fit(table, table["a"])
     assert list(model.feature_names_in_) == ["a", "b", "c"]
@@ -129,7 +131,7 @@ def test_dataframe_columns_are_known_by_name(rng):
         model.predict(table.to_numpy())
 
 
-def test_dataframe_with_numbered_columns_is_not_silently_reordered(rng):
+def test_dataframe_with_numbered_columns_is_not_silently_reordered(device, rng):
     table = pd.DataFrame(rng.random((30, 3)))
     with pytest.raises(ValueError, match="same order"):
         ELMRegressor(20).fit(table, table[0]).predict(table[[2, 1, 0]])

@@ -16,7 +16,7 @@ from fastelm import ELMClassifier
         np.array([2.0, 1.0]),
     ],
 )
-def test_labels_come_back_as_given(rng, labels):
+def test_labels_come_back_as_given(device, rng, labels):
     codes = np.arange(90) % len(labels)
     X, y = codes[:, None] + 0.05 * rng.standard_normal((90, 2)), labels[codes]
     predicted = ELMClassifier(50, random_state=0).fit(X, y).predict(X)
@@ -24,7 +24,7 @@ def test_labels_come_back_as_given(rng, labels):
     assert_array_equal(predicted, y)
 
 
-def test_two_classes_agree_three_ways(rng):
+def test_two_classes_agree_three_ways(device, rng):
     X = rng.standard_normal((400, 4))
     model = ELMClassifier(50).fit(X, X[:, 0] + rng.standard_normal(400) > 1)
     scores, probabilities = model.decision_function(X), model.predict_proba(X)
@@ -33,7 +33,7 @@ def test_two_classes_agree_three_ways(rng):
     assert_allclose(probabilities.sum(axis=1), 1)
 
 
-def test_multilabel(rng):
+def test_multilabel(device, rng):
     X = rng.standard_normal((100, 5))
     model = ELMClassifier(100, random_state=0).fit(X, X > 0)
     assert model.predict(X).shape == model.predict_proba(X).shape == (100, 5)
@@ -49,12 +49,12 @@ def test_multilabel(rng):
         ([[0, 2], [1, 0], [1, 1]], "only 0 and 1"),
     ],
 )
-def test_bad_labels(y, complaint):
+def test_bad_labels(device, y, complaint):
     with pytest.raises(ValueError, match=complaint):
         ELMClassifier(5).fit(np.eye(3), y)
 
 
 @pytest.mark.parametrize("weights", [[1, -1, 1], [1, np.nan, 1], [0, 0, 0], [1, 1]])
-def test_bad_weights(weights):
+def test_bad_weights(device, weights):
     with pytest.raises(ValueError, match="sample_weight"):
         ELMClassifier(5).fit(np.eye(3), [0, 1, 1], weights)

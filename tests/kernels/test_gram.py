@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import reference
-from fastelm._backend import CpuBackend
+from fastelm._backend import open_backend
 from fastelm.kernels import gram
 
 # Either side of the edges of a word, a tile, a panel of the triangle and a run of rows.
@@ -41,14 +41,16 @@ def test_against_reference(instruction_set, rng, shape, dtype, tolerance, weighi
 @pytest.mark.parametrize("view", [np.s_[:, :], np.s_[::-1, ::2], np.s_[::3, ::-1]])
 def test_product_of_any_layout(instruction_set, rng, dtype, view):
     codes = rng.integers(-128, 128, (130, 4200)).astype(dtype)[view]
+    backend = open_backend("auto", None, None)
     for left in (codes, codes.T):
         factors = rng.standard_normal((left.shape[1], 13)) * np.logspace(-9, 9, 13)
         expected = left.astype(float) @ factors
-        error = np.abs(CpuBackend().product(left, factors) - expected).max(axis=0)
+        error = np.abs(backend.product(backend.to_device(left), factors) - expected).max(axis=0)
         assert np.all(error <= (2e-6 if dtype == "f4" else 1e-8) * np.abs(expected).max(axis=0))
 
 
-def test_float32_error_does_not_grow_with_the_rows(rng):
+@pytest.mark.too_large_to_emulate
+def test_float32_error_does_not_grow_with_the_rows(device, rng):
     H = rng.random((500_000, 8), np.float32)
     assert_allclose(gram(H), reference.gram(H, H)[0], rtol=2e-7)
 
@@ -59,6 +61,6 @@ def test_threads_change_no_bit(rng, dtype):
     assert_array_equal(gram(H, n_jobs=1), gram(H, n_jobs=-1))
 
 
-def test_not_finite_features_are_refused():
+def test_not_finite_features_are_refused(device):
     with pytest.raises(ValueError, match="H contains infinity in column 1, row 0"):
         gram([[1, np.inf]])

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import reference
-from fastelm import LRFFeatures, _cpu
+from fastelm import LRFFeatures
 from fastelm.kernels import convolve, orthogonal_filters, sqrt_pool
 
 # (height, width, channels), filters, filter size, window, stride, padding
@@ -33,7 +33,7 @@ def test_convolve_and_pool(instruction_set, rng, geometry, dtype, tolerance):
 @pytest.mark.parametrize("geometry", GEOMETRIES)
 @pytest.mark.parametrize("precision", ["int8", "float32", "float64"])
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
-def test_fused_pass(instruction_set, rng, geometry, precision, dtype):
+def test_fused_pass(instruction_set, go_portable, rng, geometry, precision, dtype):
     shape, count, size, window, stride, padding = geometry
     images = (255 * rng.random((40, *shape))).astype(dtype)
     model = LRFFeatures(
@@ -50,20 +50,20 @@ def test_fused_pass(instruction_set, rng, geometry, precision, dtype):
     tolerance = {"int8": 0.51 * layer.step, "float32": 1e-5, "float64": 1e-13}[precision]
     assert np.mean(np.abs(features - expected) > tolerance) < 1e-4
     if precision == "int8":
-        _cpu.use_kernels("portable")
+        go_portable()
         assert_array_equal(
             model.transform(np.float32(images) if dtype == "u1" else images), features
         )
 
 
 @pytest.mark.parametrize(("count", "size", "channels"), [(10, 5, 1), (25, 5, 1), (48, 4, 2)])
-def test_orthogonal_filters(count, size, channels):
+def test_orthogonal_filters(device, count, size, channels):
     matrix = orthogonal_filters(count, size, channels, random_state=0).reshape(count, -1)
     inner = matrix @ matrix.T if count <= matrix.shape[1] else matrix.T @ matrix
     assert_allclose(inner, np.eye(min(matrix.shape)), atol=1e-12)
 
 
-def test_bad_arguments():
+def test_bad_arguments(device):
     images = np.ones((2, 6, 6))
     with pytest.raises(ValueError, match="filter_size=7 is larger"):
         convolve(images, np.ones((1, 7, 7)))

@@ -4,7 +4,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import reference
-from fastelm import _cpu
 from fastelm.kernels import project, random_weights
 
 # Either side of the edges of a word, a tile, a strip and a task.
@@ -41,10 +40,12 @@ def test_rounded(instruction_set, rng, shape, activation):
 
 @pytest.mark.parametrize("activation", reference.ACTIVATIONS)
 @pytest.mark.parametrize("inputs", [5, 200])
-def test_every_instruction_set_gives_the_same_codes(instruction_set, rng, activation, inputs):
+def test_every_instruction_set_gives_the_same_codes(
+    instruction_set, go_portable, rng, activation, inputs
+):
     arguments = layer(rng, 500, inputs, 300)
     codes = project(*arguments, activation=activation, step=0.01)
-    _cpu.use_kernels("portable")
+    go_portable()
     assert_array_equal(codes, project(*arguments, activation=activation, step=0.01, n_jobs=1))
 
 
@@ -55,7 +56,7 @@ def test_activations_far_from_zero(instruction_set, activation):
     assert_allclose(project(z, [[1.0]], activation=activation), expected, rtol=0, atol=2e-15)
 
 
-def test_out_is_filled_and_checked(rng):
+def test_out_is_filled_and_checked(device, rng):
     X, weights, bias = layer(rng, 20, 5, 5)
     out = np.empty((20, 5))
     assert project(X, weights, bias, out=out) is out
@@ -80,7 +81,7 @@ def test_out_is_filled_and_checked(rng):
         ),
     ],
 )
-def test_bad_arguments(change, complaint):
+def test_bad_arguments(device, change, complaint):
     with pytest.raises(ValueError, match=complaint):
         project(**{"X": [[1.0, 2.0]], "weights": [[1.0], [1.0]]} | change)
 
@@ -88,21 +89,21 @@ def test_bad_arguments(change, complaint):
 @pytest.mark.parametrize(
     ("init", "law"), [("gaussian", stats.norm()), ("uniform", stats.uniform(-(3**0.5), 12**0.5))]
 )
-def test_weights_follow_their_distribution(init, law):
+def test_weights_follow_their_distribution(device, init, law):
     weights = random_weights(300, 400, init=init, random_state=0)
     assert stats.kstest(weights.ravel(), law.cdf).pvalue > 0.01
     assert np.abs(np.corrcoef(weights) - np.eye(300)).max() < 0.3
 
 
 @pytest.mark.parametrize("init", ["gaussian", "uniform", "orthogonal"])
-def test_a_neuron_depends_only_on_the_seed_and_its_number(instruction_set, init):
+def test_a_neuron_depends_only_on_the_seed_and_its_number(instruction_set, go_portable, init):
     few = random_weights(37, 50, init=init, random_state=1)
-    _cpu.use_kernels("portable")
+    go_portable()
     assert_array_equal(few, random_weights(37, 9000, init=init, random_state=1)[:, :50])
     assert not np.isin(few, random_weights(37, 50, init=init, random_state=2)).all()
 
 
-def test_orthogonal_weights():
+def test_orthogonal_weights(device):
     weights = random_weights(20, 50, init="orthogonal", random_state=0)
     for run in np.split(weights, [20, 40], axis=1):
         assert_allclose(run.T @ run, 20 * np.eye(run.shape[1]), atol=1e-4)

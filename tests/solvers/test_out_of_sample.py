@@ -9,7 +9,7 @@ from fastelm import ELMClassifier, ELMRegressor
 
 @pytest.mark.parametrize("solver", ["cholesky", "dual", "qr", "svd"])
 @pytest.mark.parametrize("n_neurons", [10, 60, 400])
-def test_scores_are_those_of_literal_refits(rng, solver, n_neurons):
+def test_scores_are_those_of_literal_refits(device, rng, solver, n_neurons):
     X, y, weights = rng.random((25, 3)), rng.random(25), rng.random(25)
     model = ELMRegressor(n_neurons, alpha=0.3, solver=solver, random_state=0).fit(X, y, weights)
     expected = reference.leave_one_out(model.features_.transform(X), y, 0.3, weights)
@@ -30,7 +30,8 @@ def calibration_error(probabilities, outcomes):
         (20_000, 4, {"n_neurons": 1000}),
     ],
 )
-def test_probabilities_are_calibrated(rows, classes, params):
+@pytest.mark.too_large_to_emulate
+def test_probabilities_are_calibrated(device, rows, classes, params):
     X, y = make_classification(
         rows + 10_000, 12, n_informative=8, n_classes=classes, flip_y=0.1, random_state=0
     )
@@ -40,7 +41,8 @@ def test_probabilities_are_calibrated(rows, classes, params):
     assert calibration_error(probabilities.max(axis=1), right) < 0.04
 
 
-def test_multilabel_probabilities_are_calibrated():
+@pytest.mark.too_large_to_emulate
+def test_multilabel_probabilities_are_calibrated(device):
     X, Y = make_multilabel_classification(6000, random_state=0)
     probabilities = ELMClassifier(random_state=0).fit(X[:2000], Y[:2000]).predict_proba(X[2000:])
     assert calibration_error(probabilities.ravel(), Y[2000:].ravel()) < 0.02

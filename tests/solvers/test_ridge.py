@@ -24,7 +24,7 @@ def with_spectrum(rng, rows, singular_values):
 @pytest.mark.parametrize(
     ("fit_intercept", "weighted"), [(True, False), (True, True), (False, True)]
 )
-def test_every_solver_agrees_with_reference(rng, shape, solver, fit_intercept, weighted):
+def test_every_solver_agrees_with_reference(device, rng, shape, solver, fit_intercept, weighted):
     H, Y = problem(rng, *shape)
     weights = rng.random(len(H)) if weighted else None
     found = ridge(H, Y, 0.5, sample_weight=weights, fit_intercept=fit_intercept, solver=solver)
@@ -46,7 +46,7 @@ def test_every_precision(instruction_set, rng, shape, dtype, tolerance):
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("rows", [15, 500])
-def test_rank_deficient_gives_the_minimum_norm_solution(rng, dtype, rows):
+def test_rank_deficient_gives_the_minimum_norm_solution(device, rng, dtype, rows):
     H = rng.standard_normal((rows, 10)) @ rng.standard_normal((10, 30))
     y = rng.standard_normal(rows)
     found = ridge(H.astype(dtype), y, 0)
@@ -54,7 +54,7 @@ def test_rank_deficient_gives_the_minimum_norm_solution(rng, dtype, rows):
     assert_allclose(found.coef, reference.ridge(H, y, 0)[0][:, 0], atol=1e-6)
 
 
-def test_auto_moves_to_qr_when_cholesky_would_lose_the_answer(rng):
+def test_auto_moves_to_qr_when_cholesky_would_lose_the_answer(device, rng):
     H, coef = with_spectrum(rng, 3000, np.logspace(0, -7.5, 40)), rng.standard_normal(40)
     found = ridge(H, H @ coef, 0, fit_intercept=False)
     assert found.solver == "qr"
@@ -63,14 +63,14 @@ def test_auto_moves_to_qr_when_cholesky_would_lose_the_answer(rng):
         ridge(H, H @ coef, 0, fit_intercept=False, solver="cholesky")
 
 
-def test_no_penalty_stays_with_cholesky_when_that_is_safe(rng):
+def test_no_penalty_stays_with_cholesky_when_that_is_safe(device, rng):
     assert ridge(*problem(rng, 200, 10), 0).solver == "cholesky"
 
 
 @pytest.mark.parametrize("shape", [(40, 12), (25, 60)])
 @pytest.mark.parametrize("fit_intercept", [True, False])
 @pytest.mark.parametrize("seed", range(3))
-def test_alpha_has_the_least_literal_leave_one_out_error(shape, fit_intercept, seed):
+def test_alpha_has_the_least_literal_leave_one_out_error(device, shape, fit_intercept, seed):
     rng = np.random.default_rng(seed)
     H, Y = problem(rng, *shape)
     weights, alphas = rng.random(len(H)) + 0.1, np.logspace(-2, 2, 17)
@@ -82,7 +82,7 @@ def test_alpha_has_the_least_literal_leave_one_out_error(shape, fit_intercept, s
     assert found.alpha == alphas[np.argmin(errors)]
 
 
-def test_a_zero_among_the_alphas_does_not_win_by_nan(rng):
+def test_a_zero_among_the_alphas_does_not_win_by_nan(device, rng):
     H, y = rng.standard_normal((30, 30)), rng.standard_normal(30)
     assert ridge(H, y, [0, 100]).alpha == 100
 
@@ -90,7 +90,8 @@ def test_a_zero_among_the_alphas_does_not_win_by_nan(rng):
 @pytest.mark.parametrize("rows", [1100, 1300, 5000])
 @pytest.mark.parametrize("noise", [0.003, 0.3])
 @pytest.mark.parametrize("alphas", ["auto", [0, *np.logspace(-6, 3, 19)]])
-def test_large_problems_get_a_nearly_best_alpha(rng, rows, noise, alphas):
+@pytest.mark.too_large_to_emulate
+def test_large_problems_get_a_nearly_best_alpha(device, rng, rows, noise, alphas):
     H = rng.standard_normal((rows + 3000, 1200)) / np.arange(1, 1201)
     y = H @ rng.standard_normal(1200) + noise * rng.standard_normal(len(H))
     H, H_test, y, y_test = H[:rows], H[rows:], y[:rows], y[rows:]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._types import Array, DeviceArray
+from .arrays import on_host
 from .layers import Geometry, Layer
 from .triangle import Triangle
 
@@ -24,19 +25,20 @@ class Backend(ABC):
 
     xp: Any  # NumPy, or the module that stands in for it on this device
     host: "CpuBackend"
+    tile_scale = 1  # how many times larger than the CPU's its tiles should be
 
     @abstractmethod
     def to_device(self, array: Array | DeviceArray) -> DeviceArray: ...
 
-    @abstractmethod
-    def to_host(self, array: Array | DeviceArray) -> Array: ...
+    def to_host(self, array: Array | DeviceArray) -> Array:
+        return on_host(array)
 
     @abstractmethod
     def draw(self, rows: int, cols: int, seed: int, *, uniform: bool = False) -> Array:
         """Float32 draws of variance 1. Row j depends on the seed and j alone."""
 
     @abstractmethod
-    def encode(self, layer: Layer, x: DeviceArray) -> DeviceArray:
+    def encode(self, layer: Layer, x: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
         """The layer's codes for each row of x."""
 
     @abstractmethod

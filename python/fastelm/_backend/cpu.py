@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from .. import _cpu
-from .._types import Array
+from .._types import Array, DeviceArray
+from .arrays import on_host
 from .base import Backend, NotFiniteError
 from .layers import ACTIVATIONS, POOLINGS, DenseLayer, Geometry, ImageLayer, Layer
 from .threads import thread_count
@@ -26,11 +27,8 @@ class CpuBackend(Backend):
     def host(self) -> "CpuBackend":  # type: ignore[override]
         return self
 
-    def to_device(self, array: Array) -> Array:
-        return array
-
-    def to_host(self, array: Array) -> Array:
-        return array
+    def to_device(self, array: DeviceArray) -> Array:
+        return on_host(array)
 
     def draw(self, rows: int, cols: int, seed: int, *, uniform: bool = False) -> Array:
         draws = np.empty((rows, cols), np.float32)

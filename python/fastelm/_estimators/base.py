@@ -2,6 +2,7 @@
 
 import math
 import os
+import warnings
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, Self, TypeVar
 
@@ -9,7 +10,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from .._backend import Backend, CpuBackend
+from .._backend import Backend, open_backend
+from .._backend.arrays import like
+from .._backend.devices import gpu_problem
 from .._backend.layers import PRECISIONS
 from .._backend.threads import serial_blas
 from .._features.base import FeatureMap
@@ -47,6 +50,7 @@ State = TypeVar("State", bound=Fitted)
 class Estimator(BaseEstimator, Generic[State]):
     precision: str = "auto"
     scale: bool | str = "auto"
+    device: str = "auto"
     n_jobs: int | None = None
     random_state: Any = None
 
@@ -82,6 +86,16 @@ class Estimator(BaseEstimator, Generic[State]):
         tags.input_tags.sparse = True
         return tags
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._leave_missing_gpu()
+
+    def _leave_missing_gpu(self) -> None:
+        """A fitted model holds no GPU memory, so a copy of it can predict where there is none."""
+        if self.device == "cuda" and self.__sklearn_is_fitted__() and (problem := gpu_problem()):
+            warnings.warn(f"This model now has device='auto', not 'cuda'. {problem}", stacklevel=3)
+            self.device = "auto"
+
     def _recipe(self, shape: tuple[int, ...]) -> Recipe:
         raise NotImplementedError
 
@@ -97,7 +111,7 @@ class Estimator(BaseEstimator, Generic[State]):
         return self
 
     def _open(self, X: Any) -> tuple[Backend, Rows]:
-        return CpuBackend(self.n_jobs), Rows(X)
+        return open_backend(self.device, X, self.n_jobs), Rows(X)
 
     def _open_like_fit(self, X: Any) -> tuple[Backend, Rows]:
         schema = self._fitted().schema
@@ -132,7 +146,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[M
 
     def transform(self, X: Any) -> Array:
         """The features of each row, in float64."""
-        return self._fitted().features.transform(*self._open_like_fit(X))
+        return like(X, self._fitted().features.transform(*self._open_like_fit(X)))
 
     @property
     def _n_features_out(self) -> int:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
 
+from .._backend.arrays import like
 from .._backend.layers import DenseLayer
 from .._features.dense import DenseRecipe
 from .._features.network import Network
@@ -47,13 +47,13 @@ class CascadeNetwork(RandomNeurons, Predictor):
             scores = Network(model.features, np.hstack(list(coef)), intercept.ravel()).scores(
                 backend, rows
             )
-            yield from map(model.coding.decode, np.hsplit(scores, len(coef)))
+            for stage_scores in np.hsplit(scores, len(coef)):
+                yield like(X, model.coding.decode(stage_scores))
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """`score` after each stage in turn."""
-        metric = accuracy_score if isinstance(self, Classifier) else r2_score
         for predicted in self.staged_predict(X):
-            yield metric(y, predicted, sample_weight=sample_weight)
+            yield self._judge(predicted, y, sample_weight)
 
     @property
     def n_stages_(self) -> int:

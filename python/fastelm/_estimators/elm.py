@@ -95,6 +95,8 @@ class ELMClassifier(DenseNetwork, Classifier):
         Whether the model centres and scales its inputs. "auto" does.
     fit_intercept : bool
     class_weight : None, "balanced" or dict
+    device : "auto", "cpu" or "cuda"
+        "auto" follows X: an array in host memory goes to the GPU only with "cuda".
     n_jobs : int or None
         Threads. None is all that the process may use.
     verbose : "auto" or bool

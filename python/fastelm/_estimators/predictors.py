@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score, r2_score
 
+from .._backend.arrays import is_on_gpu, like, on_host
 from .._backend.threads import serial_blas
 from .._input import parameters
 from .._input.targets import Coding, Labels, Responses, read_labels, read_responses
@@ -36,6 +38,14 @@ class Predictor(Estimator[Model]):
         )
         with serial_blas():
             return self._adopt(self._learn(job))
+
+    def predict(self, X: Any) -> Array:
+        """Each row's class or targets, in the form that y had."""
+        return like(X, self._fitted().coding.decode(self._scores(X)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy for a classifier, R² for a regressor."""
+        return self._judge(self.predict(X), y, sample_weight)
 
     @property
     def features_(self) -> Transformer:
@@ -94,6 +104,13 @@ class Predictor(Estimator[Model]):
     ) -> tuple[Array, Coding, Weights]:
         raise NotImplementedError
 
+    def _judge(self, predicted: Any, y: Any, sample_weight: Any) -> float:
+        metric = accuracy_score if isinstance(self._fitted().coding, Labels) else r2_score
+        y, predicted, weights = (
+            on_host(each) if is_on_gpu(each) else each for each in (y, predicted, sample_weight)
+        )
+        return metric(y, predicted, sample_weight=weights)
+
     def _scores(self, X: Any) -> Array:
         return self._fitted().solution.network.scores(*self._open_like_fit(X))
 
@@ -102,18 +119,17 @@ class Predictor(Estimator[Model]):
 class Classifier(ClassifierMixin, Predictor):
     class_weight: Any = None
 
-    def predict(self, X: Any) -> Array:
-        """The class of each row; or for multi-label y, a 0 or 1 for each label."""
-        return self._labels().decode(self._scores(X))
+    score = Predictor.score
 
     def decision_function(self, X: Any) -> Array:
         """Scores fitted to ±1: a column for each class, or for two classes a vector."""
         scores = self._scores(X)
-        return scores[:, 0] if self._labels().width == 1 else scores
+        return like(X, scores[:, 0] if self._labels().width == 1 else scores)
 
     def predict_proba(self, X: Any) -> Array:
         """Probabilities, calibrated on out-of-sample scores of the training rows."""
-        return calibration.probabilities(self._scores(X), self._fitted().slopes, self._labels())
+        scores = self._scores(X)
+        return like(X, calibration.probabilities(scores, self._fitted().slopes, self._labels()))
 
     @property
     def classes_(self) -> Array:
@@ -146,9 +162,7 @@ class Classifier(ClassifierMixin, Predictor):
 
 
 class Regressor(RegressorMixin, Predictor):
-    def predict(self, X: Any) -> Array:
-        """The targets of each row, in the shape that y had."""
-        return self._responses().decode(self._scores(X))
+    score = Predictor.score
 
     @property
     def coef_(self) -> Array:

@@ -8,12 +8,14 @@ from functools import cached_property
 import numpy as np
 
 from .._backend import Backend, NotFiniteError
+from .._backend.arrays import moved_to
 from .._backend.layers import DenseLayer, Layer
 from .._input.rows import Rows
 from .._types import Array, DeviceArray, Index
 
 _TILE_BYTES = 16 << 20  # of codes: with its packed copies, about a last-level cache
 _INPUT_BYTES = 64 << 20
+_MOST_TILE_ROWS = 16384
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,20 +84,22 @@ class FeatureMap:
             raise rows.not_finite(index) from None
 
     def tiles(self, backend: Backend, rows: Rows) -> Iterator[tuple[slice, Tile]]:
-        for index in rows.slices(self.tile_rows(rows)):
+        for index in rows.slices(self.tile_rows(backend, rows)):
             yield index, self.encode(backend, rows, index)
 
-    def tile_rows(self, rows: Rows) -> int:
+    def tile_rows(self, backend: Backend, rows: Rows) -> int:
         # The Gram matrix is read and written once for every 4,096 bytes of a column of codes.
         run = 4096 // np.dtype(self.precision).itemsize
-        runs = min(max(_TILE_BYTES // (4096 * self.width), 1), 16384 // run)
-        return max(min(runs * run, _INPUT_BYTES // rows.row_bytes), 1)
+        runs = max(backend.tile_scale * _TILE_BYTES // (4096 * self.width), 1)
+        most = backend.tile_scale * _INPUT_BYTES // rows.row_bytes
+        return max(min(runs * run, most, min(backend.tile_scale, 2) * _MOST_TILE_ROWS), 1)
 
-    def transform(self, backend: Backend, rows: Rows) -> Array:
-        features = np.empty((rows.count, self.width))
+    def transform(self, backend: Backend, rows: Rows) -> DeviceArray:
+        """Float64 features, where the rows are."""
+        features = rows.xp.empty((rows.count, self.width))
+        step, offset = backend.to_device(self.step), backend.to_device(self.offset)
         for index, tile in self.tiles(backend, rows):
-            np.multiply(backend.to_host(tile.joined(backend)), self.step, out=features[index])
-            features[index] += self.offset
+            features[index] = moved_to(rows.xp, tile.joined(backend) * step + offset)
         return features
 
     def _encode(self, backend: Backend, x: DeviceArray) -> Tile:
@@ -119,7 +123,7 @@ class GivenFeatures(FeatureMap):
     @classmethod
     def like(cls, rows: Rows) -> "GivenFeatures":
         ones = np.ones(math.prod(rows.shape))
-        return cls(Layer(rows.take(slice(1)).dtype.name, 0 * ones, ones))
+        return cls(Layer(rows.dtype.name, 0 * ones, ones))
 
     def _encode(self, backend: Backend, x: DeviceArray) -> Tile:
         if self.precision != "int8" and not backend.xp.isfinite(x).all():

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from .._types import Array, Index
+from .._backend.arrays import as_cupy, import_cupy, is_on_gpu, on_host
+from .._types import Array, DeviceArray, Index
 
 Names = list[str | int]
 
@@ -67,6 +68,7 @@ class Rows:
         self.names: Names | None = None
         self._in_place = in_place
         self._sparse = False
+        self.xp: Any = np  # the module of the arrays that `take` gives
         self._source: Any = X if type(X) is np.ndarray else self._unwrap(X)
         self._check_type()
         self._check_shape()
@@ -81,15 +83,25 @@ class Rows:
 
     @property
     def row_bytes(self) -> int:
-        return math.prod(self.shape) * self._dtype().itemsize
+        return math.prod(self.shape) * self.dtype.itemsize
 
-    def take(self, index: Index) -> Array:
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Of what `take` gives."""
+        native = self._source.dtype.newbyteorder("=")
+        if native in self._in_place:
+            return native
+        return np.dtype(np.float32 if native.itemsize <= 2 else np.float64)
+
+    def take(self, index: Index) -> DeviceArray:
         """Some rows, flattened, as an aligned C-ordered array of a type that the kernels read."""
         rows = self._source[index]
         if self._sparse:
             rows = rows.toarray()
-        if not (rows.dtype in self._in_place and rows.flags.c_contiguous and rows.flags.aligned):
-            rows = np.array(rows, self._dtype(), order="C")
+        if self.xp is not np:
+            rows = self.xp.ascontiguousarray(rows, self.dtype)
+        elif not (rows.dtype in self._in_place and rows.flags.c_contiguous and rows.flags.aligned):
+            rows = np.array(rows, self.dtype, order="C")
         return rows if rows.ndim == 2 else rows.reshape(len(rows), -1)
 
     def slices(self, step: int) -> Iterator[slice]:
@@ -97,7 +109,7 @@ class Rows:
 
     def not_finite(self, index: Index) -> ValueError:
         """The error for rows that a layer refused."""
-        rows = self.take(index)
+        rows = on_host(self.take(index))
         # The first NaN if there is one, and otherwise the largest magnitude.
         i, j = np.unravel_index(np.argmax(np.abs(rows)), rows.shape)
         value = rows[i, j]
@@ -110,16 +122,13 @@ class Rows:
             where = f"image {row}, at {tuple(map(int, np.unravel_index(j, self.shape)))}"
         return ValueError(f"{self.name} contains {what} in {where}")
 
-    def _dtype(self) -> np.dtype[Any]:
-        native = self._source.dtype.newbyteorder("=")
-        if native in self._in_place:
-            return native
-        return np.dtype(np.float32 if native.itemsize <= 2 else np.float64)
-
     def _unwrap(self, X: Any) -> Any:
         if is_sparse(X):
             self._sparse = True
             return X.tocsr() if X.ndim == 2 else X
+        if is_on_gpu(X):
+            self.xp = import_cupy()
+            return as_cupy(X)
         if np.ma.is_masked(X):
             raise ValueError(f"{self.name} has masked values: fill them first")
         if hasattr(X, "columns"):

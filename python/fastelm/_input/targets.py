@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._backend.arrays import on_host
 from .._types import Array
 from .rows import is_sparse
 
@@ -108,7 +109,7 @@ def _as_array(y: Any, n_rows: int) -> Array:
         raise ValueError("fit requires y to be passed, but the target y is None")
     if np.ma.is_masked(y):
         raise ValueError("y has masked values: drop those rows")
-    y = y.toarray() if is_sparse(y) else np.asarray(y)
+    y = y.toarray() if is_sparse(y) else on_host(y)
     if y.ndim not in (1, 2) or 0 in y.shape[1:]:
         raise ValueError(f"y must have shape (rows,) or (rows, outputs), not {y.shape}")
     if len(y) != n_rows:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .._backend.arrays import on_host
 from .._types import Array
 from .targets import Labels
 
@@ -22,7 +23,7 @@ class Weights:
 def read_sample_weight(sample_weight: Any, n_rows: int) -> Weights:
     if sample_weight is None:
         return Weights()
-    values = np.array(sample_weight, np.float64)
+    values = np.array(on_host(sample_weight), np.float64)
     if values.ndim == 0:
         values = np.full(n_rows, values)
     if values.shape != (n_rows,):

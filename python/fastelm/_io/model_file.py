@@ -84,11 +84,13 @@ def load(path: str | os.PathLike[str]) -> Any:
             arrays = read_arrays(file)
             if "header" not in arrays:
                 raise ValueError("it has no header")
-            return _restore(json.loads(arrays["header"].item()), arrays)
+            estimator = _restore(json.loads(arrays["header"].item()), arrays)
         except MemoryError:
             raise
         except Exception as error:  # damage can surface as nearly any exception of zipfile or json
             raise ValueError(f"{path} is not a fastelm model that can be read: {error}") from error
+    estimator._leave_missing_gpu()
+    return estimator
 
 
 def _restore(header: dict[str, Any], arrays: dict[str, Any]) -> Estimator[Any]:

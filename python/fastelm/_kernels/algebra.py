@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import CpuBackend
+from .._backend import open_backend
+from .._backend.arrays import like
 from .._backend.threads import serial_blas
 from .._features.base import GivenFeatures
 from .._input import parameters
@@ -38,16 +39,17 @@ def gram(
     Y : (rows,) or (rows, outputs), optional
     sample_weight : (rows,), optional
     """
-    rows = _feature_rows(H)
-    y = np.zeros(rows.count, np.int8) if Y is None else Y
-    training = _training(rows, y, sample_weight, n_jobs, centre=False)
+    training = _training(
+        H, np.zeros(Rows(H, name="H").count) if Y is None else Y, sample_weight, n_jobs
+    )
     backend, statistics = training.backend, Statistics.of(training)
     square = backend.to_square(statistics.gram)
     if training.features.precision == "int8" and sample_weight is None:
         square = square.astype(np.int64)
     if Y is None:
-        return square
-    return square, training.coding.decode(backend.to_host(statistics.cross)[:, :-1])
+        return like(H, square)
+    cross = training.coding.decode(backend.to_host(statistics.cross)[:, :-1])
+    return like(H, square), like(H, cross)
 
 
 def ridge(
@@ -81,23 +83,23 @@ def ridge(
         parameters.one_of("solver", solver, SOLVERS),
         parameters.flag("fit_intercept", fit_intercept),
     )
-    training = _training(_feature_rows(H), Y, sample_weight, n_jobs, centre=fit_intercept)
+    training = _training(H, Y, sample_weight, n_jobs, centre=fit_intercept)
     with serial_blas():
         solution = problem.solve(training)
     coef, intercept = solution.network.coef, solution.network.intercept
     return RidgeResult(
-        coef[:, 0] if training.y.ndim == 1 else coef,
-        training.coding.decode(intercept[None])[0],
+        like(H, coef[:, 0] if training.y.ndim == 1 else coef),
+        like(H, training.coding.decode(intercept[None])[0]),
         solution.alpha,
         solution.solver,
     )
 
 
-def _feature_rows(H: Any) -> Rows:
-    return Rows(H, name="H", in_place=(np.float64, np.float32, np.int8))
-
-
-def _training(rows: Rows, Y: Any, sample_weight: Any, n_jobs: int | None, centre: bool) -> Training:
+def _training(
+    H: Any, Y: Any, sample_weight: Any, n_jobs: int | None, centre: bool = False
+) -> Training:
+    backend = open_backend("auto", H, n_jobs)
+    rows = Rows(H, name="H", in_place=(np.float64, np.float32, np.int8))
     y, coding = read_responses(Y, rows.count, centre=centre)
     weights = read_sample_weight(sample_weight, rows.count)
-    return Training(CpuBackend(n_jobs), rows, y, coding, weights, False, GivenFeatures.like(rows))
+    return Training(backend, rows, y, coding, weights, False, GivenFeatures.like(rows))

@@ -1,40 +1,52 @@
 """Filling a kernel's result."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from .._backend import CpuBackend, NotFiniteError
-from .._backend.layers import Layer
+from .._backend import Backend, NotFiniteError
+from .._backend.arrays import as_cupy, is_on_gpu, like, moved_to
 from .._input.rows import Rows
-from .._types import Array
+from .._types import DeviceArray
 
 _INPUT_BYTES = 64 << 20  # converted at once, when the input cannot be read in place
 
 
-def result(out: Array | None, shape: tuple[int, ...], dtype: str, source: Any) -> Array:
-    if out is None:
-        return np.empty(shape, dtype)
-    if not (
-        isinstance(out, np.ndarray)
-        and out.flags.carray
-        and (out.shape, str(out.dtype)) == (shape, dtype)
-    ):
-        raise ValueError(f"out must be a writable, C-ordered {dtype} array of shape {shape}")
-    if isinstance(source, np.ndarray) and np.may_share_memory(out, source):
-        raise ValueError("out must not overlap the input")
-    return out
-
-
-def pieces(rows: Rows) -> Iterator[slice]:
-    return rows.slices(max(_INPUT_BYTES // rows.row_bytes, 1))
-
-
-def run_layer(backend: CpuBackend, layer: Layer, rows: Rows, out: Array) -> Array:
-    for index in pieces(rows):
+def fill(
+    out: Any,
+    shape: tuple[int, ...],
+    dtype: str,
+    source: Any,
+    rows: Rows,
+    backend: Backend,
+    kernel: Callable[[DeviceArray, DeviceArray], object],
+) -> Any:
+    """Runs ``kernel(x, result)`` on pieces of the rows, into `out` or an array like `source`."""
+    xp = rows.xp
+    result = xp.empty(shape, dtype) if out is None else _checked(out, shape, dtype, source, xp)
+    flat = result.reshape(rows.count, -1)
+    for index in rows.slices(max(_INPUT_BYTES // rows.row_bytes, 1)):
+        piece = flat[index] if backend.xp is xp else backend.xp.empty(flat[index].shape, dtype)
         try:
-            backend.encode(layer, rows.take(index), out.reshape(rows.count, -1)[index])
+            kernel(backend.to_device(rows.take(index)), piece)
         except NotFiniteError:
             raise rows.not_finite(index) from None
+        if backend.xp is not xp:
+            flat[index] = moved_to(xp, piece)
+    return like(source, result) if out is None else out
+
+
+def _checked(out: Any, shape: tuple[int, ...], dtype: str, source: Any, xp: Any) -> DeviceArray:
+    out, source = (as_cupy(each) if is_on_gpu(each) else each for each in (out, source))
+    usable = isinstance(out, xp.ndarray) and (
+        out.flags.carray if xp is np else out.flags.c_contiguous
+    )
+    if not usable or out.shape != shape or out.dtype != dtype:
+        raise ValueError(
+            f"out must be a writable, C-ordered {dtype} array of shape {shape}, "
+            "on the input's device"
+        )
+    if isinstance(source, xp.ndarray) and xp.may_share_memory(out, source):
+        raise ValueError("out must not overlap the input")
     return out

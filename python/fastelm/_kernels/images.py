@@ -1,17 +1,19 @@
 """The steps of an LRF-ELM's hidden layer, one at a time. The estimators run them fused."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._backend import CpuBackend
+from .._backend import CpuBackend, NotFiniteError, open_backend
+from .._backend.arrays import on_host
 from .._backend.layers import Geometry, ImageLayer
 from .._features import image
 from .._input import parameters
 from .._input.rows import Rows
-from .._types import Array
-from .arrays import pieces, result, run_layer
+from .._types import Array, DeviceArray
+from .arrays import fill
 
 
 def orthogonal_filters(
@@ -50,13 +52,13 @@ def convolve(
     shape = image.image_shape(rows.shape, "images")
     if bank.shape != (bank.shape[0], bank.shape[0], shape[2]):
         raise ValueError(f"filters must be square, with {shape[2]} channel(s), not {bank.shape}")
-    filters = bank.take(slice(None)).astype(np.float64)
+    filters = on_host(bank.take(slice(None))).astype(np.float64)
     if not np.isfinite(filters).all():
         raise bank.not_finite(slice(None))
     geometry = image.check_geometry(Geometry(*shape, bank.count, bank.shape[0], 1, 1, 0))
     step = np.ones(math.prod(geometry.pooled_shape))
     layer = ImageLayer(
-        precision=np.result_type(rows.take(slice(1)).dtype, np.float32).name,
+        precision=np.result_type(rows.dtype, np.float32).name,
         offset=0 * step,
         step=step,
         image_shape=shape,
@@ -68,8 +70,11 @@ def convolve(
         pool_stride=1,
         padding=0,
     )
-    out = result(out, (rows.count, *geometry.pooled_shape), layer.precision, images)
-    return run_layer(CpuBackend(n_jobs), layer, rows, out)
+    backend = open_backend("auto", images, n_jobs)
+    encode = partial(backend.encode, layer)
+    return fill(
+        out, (rows.count, *geometry.pooled_shape), layer.precision, images, rows, backend, encode
+    )
 
 
 def sqrt_pool(
@@ -93,16 +98,22 @@ def sqrt_pool(
     -------
     (n, rows, columns, n_maps): float32 for float32 or narrower maps, else float64.
     """
-    backend, rows = CpuBackend(n_jobs), Rows(maps, name="maps", in_place=(np.float64, np.float32))
+    backend = open_backend("auto", maps, n_jobs)
+    rows = Rows(maps, name="maps", in_place=(np.float64, np.float32))
     if len(rows.shape) != 3:
-        raise ValueError(f"maps must be (n, height, width, n_maps), not {np.shape(maps)}")
+        raise ValueError(
+            f"maps must be (n, height, width, n_maps), not {(rows.count, *rows.shape)}"
+        )
     height, width, count = rows.shape
     geometry = image.read_geometry(
         (height, width, count), count, 1, pool_size, pool_stride, padding
     )
-    out = result(out, (rows.count, *geometry.pooled_shape), rows.take(slice(1)).dtype.name, maps)
-    for index in pieces(rows):
-        backend.sqrt_pool(rows.take(index), geometry, out.reshape(rows.count, -1)[index])
-        if not np.isfinite(out[index]).all():
-            raise rows.not_finite(index)
-    return out
+
+    def pool(some: DeviceArray, pooled: DeviceArray) -> None:
+        backend.sqrt_pool(some, geometry, pooled)
+        if not backend.xp.isfinite(pooled).all():
+            raise NotFiniteError
+
+    return fill(
+        out, (rows.count, *geometry.pooled_shape), rows.dtype.name, maps, rows, backend, pool
+    )

@@ -1,16 +1,18 @@
 """The dense random layer."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._backend import CpuBackend
+from .._backend import open_backend
+from .._backend.arrays import on_host
 from .._backend.layers import ACTIVATIONS, DenseLayer
 from .._features import dense
 from .._input import parameters
 from .._input.rows import Rows
 from .._types import Array
-from .arrays import result, run_layer
+from .arrays import fill
 
 
 def random_weights(
@@ -22,7 +24,7 @@ def random_weights(
     which each run of `n_inputs` columns is orthogonal.
     """
     return dense.random_weights(
-        CpuBackend(),
+        open_backend("auto", None, None),
         parameters.count("n_neurons", n_neurons),
         parameters.count("n_inputs", n_inputs),
         parameters.one_of("init", init, dense.INITS),
@@ -59,14 +61,16 @@ def project(
     -------
     (rows, neurons): int8 with a `step`; otherwise float64 if X or `weights` is, else float32.
     """
-    backend, rows = CpuBackend(n_jobs), Rows(X)
+    backend, rows = open_backend("auto", X, n_jobs), Rows(X)
     matrix = Rows(weights, name="weights", in_place=(np.float64, np.float32))
+    if len(rows.shape) > 1 or len(matrix.shape) > 1:
+        raise ValueError("X and weights must be 2-D")
     if (matrix.count,) != rows.shape:
         raise ValueError(f"X has {rows.shape[0]} columns, but weights has {matrix.count} rows")
-    weights, (n_neurons,) = matrix.take(slice(None)), matrix.shape
+    weights, (n_neurons,) = on_host(matrix.take(slice(None))), matrix.shape
     if not np.isfinite(weights).all():
         raise matrix.not_finite(slice(None))
-    real = np.result_type(rows.take(slice(1)).dtype, weights.dtype).name
+    real = np.result_type(rows.dtype, weights.dtype).name
     layer = DenseLayer(
         precision=real if step is None else "int8",
         offset=_per_neuron("offset", offset, n_neurons),
@@ -80,11 +84,12 @@ def project(
     )
     if (layer.step < 1e-30).any():
         raise ValueError("step must be positive, and at least 1e-30")
-    return run_layer(backend, layer, rows, result(out, (rows.count, n_neurons), layer.precision, X))
+    encode = partial(backend.encode, layer)
+    return fill(out, (rows.count, n_neurons), layer.precision, X, rows, backend, encode)
 
 
 def _per_neuron(name: str, value: Any, n_neurons: int) -> Array:
-    array = np.asarray(value, np.float64)
+    array = np.asarray(on_host(value), np.float64)
     if array.shape not in ((), (n_neurons,)) or not np.isfinite(array).all():
         raise ValueError(f"{name} must be a finite number, or {n_neurons} of them")
     return np.broadcast_to(array, n_neurons).copy()

@@ -64,7 +64,7 @@ def _weighted_rows(training: Training, centring: Centring, step: int) -> Iterato
 def _r_factor(training: Training, centring: Centring) -> Array:
     backend, size = training.backend, training.features.width + training.coding.width
     r = backend.xp.zeros((size, size), order="F")
-    step = min(_QR_ROWS, training.features.tile_rows(training.rows))
+    step = min(_QR_ROWS, training.features.tile_rows(backend, training.rows))
     for rows in _weighted_rows(training, centring, step):
         r = backend.update_qr(r, backend.to_device(rows))
     return backend.to_host(r)

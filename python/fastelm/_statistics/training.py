@@ -66,7 +66,7 @@ class Training(Job):
         )
 
     def batches(self, purpose: str) -> Iterator[Batch]:
-        step = self.features.tile_rows(self.rows)
+        step = self.features.tile_rows(self.backend, self.rows)
         if self.rows.count <= step:
             yield self.whole
             return

@@ -1,0 +1,60 @@
+// What comes before and after the GEMM of a dense layer. The arithmetic is the CPU's, from math/.
+#pragma once
+
+#include "cuda/grid.cuh"
+#include "math/activation.h"
+#include "math/random.h"
+#include "math/rounding.h"
+
+namespace fastelm::cuda {
+
+__global__ void draw_rows(Distribution distribution, std::uint64_t seed, Matrix<float> out) {
+  for_each(out.rows, out.cols, [&](Index i, Index j) {
+    out(i, j) = math::draw(distribution, math::row_key(seed, i), j);
+  });
+}
+
+// Standardises row i of x into `digits` rows of `lines`, and gives it a unit. Sets `refused` if a
+// value is not finite. A block takes a row.
+template <class Input, class Code>
+__global__ void read_rows(Matrix<const Input> x, const double* centre, const double* gain,
+                          int digits, Matrix<Code> lines, Real<Code>* units, int* refused) {
+  for (Index i = blockIdx.x; i < x.rows; i += gridDim.x) {
+    const auto value = [&](Index j) {
+      return math::standardise<Real<Code>>(x(i, j), centre[j], gain[j]);
+    };
+    Real<Code> largest = 0, unit = 1;
+    for (Index j = threadIdx.x; j < x.cols; j += kThreads) {
+      const Real<Code> v = value(j);
+      if (!is_finite(v)) *refused = 1;
+      largest = math::max(largest, math::max(v, -v));
+      if constexpr (!kRounded<Code>) lines(i, j) = v;
+    }
+    if constexpr (kRounded<Code>) {
+      unit = math::row_unit(float(block_max(largest)));
+      const float per_unit = 1 / unit;
+      for (Index j = threadIdx.x; j < x.cols; j += kThreads) {
+        lines(i * digits, j) = math::first_digit(value(j) * per_unit);
+        if (digits == 2) lines(i * digits + 1, j) = math::second_digit(value(j) * per_unit);
+      }
+    }
+    if (threadIdx.x == 0) units[i] = unit;
+  }
+}
+
+// The four rows of `neurons` are unit, bias, offset and gain: see Neurons in kernels/kernels.h.
+template <class Code>
+__global__ void activate(Matrix<const Sum<Code>> sums, int digits, const Real<Code>* row_units,
+                         Matrix<const Real<Code>> neurons, Activation activation,
+                         Matrix<Code> codes) {
+  for_each(codes.rows, codes.cols, [&](Index i, Index j) {
+    auto sum = Real<Code>(sums(i * digits, j));
+    if constexpr (kRounded<Code>) {
+      if (digits == 2) sum = math::join_digits(sums(2 * i, j), sums(2 * i + 1, j));
+    }
+    const Real<Code> z = sum * row_units[i] * neurons(0, j) + neurons(1, j);
+    codes(i, j) = math::encode<Code>(math::activate(activation, z), neurons(2, j), neurons(3, j));
+  });
+}
+
+}  // namespace fastelm::cuda

@@ -1,0 +1,86 @@
+"""Layers with their weights on the GPU. Each writes the codes of x, or sets `refused`."""
+
+import cupy
+import numpy as np
+
+from ... import _cuda
+from ..._types import Array, DeviceArray
+from ..layers import ACTIVATIONS, MAX_ROUNDED_INPUTS, POOLINGS, DenseLayer, ImageLayer
+from .libraries import gemm, padded
+
+_SCRATCH = 64 << 20  # sums held at once, before they become codes
+
+
+def stream() -> int:
+    return cupy.cuda.get_current_stream().ptr
+
+
+def _real(precision: str) -> str:
+    return "float64" if precision == "float64" else "float32"
+
+
+def _read_rows(
+    x: DeviceArray, scaling: DeviceArray, precision: str, digits: int, refused: DeviceArray
+) -> tuple[DeviceArray, DeviceArray]:
+    """A padded operand for `gemm`, and each row's unit. `scaling` holds centres, then gains."""
+    rows, cols = x.shape
+    lines = cupy.zeros((padded(rows * digits), padded(cols)), precision)
+    units = cupy.empty(rows, _real(precision))
+    filled = lines[: rows * digits, :cols]
+    _cuda.read_rows(stream(), x, scaling[0], scaling[1], digits, filled, units, refused)
+    return lines, units
+
+
+def _read_weights(weights: Array, precision: str) -> tuple[DeviceArray, DeviceArray]:
+    if precision == "int8" and weights.shape[1] > MAX_ROUNDED_INPUTS:
+        raise ValueError(
+            f"precision='int8' takes at most {MAX_ROUNDED_INPUTS:,} inputs to a neuron"
+        )
+    unchanged = cupy.asarray(np.repeat([[0.0], [1.0]], weights.shape[1], axis=1))
+    return _read_rows(cupy.asarray(weights), unchanged, precision, 1, cupy.zeros(1, np.int32))
+
+
+class Dense:
+    def __init__(self, layer: DenseLayer) -> None:
+        self._weights, units = _read_weights(layer.weights, layer.precision)
+        self._scaling = cupy.asarray(np.stack([layer.centre, 1 / layer.scale]))
+        neurons = np.stack([units.get(), layer.bias, layer.offset, 1 / layer.step])
+        self._neurons = cupy.asarray(neurons.astype(_real(layer.precision)))
+        self._digits = layer.input_digits if layer.precision == "int8" else 1
+        self._activation = list(ACTIVATIONS).index(layer.activation)
+
+    def __call__(self, x: DeviceArray, out: DeviceArray, refused: DeviceArray) -> None:
+        digits, width = self._digits, out.shape[1]
+        step = max(_SCRATCH // (digits * width), 1)
+        for start in range(0, len(x), step):
+            codes = out[start : start + step]
+            lines, units = _read_rows(
+                x[start : start + step], self._scaling, out.dtype.name, digits, refused
+            )
+            sums = gemm(lines, self._weights)[: len(codes) * digits, :width]
+            _cuda.activate(stream(), sums, digits, units, self._neurons, self._activation, codes)
+
+
+class Image:
+    def __init__(self, layer: ImageLayer) -> None:
+        flat = layer.filters.reshape(len(layer.filters), -1)
+        filters, self._units = _read_weights(flat, layer.precision)
+        # Neighbouring threads take neighbouring filters, so those lie side by side.
+        self._filters = cupy.ascontiguousarray(filters[: len(flat), : flat.shape[1]].T).T
+        self._real = _real(layer.precision)
+        self._coding = cupy.asarray(np.stack([layer.offset, 1 / layer.step]).astype(self._real))
+        self._scaling = layer.centre, 1 / layer.scale
+        self._kind = layer.geometry, POOLINGS.index(layer.pooling)
+
+    def __call__(self, x: DeviceArray, out: DeviceArray, refused: DeviceArray) -> None:
+        step = max(_SCRATCH // max(out.shape[1], x.shape[1]), 1)
+        for start in range(0, len(x), step):
+            images, codes = x[start : start + step], out[start : start + step]
+            pixels, scales = (
+                cupy.empty(images.shape, out.dtype),
+                cupy.empty((len(codes), 2), self._real),
+            )
+            _cuda.read_images(stream(), images, *self._scaling, pixels, scales, refused)
+            bank = self._filters, self._units, self._coding
+            pooled = cupy.empty(codes.shape, self._real)
+            _cuda.convolve_and_pool(stream(), *self._kind, pixels, scales, *bank, pooled, codes)

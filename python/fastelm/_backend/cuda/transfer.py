@@ -1,0 +1,43 @@
+"""Copies to the GPU that overlap with the work already queued there."""
+
+import cupy
+import numpy as np
+
+from ..._types import Array, DeviceArray
+
+_SMALL = 1 << 20  # bytes: CuPy's own staging, on the current stream, is as good for these
+
+
+class Uploader:
+    """Goes host → pinned buffer → landing buffer on a stream of its own → a new array.
+
+    The last step, on the current stream, comes before the work on that array. So the landing buffer
+    is free again while that work runs, and the next upload proceeds beside it.
+    """
+
+    def __init__(self) -> None:
+        self._capacity = 0
+
+    def __call__(self, array: Array) -> DeviceArray:
+        if array.nbytes < _SMALL:
+            return cupy.asarray(array, order="C")
+        current = cupy.cuda.get_current_stream()
+        if self._capacity:
+            self._landed.synchronize()  # until then the pinned buffer is being read
+        if array.nbytes > self._capacity:
+            self._stream = cupy.cuda.Stream(non_blocking=True)
+            self._pinned = cupy.cuda.alloc_pinned_memory(array.nbytes)
+            self._landing = cupy.empty(array.nbytes, np.uint8)
+            self._vacated = current.record()  # the pool may have lent this memory to queued work
+            self._capacity = array.nbytes
+
+        staged = np.frombuffer(self._pinned, array.dtype, array.size).reshape(array.shape)
+        staged[...] = array
+        landing = self._landing[: array.nbytes].view(array.dtype).reshape(array.shape)
+        self._stream.wait_event(self._vacated)
+        landing.set(staged, stream=self._stream)
+        self._landed: cupy.cuda.Event = self._stream.record()
+        current.wait_event(self._landed)
+        uploaded = landing.copy()
+        self._vacated = current.record()
+        return uploaded
