@@ -70,9 +70,12 @@ def sqrt_pool(maps, size, stride, padding):
 
 def cascade(stages, inputs, Y, alpha, full, weights=None):
     """Each stage's outputs on all rows, from a literal chain of fits to the first len(Y)."""
-    outputs = []
+    outputs, mean = [], np.average(Y, 0, weights)
+    unit = 1 if np.isin(Y, (-1, 1)).all() else np.average((Y - mean) ** 2, 0, weights) ** 0.5
     for neurons in stages:
-        design = np.hstack([neurons, inputs, *(outputs if full else outputs[-1:])])
+        design = np.hstack(
+            [neurons, inputs, *(each / unit for each in outputs[0 if full else -1 :])]
+        )
         coef, intercept = ridge(design[: len(Y)], Y, alpha, weights)
         outputs.append(design @ coef + intercept)
     return outputs

@@ -124,7 +124,7 @@ void summarise(Context& context, const py::array& inputs, const py::array& weigh
   with_type<double, float, std::uint8_t>(inputs, [&](auto input) {
     const auto x = rows<const decltype(input)>(inputs);
     const auto summary = rows<double>(out);
-    require(x.rows > 0 && summary.rows == 4 && summary.cols == x.cols, "a summary has 4 rows");
+    require(x.rows > 0 && summary.rows == 5 && summary.cols == x.cols, "a summary has 5 rows");
     const double* w = vector<const double>(weights, x.rows);
     const py::gil_scoped_release unlocked;
     summarise_columns(context, x, w, summary);

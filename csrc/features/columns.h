@@ -7,9 +7,9 @@
 
 namespace fastelm {
 
-// Describes each column of x, whose rows are contiguous and have positive weights. The four rows
-// of `summary` are the mean, the standard deviation, the farthest distance from the mean, and the
-// share of the weight that lies at the lowest or the highest value, whichever holds more.
+// Describes each column of x, whose rows are contiguous and have positive weights. The five rows
+// of `summary` are the mean, the standard deviation, the lowest and the highest value, and the
+// share of the weight that lies at one of those two, whichever holds more.
 template <class Input>
 void summarise_columns(Context& context, Matrix<const Input> x, const double* weights,
                        Matrix<double> summary) {
@@ -52,8 +52,9 @@ void summarise_columns(Context& context, Matrix<const Input> x, const double* we
     for (Index j = 0; j < some.cols; ++j) {
       out(0, j) = mean[j];
       out(1, j) = std::sqrt(squares[j]) * reach[j];
-      out(2, j) = reach[j];
-      out(3, j) = math::max(at_low[j], at_high[j]);
+      out(2, j) = low[j];
+      out(3, j) = high[j];
+      out(4, j) = math::max(at_low[j], at_high[j]);
     }
   });
 }

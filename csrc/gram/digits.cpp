@@ -20,7 +20,8 @@ bool copy_if_small(Matrix<const double> values, Matrix<std::int8_t> bytes) {
   return true;
 }
 
-// The power of two that puts each column's largest value just below 2^30.
+}  // namespace
+
 std::vector<double> column_units(Matrix<const double> values) {
   std::vector<double> units(values.cols), poison(values.cols);
   for (Index k = 0; k < values.rows; ++k) {
@@ -36,8 +37,6 @@ std::vector<double> column_units(Matrix<const double> values) {
   }
   return units;
 }
-
-}  // namespace
 
 Digits::Digits(Matrix<const double> values, Buffer& memory) : units_(values.cols, 1.0) {
   auto* words = memory.reserve<std::uint32_t>(values.rows * values.cols);

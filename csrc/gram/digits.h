@@ -9,9 +9,13 @@
 
 namespace fastelm {
 
+// The power of two that puts each column's largest value just below 2^30. Throws if a value is not
+// finite.
+std::vector<double> column_units(Matrix<const double> values);
+
 class Digits {
  public:
-  // The rows of `values` are contiguous. Throws if a value is not finite.
+  // The rows of `values` are contiguous.
   Digits(Matrix<const double> values, Buffer& memory);
 
   // total += the product with the values, given `sums`, the product with `matrix`.

@@ -68,21 +68,32 @@ void add_in_kind(Context& context, Matrix<const Code> codes, Matrix<const Code> 
 template <class Code>
 void add_converted(Context& context, Matrix<const Code> codes, Matrix<const double> factors,
                    double weight, Matrix<double> total, const Triangle* gram) {
+  const auto partial_sums = [&](Index cols) {
+    const auto sums =
+        row_major(context.partial.reserve<double>(total.rows * cols), total.rows, cols);
+    std::fill_n(sums.data, total.rows * cols, 0.0);
+    return sums;
+  };
   if constexpr (kRounded<Code>) {
     const Digits digits(factors, context.digits);
-    const Index cols = digits.matrix.cols, size = total.rows * cols;
-    const auto sums = row_major(context.partial.reserve<double>(size), total.rows, cols);
-    std::fill_n(sums.data, size, 0.0);
+    const auto sums = partial_sums(digits.matrix.cols);
     add_in_kind(context, codes, digits.matrix.view(), weight, sums, gram);
     digits.add_joined(sums.view(), total);
   } else if constexpr (math::kSingle<Code>) {
+    // Scaled to about 1, so that factors in any units fit the range of a float.
+    std::vector<double> units = column_units(factors);
+    for (double& unit : units) unit *= 0x1p30;
     const auto narrowed = row_major(context.digits.reserve<float>(factors.rows * factors.cols),
                                     factors.rows, factors.cols);
     for (Index k = 0; k < factors.rows; ++k) {
-      std::transform(factors.row(k), factors.row(k) + factors.cols, narrowed.row(k),
-                     [](double x) { return float(x); });
+      for (Index j = 0; j < factors.cols; ++j)
+        narrowed.row(k)[j] = float(factors.row(k)[j] / units[j]);
     }
-    add_in_kind(context, codes, narrowed.view(), weight, total, gram);
+    const auto sums = partial_sums(factors.cols);
+    add_in_kind(context, codes, narrowed.view(), weight, sums, gram);
+    for (Index i = 0; i < total.rows; ++i) {
+      for (Index j = 0; j < total.cols; ++j) total(i, j) += units[j] * sums(i, j);
+    }
   } else {
     add_in_kind(context, codes, factors, weight, total, gram);
   }

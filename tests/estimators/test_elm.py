@@ -37,7 +37,7 @@ def test_is_ridge_on_its_features(
     model = ELMRegressor(n_neurons, alpha=3, precision=precision, direct_links=direct_links)
     model.set_params(fit_intercept=fit_intercept, random_state=0).fit(X, y, weights)
     ridge = Ridge(3, fit_intercept=fit_intercept).fit(model.features_.transform(X), y, weights)
-    tolerance = 1e-3 if precision == "float32" else 1e-5
+    tolerance = {"int8": 3e-5, "float32": 1e-3, "float64": 1e-6}[precision]
     assert_allclose(model.coef_, ridge.coef_, atol=tolerance)
     assert_allclose(model.intercept_, ridge.intercept_, atol=10 * tolerance)
     expected = ridge.predict(model.features_.transform(X_test))

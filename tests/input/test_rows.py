@@ -137,10 +137,13 @@ def test_dataframe_with_numbered_columns_is_not_silently_reordered(device, rng):
         ELMRegressor(20).fit(table, table[0]).predict(table[[2, 1, 0]])
 
 
-def test_sparse_input_is_never_dense_whole(rng):
-    X = sparse.random(20_000, 10_000, 1e-3, "csr", random_state=rng)  # 1.6 GB if dense
+@pytest.mark.parametrize("shape", [(20_000, 10_000), (900, 100_000)])
+def test_sparse_input_is_never_dense_whole(rng, shape):
+    X = sparse.random(*shape, 1e-3, "csr", random_state=rng)  # 1.6 GB and 0.7 GB if dense
     tracemalloc.start()
-    ELMRegressor(20, alpha=1, precision="int8").fit(X, rng.random(20_000)).predict(X)
+    ELMRegressor(20, alpha=1, solver="dual" if shape[0] < 999 else "auto").fit(
+        X, rng.random(shape[0])
+    ).predict(X)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 400e6

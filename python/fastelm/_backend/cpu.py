@@ -44,8 +44,8 @@ class CpuBackend(Backend):
         _cpu.orthogonalise(matrix)
 
     def summarise_columns(self, x: Array, weights: Array) -> Array:
-        """Mean, deviation, reach and share at an extreme: see csrc/features/columns.h."""
-        summary = np.empty((4, x.shape[1]))
+        """Mean, deviation, low, high and share at an extreme: see csrc/features/columns.h."""
+        summary = np.empty((5, x.shape[1]))
         _cpu.summarise_columns(self._context, x, weights, summary)
         return summary
 

@@ -44,9 +44,8 @@ class CascadeNetwork(RandomNeurons, Predictor):
                 stages.coef[start : start + step],
                 stages.intercept[start : start + step],
             )
-            scores = Network(model.features, np.hstack(list(coef)), intercept.ravel()).scores(
-                backend, rows
-            )
+            network = Network(model.features, np.hstack(list(coef)), intercept.ravel())
+            scores = network.scores(backend, rows, extrapolate=self._extrapolates())
             for stage_scores in np.hsplit(scores, len(coef)):
                 yield like(X, model.coding.decode(stage_scores))
 
@@ -127,8 +126,9 @@ class CascadeNetwork(RandomNeurons, Predictor):
         layer, coding = model.features.layer, model.coding
         assert isinstance(layer, DenseLayer)
         model.schema.check(job.rows, type(self).__name__)
-        if (stage.n_neurons, stage.activation) != (self.n_neurons_, layer.activation):
-            raise ValueError("warm_start cannot change n_neurons or activation")
+        same_neurons = (stage.n_neurons, stage.activation) == (self.n_neurons_, layer.activation)
+        if not same_neurons or self._precision() not in ("auto", layer.precision):
+            raise ValueError("warm_start cannot change n_neurons, activation or precision")
         if coding.width != job.coding.width or (
             isinstance(coding, Labels)
             and isinstance(job.coding, Labels)

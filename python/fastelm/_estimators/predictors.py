@@ -10,7 +10,7 @@ from .._backend.arrays import is_on_gpu, like, on_host
 from .._backend.threads import serial_blas
 from .._input import parameters
 from .._input.targets import Coding, Labels, Responses, read_labels, read_responses
-from .._input.weights import Weights, read_sample_weight, weigh_classes
+from .._input.weights import read_sample_weight, weigh_classes
 from .._solvers import calibration
 from .._solvers.precision import first_precision, is_precise_enough
 from .._solvers.ridge import SOLVERS, Ridge
@@ -70,7 +70,7 @@ class Predictor(Estimator[Model]):
         return Model(job.rows.schema, job.coding, solution)
 
     def _draw(self, job: Job, recipe: Recipe) -> Training:
-        precision, weights = self._precision(), job.weights.values
+        precision, weights = self._precision(), job.weights
         if precision == "auto":
             precision = first_precision(job.rows.count, recipe.n_inputs, recipe.width, weights)
         return job.through(recipe.draw(job.backend, job.inputs, precision))
@@ -101,7 +101,7 @@ class Predictor(Estimator[Model]):
 
     def _read_targets(
         self, y: Any, n_rows: int, sample_weight: Any
-    ) -> tuple[Array, Coding, Weights]:
+    ) -> tuple[Array, Coding, Array | None]:
         raise NotImplementedError
 
     def _judge(self, predicted: Any, y: Any, sample_weight: Any) -> float:
@@ -112,7 +112,13 @@ class Predictor(Estimator[Model]):
         return metric(y, predicted, sample_weight=weights)
 
     def _scores(self, X: Any) -> Array:
-        return self._fitted().solution.network.scores(*self._open_like_fit(X))
+        return self._fitted().solution.network.scores(
+            *self._open_like_fit(X), extrapolate=self._extrapolates()
+        )
+
+    def _extrapolates(self) -> bool:
+        """A class survives saturation, but a number that levels off would be a wrong answer."""
+        return isinstance(self, Regressor) and self.precision == "auto"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -155,7 +161,7 @@ class Classifier(ClassifierMixin, Predictor):
 
     def _read_targets(
         self, y: Any, n_rows: int, sample_weight: Any
-    ) -> tuple[Array, Coding, Weights]:
+    ) -> tuple[Array, Coding, Array | None]:
         y, labels = read_labels(y, n_rows)
         weights = read_sample_weight(sample_weight, n_rows)
         return y, labels, weigh_classes(weights, self.class_weight, y, labels)
@@ -185,6 +191,6 @@ class Regressor(RegressorMixin, Predictor):
 
     def _read_targets(
         self, y: Any, n_rows: int, sample_weight: Any
-    ) -> tuple[Array, Coding, Weights]:
-        y, responses = read_responses(y, n_rows, centre=self.fit_intercept)
-        return y, responses, read_sample_weight(sample_weight, n_rows)
+    ) -> tuple[Array, Coding, Array | None]:
+        weights = read_sample_weight(sample_weight, n_rows)
+        return *read_responses(y, n_rows, weights, centre=self.fit_intercept), weights

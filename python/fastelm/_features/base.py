@@ -71,6 +71,12 @@ class FeatureMap:
     def step(self) -> Array:
         return self._extended(self.layer.step, 1)
 
+    @cached_property
+    def saturates(self) -> bool:
+        """Whether a feature can be far above its highest code."""
+        bounded = isinstance(self.layer, DenseLayer) and self.layer.activation != "relu"
+        return self.precision == "int8" and not bounded
+
     def unrounded(self, precision: str) -> "FeatureMap":
         """The same features in floating point."""
         step = np.ones_like(self.layer.step)
@@ -78,6 +84,9 @@ class FeatureMap:
         return replace(self, layer=layer)
 
     def encode(self, backend: Backend, rows: Rows, index: Index) -> Tile:
+        most = self._input_rows(backend, rows)
+        if rows.count > most and len(numbers := rows.numbers(index)) > most:
+            return self._encode_in_pieces(backend, rows, numbers, most)
         try:
             return self._encode(backend, backend.to_device(rows.take(index)))
         except NotFiniteError:
@@ -91,8 +100,8 @@ class FeatureMap:
         # The Gram matrix is read and written once for every 4,096 bytes of a column of codes.
         run = 4096 // np.dtype(self.precision).itemsize
         runs = max(backend.tile_scale * _TILE_BYTES // (4096 * self.width), 1)
-        most = backend.tile_scale * _INPUT_BYTES // rows.row_bytes
-        return max(min(runs * run, most, min(backend.tile_scale, 2) * _MOST_TILE_ROWS), 1)
+        most = min(backend.tile_scale, 2) * _MOST_TILE_ROWS
+        return min(runs * run, most, self._input_rows(backend, rows) if self.direct_links else most)
 
     def transform(self, backend: Backend, rows: Rows) -> DeviceArray:
         """Float64 features, where the rows are."""
@@ -101,6 +110,26 @@ class FeatureMap:
         for index, tile in self.tiles(backend, rows):
             features[index] = moved_to(rows.xp, tile.joined(backend) * step + offset)
         return features
+
+    def _input_rows(self, backend: Backend, rows: Rows) -> int:
+        return max(backend.tile_scale * _INPUT_BYTES // rows.row_bytes, 1)
+
+    def _encode_in_pieces(
+        self, backend: Backend, rows: Rows, numbers: range | Array, step: int
+    ) -> Tile:
+        """So that wide input, sparse or on disk, is never in memory for a whole tile."""
+        count, width = len(numbers), len(self.layer.step)
+        codes = backend.xp.empty((count, width), self.precision)
+        links = backend.xp.empty((count, self.width - width)) if self.direct_links else None
+        for start in range(0, count, step):
+            some = numbers[start : start + step]
+            piece = self.encode(
+                backend, rows, slice(some.start, some.stop) if isinstance(some, range) else some
+            )
+            codes[start : start + step] = piece.codes
+            if links is not None:
+                links[start : start + step] = piece.links
+        return Tile(codes, links)
 
     def _encode(self, backend: Backend, x: DeviceArray) -> Tile:
         codes = backend.encode(self.layer, x)

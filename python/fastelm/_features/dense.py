@@ -54,13 +54,16 @@ class DenseRecipe:
         return self.n_neurons + self.direct_links * self.n_inputs
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> FeatureMap:
-        if self.kept:
-            centre, scale = self.kept.centre, self.kept.scale
-        elif self.scale_inputs:
-            centre, scale = centre_and_scale(sample)
+        if self.scale_inputs:
+            centre, scale, spread = centre_and_scale(sample)
         else:
-            centre, scale = np.zeros(self.n_inputs), np.ones(self.n_inputs)
-        spread = sample.summary[1] / scale if self.scale_inputs else np.ones(self.n_inputs)
+            centre, scale, spread = np.zeros(self.n_inputs), *np.ones((2, self.n_inputs))
+        if self.kept:
+            centre, scale, spread = (
+                self.kept.centre,
+                self.kept.scale,
+                spread * scale / self.kept.scale,
+            )
         variance = max(float((spread * spread).sum()), 1.0)
         weights = random_weights(backend, self.n_neurons, self.n_inputs, self.init, self.seed)
         weights *= self.weight_scale / math.sqrt(variance)

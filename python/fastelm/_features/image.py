@@ -115,5 +115,5 @@ class ImageRecipe:
 def _pixel_scale(sample: InputSample) -> tuple[float, float]:
     """Maps all pixels to [0, 1] alike, so that a filter means the same everywhere. They are not
     centred: squaring would then confuse dark with bright."""
-    low, high = float(sample.x.min()), float(sample.x.max())
+    low, high = float(sample.low.min()), float(sample.high.max())
     return low, high - low or 1.0

@@ -1,13 +1,13 @@
 """A feature map with its linear read-out: all that prediction needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from .._backend import Backend
 from .._input.rows import Rows
-from .._types import Array
+from .._types import Array, Index
 from .base import FeatureMap, Tile
 
 _ONE_TILE = 64  # this few rows are not worth planning tiles for
@@ -27,12 +27,27 @@ class Network:
         scores += intercept
         return scores
 
-    def scores(self, backend: Backend, rows: Rows) -> Array:
+    def scores(self, backend: Backend, rows: Rows, *, extrapolate: bool = False) -> Array:
+        """If `extrapolate`, rows whose 8-bit features saturate are scored in floating point."""
         if rows.count <= _ONE_TILE:
-            return self.tile_scores(backend, self.features.encode(backend, rows, slice(None)))
+            return self._some_scores(backend, rows, slice(None), extrapolate)
         scores = np.empty((rows.count, len(self.intercept)))
-        for index, tile in self.features.tiles(backend, rows):
-            scores[index] = self.tile_scores(backend, tile)
+        for index in rows.slices(self.features.tile_rows(backend, rows)):
+            scores[index] = self._some_scores(backend, rows, index, extrapolate)
+        return scores
+
+    @cached_property
+    def unrounded(self) -> "Network":
+        return replace(self, features=self.features.unrounded("float32"))
+
+    def _some_scores(self, backend: Backend, rows: Rows, index: Index, extrapolate: bool) -> Array:
+        tile = self.features.encode(backend, rows, index)
+        scores = self.tile_scores(backend, tile)
+        if extrapolate and self.features.saturates:
+            beyond = np.flatnonzero(backend.to_host(tile.codes.max(axis=1)) == 127)
+            if len(beyond):
+                numbers = np.asarray(rows.numbers(index))[beyond]
+                scores[beyond] = self.unrounded._some_scores(backend, rows, numbers, False)
         return scores
 
     @cached_property

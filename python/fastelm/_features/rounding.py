@@ -47,7 +47,7 @@ def _telling_rows(sample: InputSample) -> Array:
     x = sample.x
     if len(x) <= _CALIBRATION_ROWS:
         return x
-    centre, _, reach, _ = sample.summary
+    centre, reach = sample.mean, sample.reach
     real = np.result_type(x.dtype, np.float32)
     deviations = x - centre.astype(real)
     deviations /= np.maximum(reach, 1e-30).astype(real)

@@ -1,6 +1,7 @@
 """The rows from which a feature map learns its scales."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,21 +11,58 @@ from .._types import Array
 
 _MOST_ROWS = 4096
 _MOST_BYTES = 64 << 20
+_MANY_COLUMNS = 16
 
 
 @dataclass(frozen=True, eq=False)
 class InputSample:
     x: Array  # all finite
-    weights: Array  # all positive
-    summary: Array  # of the columns: see CpuBackend.summarise_columns
+    mean: Array  # this and the rest describe each column
+    deviation: Array
+    low: Array
+    high: Array
+    at_extreme: Array  # the share of the rows at `low`, or at `high`
 
     @classmethod
     def of(cls, backend: Backend, rows: Rows, weights: Array | None = None) -> "InputSample":
         most = min(max(_MOST_BYTES // rows.row_bytes, 64), _MOST_ROWS)
         index = spread(rows.count, most, weights)
         x = backend.to_host(rows.take(index))
-        weights = np.ones(len(x)) if weights is None else weights[index]
-        summary = backend.host.summarise_columns(x, weights)
+        summary = backend.host.summarise_columns(
+            x, np.ones(len(x)) if weights is None else weights[index]
+        )
         if not np.isfinite(summary).all():
             raise rows.not_finite(index)
-        return cls(x, weights, summary)
+        sample = cls(x, *summary)
+        if rows.count > most and len(rows.shape) == 1:
+            sample._find_rare_values(backend, rows, weights, most)
+        return sample
+
+    @cached_property
+    def reach(self) -> Array:
+        """How far values lie from the mean."""
+        return np.maximum(self.high - self.mean, self.mean - self.low)
+
+    @cached_property
+    def shares_units(self) -> Array:
+        """Which columns start from the floor of a range that most columns span, as pixels do."""
+        low, high = np.median(self.low), np.median(self.high)
+        from_floor = np.abs(self.low - low) <= (high - low) / 50
+        spanning = from_floor & (np.abs(self.high - high) <= (high - low) / 50)
+        return from_floor & (high > low and spanning.sum() >= max(len(spanning) / 2, _MANY_COLUMNS))
+
+    def _find_rare_values(
+        self, backend: Backend, rows: Rows, weights: Array | None, step: int
+    ) -> None:
+        """The sample says nothing of the units of a column that is constant in it, so look on."""
+        constant = self.low == self.high
+        if not constant.any() or not len(columns := np.flatnonzero(constant & ~self.shares_units)):
+            return
+        for index in rows.slices(step):
+            values = backend.to_host(rows.take(index))[:, columns]
+            values = values if weights is None else values[weights[index] > 0]
+            if not np.isfinite(values).all():
+                raise rows.not_finite(index)
+            if len(values):
+                self.low[columns] = np.minimum(self.low[columns], values.min(axis=0))
+                self.high[columns] = np.maximum(self.high[columns], values.max(axis=0))

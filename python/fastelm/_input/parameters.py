@@ -31,8 +31,8 @@ def count(name: str, value: Any, least: int = 1) -> int:
 
 
 def positive(name: str, value: Any) -> float:
-    if not isinstance(value, float | int | np.floating | np.integer) or not 0 < value < math.inf:
-        raise ValueError(f"{name} must be a positive number, not {value!r}")
+    if not isinstance(value, float | int | np.floating | np.integer) or not 1e-15 <= value <= 1e15:
+        raise ValueError(f"{name} must be a number from 1e-15 to 1e15, not {value!r}")
     return float(value)
 
 

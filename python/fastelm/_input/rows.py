@@ -63,10 +63,18 @@ class Schema:
 class Rows:
     """Never copies X whole unless it is a list or a DataFrame, and never writes to it."""
 
-    def __init__(self, X: Any, *, name: str = "X", in_place: tuple[Any, ...] = _READ_IN_PLACE):
+    def __init__(
+        self,
+        X: Any,
+        *,
+        name: str = "X",
+        in_place: tuple[Any, ...] = _READ_IN_PLACE,
+        otherwise: Any = None,
+    ):
+        """Types other than `in_place` become `otherwise`, or the least float to hold them."""
         self.name = name
         self.names: Names | None = None
-        self._in_place = in_place
+        self._in_place, self._otherwise = in_place, otherwise
         self._sparse = False
         self.xp: Any = np  # the module of the arrays that `take` gives
         self._source: Any = X if type(X) is np.ndarray else self._unwrap(X)
@@ -91,7 +99,7 @@ class Rows:
         native = self._source.dtype.newbyteorder("=")
         if native in self._in_place:
             return native
-        return np.dtype(np.float32 if native.itemsize <= 2 else np.float64)
+        return np.dtype(self._otherwise or (np.float32 if native.itemsize <= 2 else np.float64))
 
     def take(self, index: Index) -> DeviceArray:
         """Some rows, flattened, as an aligned C-ordered array of a type that the kernels read."""
@@ -103,6 +111,9 @@ class Rows:
         elif not (rows.dtype in self._in_place and rows.flags.c_contiguous and rows.flags.aligned):
             rows = np.array(rows, self.dtype, order="C")
         return rows if rows.ndim == 2 else rows.reshape(len(rows), -1)
+
+    def numbers(self, index: Index) -> range | Array:
+        return range(self.count)[index] if isinstance(index, slice) else index
 
     def slices(self, step: int) -> Iterator[slice]:
         return (slice(i, min(i + step, self.count)) for i in range(0, self.count, step))
@@ -116,7 +127,7 @@ class Rows:
         what = f"a value too large to compute with ({value:g})"
         if not np.isfinite(value):
             what = "NaN" if np.isnan(value) else "infinity"
-        row = (range(self.count)[index] if isinstance(index, slice) else index)[i]
+        row = self.numbers(index)[i]
         where = f"column {self.names[j] if self.names else int(j)!r}, row {row}"
         if len(self.shape) > 1:
             where = f"image {row}, at {tuple(map(int, np.unravel_index(j, self.shape)))}"

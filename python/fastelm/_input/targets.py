@@ -90,7 +90,9 @@ def read_labels(y: Any, n_rows: int) -> tuple[Array, Labels]:
     return y, Labels(classes, multilabel=False)
 
 
-def read_responses(y: Any, n_rows: int, *, centre: bool) -> tuple[Array, Responses]:
+def read_responses(
+    y: Any, n_rows: int, weights: Array | None, *, centre: bool
+) -> tuple[Array, Responses]:
     y = _as_array(y, n_rows)
     if y.dtype.kind not in "fiub":
         try:
@@ -100,7 +102,13 @@ def read_responses(y: Any, n_rows: int, *, centre: bool) -> tuple[Array, Respons
     columns = y.reshape(n_rows, -1)
     if max(float(columns.max()), -float(columns.min())) > 1e140:
         raise ValueError("y has values beyond 1e140, whose squares overflow: rescale it")
-    shift = columns.mean(axis=0, dtype=np.float64) if centre else np.zeros(columns.shape[1])
+    shift = np.zeros(columns.shape[1])
+    if centre and weights is None:
+        shift = columns.mean(axis=0, dtype=np.float64)
+    elif centre and weights is not None:
+        shift = np.einsum(
+            "i,ik->k", weights / weights.sum(), columns, dtype=np.float64, casting="same_kind"
+        )
     return y, Responses(shift, flat=y.ndim == 1)
 
 
@@ -109,6 +117,8 @@ def _as_array(y: Any, n_rows: int) -> Array:
         raise ValueError("fit requires y to be passed, but the target y is None")
     if np.ma.is_masked(y):
         raise ValueError("y has masked values: drop those rows")
+    if isinstance(y, list | tuple) and len({isinstance(each, str) for each in y}) > 1:
+        y = np.array(y, object)  # NumPy would turn the numbers, and NaN, into text
     y = y.toarray() if is_sparse(y) else on_host(y)
     if y.ndim not in (1, 2) or 0 in y.shape[1:]:
         raise ValueError(f"y must have shape (rows,) or (rows, outputs), not {y.shape}")

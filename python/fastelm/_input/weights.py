@@ -1,7 +1,6 @@
 """Sample and class weights."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,31 +10,21 @@ from .._types import Array
 from .targets import Labels
 
 
-@dataclass(frozen=True, eq=False)
-class Weights:
-    """The weight of each row in the objective; None if all are 1."""
-
-    values: Array | None = None
-    # Whole-number sample weights count repeats. Then to leave one row out is to leave out a share.
-    share_of_one: Array | None = None
-
-
-def read_sample_weight(sample_weight: Any, n_rows: int) -> Weights:
+def read_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
     if sample_weight is None:
-        return Weights()
+        return None
     values = np.array(on_host(sample_weight), np.float64)
     if values.ndim == 0:
         values = np.full(n_rows, values)
     if values.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {values.shape}, but X has {n_rows} rows")
     _check_values("sample_weight", values)
-    if (values != values.round()).any():
-        return Weights(values)
-    lightest = values[values > 0].min()
-    return Weights(values, lightest / np.maximum(values, lightest))
+    return values
 
 
-def weigh_classes(weights: Weights, class_weight: Any, y: Array, labels: Labels) -> Weights:
+def weigh_classes(
+    weights: Array | None, class_weight: Any, y: Array, labels: Labels
+) -> Array | None:
     if class_weight is None:
         return weights
     if labels.multilabel:
@@ -48,17 +37,17 @@ def weigh_classes(weights: Weights, class_weight: Any, y: Array, labels: Labels)
             raise ValueError(f"class_weight names classes that are not in y: {unknown}")
         per_class = np.array([class_weight.get(label, 1) for label in known], np.float64)
     elif isinstance(class_weight, str) and class_weight == "balanced":
-        totals = np.bincount(codes, weights.values, len(labels.classes))
+        totals = np.bincount(codes, weights, len(labels.classes))
         per_class = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
     else:
         raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}")
-    values = per_class[codes] if weights.values is None else per_class[codes] * weights.values
+    values = per_class[codes] if weights is None else per_class[codes] * weights
     _check_values("class_weight", values)
-    return Weights(values, weights.share_of_one)
+    return values
 
 
 def _check_values(name: str, values: Array) -> None:
     if not ((values >= 0) & (values <= 1e100)).all():
-        raise ValueError(f"{name} must be finite and not negative")
-    if not values.any():
-        raise ValueError(f"{name} is zero for every row: at least one weight must be non-zero")
+        raise ValueError(f"{name} must not be negative, NaN or above 1e100")
+    if values.max() < 1e-100:
+        raise ValueError(f"{name} is zero for every row, or nearly: one must be at least 1e-100")

@@ -7,6 +7,7 @@ change one, raise VERSION and migrate older headers in `load`.
 import dataclasses
 import json
 import os
+from collections import abc
 from typing import Any
 
 import numpy as np
@@ -120,12 +121,12 @@ def _to_json(value: Any, path: str, arrays: dict[str, Any]) -> Any:
             return None  # the weights that it drew are saved
         case None | bool() | int() | float() | str():
             return value
-        case list() | range():
-            return each(value)
         case tuple():
             return {"tuple": each(value)}
-        case dict():
+        case abc.Mapping():
             return {"pairs": each(map(list, value.items()))}
+        case abc.Iterable():
+            return each(value)
     names = [field.name for field in dataclasses.fields(value) if field.init]
     fields = {name: _to_json(getattr(value, name), f"{path}.{name}", arrays) for name in names}
     return {"kind": _NAME_OF[type(value)], **fields}

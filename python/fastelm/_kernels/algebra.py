@@ -1,5 +1,6 @@
 """The Gram matrix and the ridge solve, for features that the caller made."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from .._input import parameters
 from .._input.rows import Rows
 from .._input.targets import read_responses
 from .._input.weights import read_sample_weight
+from .._solvers.precision import is_precise_enough
 from .._solvers.ridge import SOLVERS, Ridge
 from .._statistics.sums import Statistics
 from .._statistics.training import Training
@@ -30,8 +32,8 @@ def gram(
 ) -> Array | tuple[Array, Array]:
     """``HᵀH``, or ``(HᵀH, HᵀY)`` if Y is given, with rows weighted by `sample_weight`.
 
-    For int8 H and no weights, HᵀH is exact and int64. Everything else is float64, and the error
-    from float32 H does not grow with the number of rows.
+    For int8 H and no weights, HᵀH is exact and int64. Other results are float64. Float32 H is
+    multiplied in float32, with an error that does not grow with the number of rows.
 
     Parameters
     ----------
@@ -44,6 +46,8 @@ def gram(
     )
     backend, statistics = training.backend, Statistics.of(training)
     square = backend.to_square(statistics.gram)
+    if not np.isfinite(square.diagonal()).all():
+        raise ValueError(f"the squares of H overflow {training.features.precision}")
     if training.features.precision == "int8" and sample_weight is None:
         square = square.astype(np.int64)
     if Y is None:
@@ -86,6 +90,12 @@ def ridge(
     training = _training(H, Y, sample_weight, n_jobs, centre=fit_intercept)
     with serial_blas():
         solution = problem.solve(training)
+        single = training.features.precision == "float32"
+        if single and problem.alphas is None and not is_precise_enough(training, solution):
+            rows = Rows(H, name="H", in_place=(np.float64,), otherwise=np.float64)
+            solution = problem.solve(
+                replace(training, rows=rows, features=GivenFeatures.like(rows))
+            )
     coef, intercept = solution.network.coef, solution.network.intercept
     return RidgeResult(
         like(H, coef[:, 0] if training.y.ndim == 1 else coef),
@@ -99,7 +109,7 @@ def _training(
     H: Any, Y: Any, sample_weight: Any, n_jobs: int | None, centre: bool = False
 ) -> Training:
     backend = open_backend("auto", H, n_jobs)
-    rows = Rows(H, name="H", in_place=(np.float64, np.float32, np.int8))
-    y, coding = read_responses(Y, rows.count, centre=centre)
+    rows = Rows(H, name="H", in_place=(np.float64, np.float32, np.int8), otherwise=np.float64)
     weights = read_sample_weight(sample_weight, rows.count)
+    y, coding = read_responses(Y, rows.count, weights, centre=centre)
     return Training(backend, rows, y, coding, weights, False, GivenFeatures.like(rows))

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._features.network import Network
+from .._input.targets import Labels
 from .._statistics.sums import Statistics
 from .._statistics.training import Batch, Training
 from .._types import Array
@@ -42,18 +44,21 @@ class Cascade:
         trial = self.trial(training, statistics, may_stop_early=False)
         solver = self._stage_solver(training, statistics)
         coef = solver.solve(trial.alpha, self._kept_coef(training))
-        networks = [solver.system.network(each) for each in coef]
-        intercept = np.array([network.intercept for network in networks])
+        intercept = np.array([solver.system.network(each).intercept for each in coef])
         if self.kept:
             intercept[: len(self.kept.intercept)] = self.kept.intercept
         name = "svd" if solver.used_svd else "cholesky"
         return Solution(
-            networks[-1], trial.alpha, name, trial.out_of_sample, Stages(coef, intercept)
+            Network(training.features, coef[-1], intercept[-1]),
+            trial.alpha,
+            name,
+            trial.out_of_sample,
+            Stages(coef, intercept),
         )
 
     def trial(self, training: Training, statistics: Statistics, *, may_stop_early: bool) -> Trial:
         """The best cascade by the error on held-out rows, after its last stage or its best one."""
-        weights = training.weights.values
+        weights = training.weights
         n_rows = training.rows.count if weights is None else int(np.count_nonzero(weights))
         held = training.sample(min(max(n_rows // _HELD_OUT_SHARE, 1), SAMPLE_ROWS))
         rest = statistics.copy()
@@ -61,7 +66,7 @@ class Cascade:
             rest.add(training.backend, held, sign=-1)
         solver = self._stage_solver(training, rest)
         system = solver.system
-        grid = np.maximum(system.mean_diagonal * np.logspace(-10, 0, 11), system.least_alpha)
+        grid = np.maximum(system.typical_diagonal * np.logspace(-10, 0, 11), system.least_alpha)
         trials = (_try(solver, float(alpha), held) for alpha in self.alphas or np.unique(grid))
         return min(
             trials, key=lambda each: each.errors.min() if may_stop_early else each.errors[-1]
@@ -71,7 +76,15 @@ class Cascade:
         system = Primal(
             training.backend, training.features, statistics, self.fit_intercept, training.sample
         )
-        return StageSolver(system, self.stage_size, full=self.full, by_svd=self.solver == "svd")
+        # Outputs are penalised as inputs to later stages, so real targets go in units of their
+        # own deviation. Otherwise the fit would depend on the units of y.
+        units = np.ones(training.coding.width)
+        if not isinstance(training.coding, Labels):
+            variances = system.target_squares / statistics.totals[-1]
+            units = np.sqrt(np.where(variances > 1e-300, variances, 1))
+        return StageSolver(
+            system, units, self.stage_size, full=self.full, by_svd=self.solver == "svd"
+        )
 
     def _kept_coef(self, training: Training) -> Array | None:
         """With zeros for the new neurons, which go between the old ones and the links."""

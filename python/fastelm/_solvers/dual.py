@@ -1,5 +1,7 @@
 """``(HHᵀ + alpha I) a = Y``, with β = Hᵀa: the smaller system when rows are fewer than features."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._features.network import Network
@@ -20,7 +22,7 @@ class Dual(System):
         code_sums = tile.transposed_times(backend, weights[:, None])[:, 0]
         self.centring = Centring.of(training.features, code_sums, totals, fit_intercept)
         self.rhs = self._roots[:, None] * (self.batch.targets - self.centring.targets)
-        self.freedom = weights.sum() / (weights * weights).sum() * weights.sum() - fit_intercept
+        self.freedom = self.batch.distinct - fit_intercept
 
         kernel = backend.triangle(len(weights))
         code_steps = step[: tile.codes.shape[1]]
@@ -38,9 +40,10 @@ class Dual(System):
 
     def network(self, solution: Array) -> Network:
         centring, amounts = self.centring, self._roots[:, None] * solution
-        coef = centring.features.step[:, None] * self.batch.tile.transposed_times(
-            self.backend, amounts
-        )
+        tile = self.batch.tile
+        if centring.features.precision == "float32":  # the amounts are large, and nearly cancel
+            tile = replace(tile, codes=tile.codes.astype(np.float64))
+        coef = centring.features.step[:, None] * tile.transposed_times(self.backend, amounts)
         return centring.network(coef - centring.origin[:, None] * amounts.sum(axis=0))
 
     def out_of_sample(self, factor: Factor, alpha: float, solution: Array) -> OutOfSample:
@@ -49,8 +52,8 @@ class Dual(System):
         picks = np.zeros((self.size, len(rows)))
         picks[rows, np.arange(len(rows))] = 1
         whole, weights = self.batch, self.batch.row_weights[index]
-        shares = None if whole.share_of_one is None else whole.share_of_one[index]
-        batch = Batch(whole.tile, whole.targets[index], weights, shares)
+        copies = None if whole.copies is None else whole.copies[index]
+        batch = Batch(whole.tile, whole.targets[index], weights, copies)
         scores = batch.targets - alpha * solution[index] / self._roots[index, None]
         leverage = 1 - alpha * factor.inverse_form(picks) + self.centring.leverage * weights
         return OutOfSample.leaving_out(batch, scores, leverage)

@@ -25,7 +25,7 @@ def choose_alpha(system: System, alphas: list[float] | None) -> tuple[float, Fac
     """Returns alpha, and its factor if that is at hand."""
     if alphas:
         return _best_of(system, np.array(alphas)), None
-    alpha = max(system.mean_diagonal / 100, system.least_alpha)
+    alpha = max(system.typical_diagonal / 100, system.least_alpha)
     for _ in range(_MOST_MOVES):
         grid = np.maximum(alpha * _REACH ** np.linspace(-1, 1, 25), system.least_alpha)
         factor = system.factorise(alpha)

@@ -12,6 +12,7 @@ from .system import System
 _MOST_SIZE = 1024  # eigh costs about 18 Cholesky factorisations
 _MOST_WORK = 4e9  # multiplications
 _ALPHAS_A_DECADE = 4
+_WORST_MISS = 2  # in ranges of the targets
 _MOST_COLUMNS = 512  # of residuals held at once
 
 
@@ -33,11 +34,17 @@ def choose_alpha(system: System, training: Training, alphas: list[float] | None)
         projected *= np.sqrt(eigenvalues)[:, None]
     shrinkage = 1 / (eigenvalues[:, None] + grid)
 
+    # A wild row is predicted wildly at any alpha, and must not choose it for the rest.
+    sample = training.coding.encode(training.y[training.sample_index(4096)])
+    worst = (
+        np.ptp(np.vstack([sample, system.centring.targets]), axis=0) ** 2
+    ).sum() * _WORST_MISS**2
     errors = np.zeros(len(grid))
     for batch, basis in _bases(system, training, eigenvalues, vectors):
         weights = batch.row_weights[:, None]
         targets = np.sqrt(weights) * (batch.targets - system.centring.targets)
-        slack = 1 - weights * system.centring.leverage - host.product(basis * basis, shrinkage)
+        leverage = weights * system.centring.leverage + host.product(basis * basis, shrinkage)
+        slack = 1 - (leverage if batch.copies is None else leverage * batch.copies[:, None])
         # A row that is interpolated says nothing: its residual and its slack are both rounding.
         slack[slack < 1e-9] = np.nan
         step = max(_MOST_COLUMNS // targets.shape[1], 1)
@@ -47,7 +54,7 @@ def choose_alpha(system: System, training: Training, alphas: list[float] | None)
             fitted = host.product(basis, coef.reshape(len(coef), -1))
             residuals = fitted.reshape(len(batch), -1, targets.shape[1]) - targets[:, None]
             squares = np.einsum("iak,iak->ia", residuals, residuals)
-            errors[some] += (squares / slack[:, some] ** 2).sum(axis=0)
+            errors[some] += np.minimum(squares / slack[:, some] ** 2, weights * worst).sum(axis=0)
     return float(grid[-1] if np.isnan(errors).all() else grid[np.nanargmin(errors)])
 
 

@@ -44,12 +44,16 @@ def solve_orthogonally(
     uncentred = np.sqrt((mean * mean).sum() / centring.leverage) if centring.leverage else 0
     kept = singular > cutoff * max(singular[0], uncentred)
     left, singular, right = left[:, kept], singular[kept], right[kept]
-    shrinkage = 1 / (singular * singular + alpha)
     projected = host.product(left.T, reduced[:, width:])
-    coef = host.product(right.T, (singular * shrinkage)[:, None] * projected)
-    forms = (host.product(centred, right.T) ** 2 * shrinkage).sum(axis=1)
-    held = leave_one_out(backend, centring, sample, coef, forms)
-    return Solution(centring.network(coef), alpha, "svd", held)
+
+    def coef_at(penalty: float) -> Array:
+        return host.product(right.T, (singular / (singular**2 + penalty))[:, None] * projected)
+
+    # Left-out residuals are 0/0 for a fit that interpolates, so take them just short of that.
+    slight = alpha or 1e-3 * singular.min(initial=np.inf) ** 2
+    forms = (host.product(centred, right.T) ** 2 / (singular**2 + slight)).sum(axis=1)
+    held = leave_one_out(backend, centring, sample, coef_at(slight), forms)
+    return Solution(centring.network(coef_at(alpha)), alpha, "svd", held)
 
 
 def _weighted_rows(training: Training, centring: Centring, step: int) -> Iterator[Array]:

@@ -35,8 +35,8 @@ class Primal(System):
         sums = features.step * cross[:, -1]
         # Either the centred features sum to 0 or the mean is 0, so the targets need no centring.
         self.rhs = features.step[:, None] * cross[:, :-1] - origin[:, None] * totals[:-1]
-        self.target_squares = float((statistics.squares[:-1] - weight * mean * mean).sum())
-        self.freedom = weight / statistics.squares[-1] * weight - fit_intercept
+        self.target_squares = statistics.squares - weight * mean * mean
+        self.freedom = statistics.count - fit_intercept
         super().__init__(statistics.gram, features.step, origin, sums - weight / 2 * origin)
 
     def network(self, solution: Array) -> Network:
@@ -62,7 +62,8 @@ class Primal(System):
 
     def residual_squares(self, solution: Array, alpha: float) -> float:
         explained = float((solution * (self.rhs + alpha * solution)).sum())
-        return max(self.target_squares - explained, 1e-14 * self.target_squares)
+        total = float(self.target_squares.sum())
+        return max(total - explained, 1e-14 * total)
 
     def residual_change(self, eigenvalues: Array, alpha: float, other: Array) -> Array:
         growth = (other - alpha) * (eigenvalues * (other + alpha) + 2 * other * alpha)

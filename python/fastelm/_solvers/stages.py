@@ -15,8 +15,11 @@ from .primal import Primal
 class StageSolver:
     """For features that are `stage_size` neurons for each stage in turn, and then the links."""
 
-    def __init__(self, system: Primal, stage_size: int, *, full: bool, by_svd: bool) -> None:
+    def __init__(
+        self, system: Primal, units: Array, stage_size: int, *, full: bool, by_svd: bool
+    ) -> None:
         self.system, self._size, self._full = system, stage_size, full
+        self._units = units  # of each output
         self._always_svd = self.used_svd = by_svd
         self._neurons = len(system.centring.features.layer.step)
         self._matrix = system.matrix(0)
@@ -24,7 +27,7 @@ class StageSolver:
 
     def solve(self, alpha: float, kept: Array | None = None) -> Array:
         """The B of every stage, (stages, features, outputs), after any that are `kept` as given."""
-        backend, rhs, size = self.system.backend, self.system.rhs, self._size
+        backend, rhs, size = self.system.backend, self.system.rhs / self._units, self._size
         product, links = backend.host.product, slice(self._neurons, None)
         n_kept, k = 0 if kept is None else len(kept), rhs.shape[1]
         n_stages, own = self._neurons // size, size + len(self._link_rows)
@@ -32,7 +35,7 @@ class StageSolver:
         coef = np.zeros((len(rhs), n_stages * k))  # all the Bs, side by side
         among = np.zeros((n_stages * k, n_stages * k))  # outputs · outputs
         if kept is not None:
-            known = coef[:, : n_kept * k] = np.hstack(list(kept))
+            known = coef[:, : n_kept * k] = np.hstack(list(kept / self._units))
             square = backend.to_square(self._matrix)
             among[: n_kept * k, : n_kept * k] = product(known.T, product(square, known))
         with_links, with_targets = product(self._link_rows, coef), product(coef.T, rhs)
@@ -66,7 +69,9 @@ class StageSolver:
             with_output = product(np.tril(inner) + np.tril(inner, -1).T, weights)
             among[fed, new], among[new, fed] = with_output[own:], with_output[own:].T
             among[new, new] = product(weights.T, with_output)
-        return np.ascontiguousarray(coef.reshape(len(rhs), n_stages, k).transpose(1, 0, 2))
+        return np.ascontiguousarray(
+            coef.reshape(len(rhs), n_stages, k).transpose(1, 0, 2) * self._units
+        )
 
     def _ridge(self, inner: Array, targets: Array, alpha: float) -> Array:
         """Stage outputs are close to collinear, and for several classes exactly so. A penalty above

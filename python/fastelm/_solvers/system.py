@@ -76,8 +76,8 @@ class OutOfSample:
     @classmethod
     def leaving_out(cls, batch: Batch, scores: Array, leverage: Array) -> "OutOfSample":
         """From in-sample scores: leaving a row out divides its residual by 1 − leverage."""
-        if batch.share_of_one is not None:
-            leverage = leverage * batch.share_of_one
+        if batch.copies is not None:
+            leverage = leverage * batch.copies
         slack = np.maximum(1 - leverage, 1e-12)[:, None]
         return cls(
             batch.targets - (batch.targets - scores) / slack, batch.targets, batch.row_weights
@@ -101,21 +101,24 @@ class System(ABC):
     backend: Backend
     centring: Centring
     rhs: Array
-    freedom: float  # how many rows the weights are worth, less one for an intercept
+    freedom: float  # how many different rows there are, less one for an intercept
 
     def __init__(self, gram: Triangle, scale: Array, u: Array, v: Array) -> None:
         """A is what Backend.assemble makes of the arguments."""
         self.size = gram.size
         self._terms = gram, scale, u, v
         uncentred = scale * scale * self.backend.diagonal(gram)
-        self.mean_diagonal = max(float((uncentred - 2 * u * v).sum()) / self.size, 0.0)
-        if not np.isfinite(self.mean_diagonal):
+        if not np.isfinite(uncentred).all():
             raise ValueError("the features' squares overflow: scale the input or the weights")
-        accuracy = Accuracy.of(self.centring.features.precision)
+        self.typical_diagonal = _median_above_zero(uncentred - 2 * u * v)
+        self._accuracy, self._uncentred = Accuracy.of(self.centring.features.precision), uncentred
         # Rounding moves A by about `noise`; below `least_alpha`, that may spoil the solution.
-        self.noise = accuracy.epsilon * float(uncentred.sum()) / self.size
-        self.tolerance = accuracy.tolerance
-        self.least_alpha = max(self.noise * self.size**0.5 / self.tolerance, 1e-200)
+        # Cholesky's method does not mind a few columns in larger units, hence the median.
+        epsilon, tolerance = self._accuracy
+        self.noise = epsilon * float(uncentred.sum()) / self.size
+        self.least_alpha = max(
+            epsilon * _median_above_zero(uncentred) * self.size**0.5 / tolerance, 1e-200
+        )
 
     def matrix(self, alpha: float) -> Triangle:
         return self.backend.assemble(*self._terms, alpha)
@@ -126,12 +129,13 @@ class System(ABC):
 
     def is_accurate(self, factor: Factor, alpha: float) -> bool:
         """Estimates how far rounding noise in A moves the solution, by solving for noise."""
-        if alpha >= self.least_alpha:
+        epsilon, tolerance = self._accuracy
+        if alpha >= self.noise * self.size**0.5 / tolerance:
             return True
-        probes = self.backend.probes(self.size, 4)
+        roots = np.sqrt(self._uncentred)[:, None]
         with np.errstate(over="ignore", invalid="ignore"):
-            gain = np.sqrt((factor.solve(probes) ** 2).sum() / 4)
-        return bool(self.noise * gain <= self.tolerance)
+            moved = roots * factor.solve(roots * self.backend.probes(self.size, 4))
+            return bool(epsilon * np.sqrt((moved * moved).sum() / 4) <= tolerance)
 
     @abstractmethod
     def network(self, solution: Array) -> Network: ...
@@ -147,3 +151,8 @@ class System(ABC):
     def residual_change(self, eigenvalues: Array, alpha: float, other: Array) -> Array:
         """What a unit of squared solution along each eigenvector adds to `residual_squares`
         when the penalty goes from alpha to `other`."""
+
+
+def _median_above_zero(values: Array) -> float:
+    ordered = np.sort(values[values > 0])
+    return float(ordered[len(ordered) // 2]) if len(ordered) else 0.0

@@ -18,13 +18,13 @@ class Statistics:
     gram: Triangle  # Σ w c cᵀ
     cross: DeviceArray  # Σ w c [y, 1]ᵀ
     totals: Array  # Σ w [y, 1]
-    squares: Array  # Σ w [y², w]
-    count: int = 0
+    squares: Array  # Σ w y²
+    count: float = 0  # of different rows
 
     @classmethod
     def zeros(cls, backend: Backend, width: int, outputs: int) -> "Statistics":
         cross = backend.xp.zeros((width, outputs + 1))
-        return cls(backend.triangle(width), cross, np.zeros(outputs + 1), np.zeros(outputs + 1))
+        return cls(backend.triangle(width), cross, np.zeros(outputs + 1), np.zeros(outputs))
 
     @classmethod
     def of(cls, training: Training) -> "Statistics":
@@ -46,10 +46,9 @@ class Statistics:
         side = np.ones((len(batch), len(self.totals)))
         side[:, :-1] = batch.targets
         weighted = side if weights is None else side * weights[:, None]
-        self.count += sign * len(batch)
+        self.count += sign * batch.distinct
         self.totals += sign * np.einsum("ij->j", weighted)
-        self.squares[:-1] += sign * np.einsum("ij,ij->j", weighted[:, :-1], batch.targets)
-        self.squares[-1] += sign * np.einsum("i,i->", weighted[:, -1], weighted[:, -1])
+        self.squares += sign * np.einsum("ij,ij->j", weighted[:, :-1], batch.targets)
 
         side = backend.to_device(side)
         if links is None:

@@ -10,9 +10,9 @@ import numpy as np
 from .._backend import Backend
 from .._features.base import FeatureMap, Tile
 from .._features.sample import InputSample
+from .._input.repeats import count_copies
 from .._input.rows import Rows, spread
 from .._input.targets import Coding
-from .._input.weights import Weights
 from .._types import Array, Index
 
 
@@ -21,7 +21,7 @@ class Batch:
     tile: Tile
     targets: Array  # (rows, outputs)
     weights: Array | None = None
-    share_of_one: Array | None = None  # see Weights
+    copies: Array | None = None  # see _input/repeats.py
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -29,6 +29,13 @@ class Batch:
     @property
     def row_weights(self) -> Array:
         return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def distinct(self) -> float:
+        """How many different rows count."""
+        if self.weights is None and self.copies is None:
+            return len(self)
+        return float(((self.row_weights > 0) / (1 if self.copies is None else self.copies)).sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +46,12 @@ class Job:
     rows: Rows
     y: Array
     coding: Coding
-    weights: Weights
+    weights: Array | None
     verbose: bool | str
 
     @cached_property
     def inputs(self) -> InputSample:
-        return InputSample.of(self.backend, self.rows, self.weights.values)
+        return InputSample.of(self.backend, self.rows, self.weights)
 
     def through(self, features: FeatureMap) -> "Training":
         return Training(
@@ -57,13 +64,18 @@ class Training(Job):
     features: FeatureMap
 
     def batch(self, index: Index) -> Batch:
-        values, shares = self.weights.values, self.weights.share_of_one
-        return Batch(
-            self.features.encode(self.backend, self.rows, index),
-            self.coding.encode(self.y[index]),
-            None if values is None else values[index],
-            None if shares is None else shares[index],
-        )
+        return self._with_targets(self.features.encode(self.backend, self.rows, index), index)
+
+    def _with_targets(self, tile: Tile, index: Index) -> Batch:
+        targets = self.coding.encode(self.y[index])
+        weights = None if self.weights is None else self.weights[index]
+        if weights is not None:
+            targets[weights == 0] = 0  # they may be placeholders, large enough to swamp the rest
+        return Batch(tile, targets, weights, None if self._copies is None else self._copies[index])
+
+    @cached_property
+    def _copies(self) -> Array | None:
+        return count_copies(self.rows, self.y, self.features.width)
 
     def batches(self, purpose: str) -> Iterator[Batch]:
         step = self.features.tile_rows(self.backend, self.rows)
@@ -79,7 +91,7 @@ class Training(Job):
         return self.batch(slice(None))
 
     def sample_index(self, most: int) -> Index:
-        return spread(self.rows.count, most, self.weights.values)
+        return spread(self.rows.count, most, self.weights)
 
     def sample(self, most: int) -> Batch:
         index = self.sample_index(most)
