@@ -10,7 +10,7 @@ from ._estimators.cascade import CascadeELMClassifier, CascadeELMRegressor
 from ._estimators.elm import ELMClassifier, ELMRegressor
 from ._estimators.lrf import LRFELMClassifier, LRFELMRegressor
 from ._input import parameters
-from ._input.rows import is_sparse
+from ._input.rows import is_dask, is_sparse
 
 _ESTIMATORS: dict[str, dict[str, Any]] = {
     "elm": {"classification": ELMClassifier, "regression": ELMRegressor},
@@ -75,6 +75,10 @@ def _image_recipe(shape: tuple[int, ...]) -> dict[str, Any]:
 def _guess_task(y: Any) -> str:
     if str(getattr(y, "dtype", "")).lower().startswith(("categor", "enum")):
         return "classification"
+    if is_dask(y):
+        from ._estimators.cluster import run_on_a_worker
+
+        return run_on_a_worker(lambda: _guess_task(y.compute()))
     y = y.toarray() if is_sparse(y) else on_host(y)
     if y.dtype.kind == "O":
         y = np.array(y.tolist())

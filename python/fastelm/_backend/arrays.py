@@ -36,6 +36,11 @@ def as_cupy(array: Any) -> DeviceArray:
     return cupy.from_dlpack(array.detach() if hasattr(array, "detach") else array)
 
 
+def aligned(value: Any) -> Any:
+    """Arrays that came over a network are views of a message, at any offset."""
+    return value.copy() if isinstance(value, np.ndarray) and not value.flags.aligned else value
+
+
 def on_host(array: Any) -> Array:
     return as_cupy(array).get() if is_on_gpu(array) else np.asarray(array)
 

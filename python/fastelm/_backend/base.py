@@ -25,10 +25,18 @@ class Backend(ABC):
 
     xp: Any  # NumPy, or the module that stands in for it on this device
     host: "CpuBackend"
-    tile_scale = 1  # how many times larger than the CPU's its tiles should be
+    # A tile of codes is best about the size of a last-level cache, with its packed copies; but a
+    # wide one may grow, so as to have enough rows for each pass over the Gram matrix to pay.
+    best_tile_bytes, most_tile_bytes, most_tile_rows = 16 << 20, 128 << 20, 16384
+    piece_bytes = 64 << 20  # of input in memory at once
 
     @abstractmethod
     def to_device(self, array: Array | DeviceArray) -> DeviceArray: ...
+
+    def fit_within(self, limit: int) -> None:
+        """Keep tiles to a small share of a limit on host memory."""
+        self.most_tile_bytes = min(self.most_tile_bytes, max(limit // 48, 1 << 18))
+        self.piece_bytes = min(self.piece_bytes, max(limit // 32, 1 << 18))
 
     def to_host(self, array: Array | DeviceArray) -> Array:
         return on_host(array)

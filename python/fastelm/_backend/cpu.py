@@ -13,7 +13,7 @@ from .layers import ACTIVATIONS, POOLINGS, DenseLayer, Geometry, ImageLayer, Lay
 from .threads import thread_count
 from .triangle import Triangle
 
-BLOCK = 256  # rows in a panel of a triangle
+BLOCK = 256  # rows in a panel of a triangle; saved statistics have this layout
 
 
 class CpuBackend(Backend):

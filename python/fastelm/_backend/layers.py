@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .._types import Array
+from .arrays import aligned
 
 # With the range of each, in the order of Activation in csrc/math/activation.h.
 ACTIVATIONS = {
@@ -29,6 +30,9 @@ class Layer:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "compiled": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update({name: aligned(value) for name, value in state.items()})
 
 
 @dataclass(frozen=True, eq=False)

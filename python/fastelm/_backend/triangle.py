@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from .._types import DeviceArray
+from .arrays import aligned
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,6 +18,9 @@ class Triangle:
     data: DeviceArray
     size: int
     block: int
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, data=aligned(state["data"]))
 
     @staticmethod
     def elements(size: int, block: int) -> int:

@@ -3,7 +3,9 @@
 import math
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
@@ -15,9 +17,10 @@ from .._backend.arrays import like
 from .._backend.devices import gpu_problem
 from .._backend.layers import PRECISIONS
 from .._backend.threads import serial_blas
-from .._features.base import FeatureMap
+from .._features.base import Extent, FeatureMap
 from .._features.sample import InputSample
 from .._input import parameters
+from .._input.memory import MemoryLimit
 from .._input.rows import Rows, Schema
 from .._types import Array
 
@@ -26,11 +29,7 @@ class Recipe(Protocol):
     """How to draw a feature map."""
 
     @property
-    def width(self) -> int: ...
-
-    @property
-    def n_inputs(self) -> int:
-        """To one neuron."""
+    def extent(self) -> Extent: ...
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> FeatureMap: ...
 
@@ -50,33 +49,36 @@ State = TypeVar("State", bound=Fitted)
 class Estimator(BaseEstimator, Generic[State]):
     precision: str = "auto"
     scale: bool | str = "auto"
+    memory_limit: int | str = "auto"
     device: str = "auto"
     n_jobs: int | None = None
     random_state: Any = None
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, statistics: bool | str = "auto") -> None:
         """Write the fitted model to an .npz file that `fastelm.load` reads.
 
-        The file appears whole or not at all, and holds no code.
+        The file appears whole or not at all, and holds no code. With `statistics` it also holds
+        what `partial_fit` needs to go on, including a sample of the rows. "auto" includes them if
+        the model learned from a stream, or has ``keep_statistics=True``.
         """
         from .._io.model_file import save
 
-        save(self, path)
+        save(self, self._state_to_save(statistics), path)
 
     @property
     def n_features_in_(self) -> int:
-        return math.prod(self._fitted().schema.shape)
+        return math.prod(self._mapped().schema.shape)
 
     @property
     def feature_names_in_(self) -> Array:
-        schema = self._fitted().schema
+        schema = self._mapped().schema
         if not schema.has_text_names:
             raise AttributeError("feature_names_in_ needs a fit on columns with names")
         return np.array(schema.names, object)
 
     @property
     def precision_(self) -> str:
-        return self._fitted().features.precision
+        return self._mapped().features.precision
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in self.__dict__
@@ -100,30 +102,54 @@ class Estimator(BaseEstimator, Generic[State]):
         raise NotImplementedError
 
     def _fitted(self) -> State:
+        return self._mapped()
+
+    def _state_to_save(self, statistics: bool | str) -> Any:
+        return self._fitted()
+
+    def _mapped(self) -> Any:
+        """The state, which has a schema and features but may not be solved yet."""
         try:
             return self._state
         except AttributeError:
             message = f"This {type(self).__name__} is not fitted yet: call fit first."
             raise NotFittedError(message) from None
 
-    def _adopt(self, state: State) -> Self:
-        self._state: State = state
+    def _adopt(self, state: Fitted) -> Self:
+        self._state = state
         return self
 
     def _open(self, X: Any) -> tuple[Backend, Rows]:
-        return open_backend(self.device, X, self.n_jobs), Rows(X)
+        return open_backend(self.device, X, self.n_jobs), X if isinstance(X, Rows) else Rows(X)
 
     def _open_like_fit(self, X: Any) -> tuple[Backend, Rows]:
-        schema = self._fitted().schema
+        schema = self._mapped().schema
         backend, rows = self._open(X)
         schema.check(rows, type(self).__name__)
         return backend, rows
+
+    def _apply(self, method: Callable[[Backend, Rows], Array], X: Any) -> Any:
+        """``method`` of X's rows, as the kind of array that X is."""
+        backend, rows = self._open_like_fit(X)
+        if rows.partitions is not None:
+            from .cluster import map_rows
+
+            return map_rows(partial(self._apply, method), rows)
+        self._memory(backend)
+        return like(X, method(backend, rows))
+
+    def _memory(self, backend: Backend) -> MemoryLimit:
+        """Reads the limit, and has the backend size its tiles to suit."""
+        memory = MemoryLimit.read(self.memory_limit)
+        if memory.given:
+            backend.fit_within(memory.given)
+        return memory
 
     def _precision(self) -> str:
         return parameters.one_of("precision", self.precision, ("auto", *PRECISIONS))
 
     def _scales_inputs(self) -> bool:
-        return parameters.is_auto(self.scale) or parameters.flag("scale", self.scale)
+        return bool(parameters.flag_or_auto("scale", self.scale))
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,14 +166,18 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[M
         backend, rows = self._open(X)
         precision = "float64" if self._precision() == "auto" else self.precision
         recipe = self._recipe(rows.shape)
+        extent = recipe.extent
+        self._memory(backend).require(
+            16 * extent.weights + 64 * extent.width, f"A layer of {extent.width:,} features"
+        )
         with serial_blas():
             features = recipe.draw(backend, InputSample.of(backend, rows), precision)
         return self._adopt(Mapping(rows.schema, features))
 
     def transform(self, X: Any) -> Array:
         """The features of each row, in float64."""
-        return like(X, self._fitted().features.transform(*self._open_like_fit(X)))
+        return self._apply(self._mapped().features.transform, X)
 
     @property
     def _n_features_out(self) -> int:
-        return self._fitted().features.width
+        return self._mapped().features.width

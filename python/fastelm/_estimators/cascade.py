@@ -9,20 +9,22 @@ import numpy as np
 
 from .._backend.arrays import like
 from .._backend.layers import DenseLayer
+from .._features.base import FeatureMap
 from .._features.dense import DenseRecipe
 from .._features.network import Network
 from .._input import parameters
 from .._input.targets import Labels
 from .._solvers.cascade import Cascade
-from .._solvers.solution import Stages
-from .._statistics.sums import Statistics
+from .._solvers.solution import Solver, Stages
 from .._statistics.training import Job
 from .._types import Array
 from .elm import RandomFeatures, RandomNeurons, layer_width
 from .model import Model
-from .predictors import Classifier, Predictor, Regressor
+from .predictors import Predictor
+from .tasks import Classifier, Regressor
 
 _MOST_STAGES, _MOST_NEURONS = 128, 4096  # that "auto" grows to
+_STREAM_STAGES = 16  # a stream's neurons are fixed before it is seen, so it cannot grow
 _STAGED_COLUMNS = 128  # of scores computed in one pass
 
 
@@ -81,17 +83,13 @@ class CascadeNetwork(RandomNeurons, Predictor):
         return self._dense_recipe(n_inputs, self._neuron_count(auto), direct_links=True)
 
     def _learn(self, job: Job) -> Model:
-        topology = parameters.one_of("topology", self.topology, ("shallow", "single", "full"))
         growing = parameters.is_auto(self.n_stages)
         n_stages = 0 if growing else parameters.count("n_stages", self.n_stages)
-        if topology == "shallow":
+        if self._topology() == "shallow":
             return super()._learn(job)
 
-        stage, ridge = self._recipe(job.rows.shape), self._ridge()
-        solver = parameters.one_of("a cascade's solver", ridge.solver, ("auto", "svd"))
-        cascade = Cascade(
-            ridge.alphas, solver, ridge.fit_intercept, topology == "full", stage.n_neurons
-        )
+        stage = self._recipe(job.rows.shape)
+        cascade = self._cascade(stage.n_neurons)
         least = 1
         if parameters.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__():
             job, stage, cascade = self._continued(job, stage, cascade)
@@ -104,7 +102,34 @@ class CascadeNetwork(RandomNeurons, Predictor):
                 f"warm_start cannot go from {least} stages down to n_stages={n_stages}"
             )
         recipe = replace(stage, n_neurons=n_stages * stage.n_neurons)
-        return Model(job.rows.schema, job.coding, self._train(job, recipe, cascade))
+        return self._train(job, recipe, cascade)
+
+    def _topology(self) -> str:
+        return parameters.one_of("topology", self.topology, ("shallow", "single", "full"))
+
+    def _cascade(self, stage_size: int) -> Cascade:
+        ridge, full = self._ridge(), self._topology() == "full"
+        solver = parameters.one_of("a cascade's solver", ridge.solver, ("auto", "svd"))
+        return Cascade(ridge.alphas, solver, ridge.fit_intercept, full, stage_size)
+
+    def _stream_recipe(self, shape: tuple[int, ...]) -> DenseRecipe:
+        stage = self._recipe(shape)
+        if self._topology() == "shallow":
+            return stage
+        n_stages = (
+            _STREAM_STAGES
+            if parameters.is_auto(self.n_stages)
+            else parameters.count("n_stages", self.n_stages)
+        )
+        return replace(stage, n_neurons=n_stages * stage.n_neurons)
+
+    def _stream_solver(self, features: FeatureMap) -> Solver:
+        if self._topology() == "shallow":
+            return self._ridge()
+        stage_size = self._recipe(self._mapped().schema.shape).n_neurons
+        if len(features.layer.step) % stage_size:
+            raise ValueError("n_neurons cannot change during a stream")
+        return self._cascade(stage_size)
 
     def _grow(
         self, job: Job, stage: DenseRecipe, cascade: Cascade, least: int
@@ -113,8 +138,10 @@ class CascadeNetwork(RandomNeurons, Predictor):
         most = max(min(_MOST_STAGES, _MOST_NEURONS // stage.n_neurons), least, 2)
         n_stages = min(max(64 // stage.n_neurons, 8, 2 * least), most)
         while True:
-            training = self._draw(job, replace(stage, n_neurons=n_stages * stage.n_neurons))
-            trial = cascade.trial(training, Statistics.of(training), may_stop_early=True)
+            training = self._draw(
+                job, replace(stage, n_neurons=n_stages * stage.n_neurons), cascade
+            )
+            trial = cascade.trial(training, may_stop_early=True)
             if trial.useful_stages <= n_stages // 2 or n_stages == most:
                 return max(trial.useful_stages, least), trial.alpha
             n_stages = min(2 * n_stages, most)

@@ -8,7 +8,7 @@ from .._backend.layers import ACTIVATIONS
 from .._features.dense import INITS, DenseRecipe
 from .._input import parameters
 from .base import Estimator, Transformer
-from .predictors import Classifier, Regressor
+from .tasks import Classifier, Regressor
 
 
 def layer_width(n_inputs: int) -> int:
@@ -53,7 +53,7 @@ class DenseNetwork(RandomNeurons):
 
     @property
     def n_neurons_(self) -> int:
-        return len(self._fitted().features.layer.step)
+        return len(self._mapped().features.layer.step)
 
     def _recipe(self, shape: tuple[int, ...]) -> DenseRecipe:
         n_inputs = math.prod(shape)
@@ -88,13 +88,19 @@ class ELMClassifier(DenseNetwork, Classifier):
         Also wire the scaled inputs straight to the output, as an RVFL network does.
     alpha : float, list of floats or "auto"
         The penalty. 0 gives the minimum-norm solution; a list or "auto" is searched.
-    solver : "auto", "cholesky", "dual", "qr" or "svd"
+    solver : "auto", "cholesky", "dual", "qr", "svd" or "iterative"
     precision : "auto", "int8", "float32" or "float64"
         Of the hidden features. "auto" uses int8 where that costs no accuracy.
     scale : "auto" or bool
         Whether the model centres and scales its inputs. "auto" does.
     fit_intercept : bool
     class_weight : None, "balanced" or dict
+    memory_limit : "auto", bytes, or a size like "2GiB"
+        What a fit may allocate beyond its input. "auto" is 60% of what is free.
+    keep_statistics : "auto" or bool
+        Whether `fit` keeps what `partial_fit`, `merge` and `forget` need. "auto": up to 256 MiB.
+    forgetting_factor : float in (0, 1]
+        Each row weighs this much as the one after it, for streams that drift.
     device : "auto", "cpu" or "cuda"
         "auto" follows X: an array in host memory goes to the GPU only with "cuda".
     n_jobs : int or None

@@ -7,7 +7,7 @@ from .._features.image import ImageRecipe, image_shape, read_geometry
 from .._input import parameters
 from .._types import Array
 from .base import Estimator, Transformer
-from .predictors import Classifier, Regressor
+from .tasks import Classifier, Regressor
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -22,7 +22,7 @@ class ReceptiveFields(Estimator[Any]):
 
     @property
     def filters_(self) -> Array:
-        return self._fitted().features.layer.filters.copy()
+        return self._mapped().features.layer.filters.copy()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -8,6 +8,7 @@ from .._input.rows import Schema
 from .._input.targets import Coding, Labels
 from .._solvers import calibration
 from .._solvers.solution import Solution
+from .._statistics.stream import Stream
 from .._types import Array
 
 
@@ -18,6 +19,7 @@ class Model:
     schema: Schema
     coding: Coding
     solution: Solution
+    stream: Stream | None = None  # what it needs to learn from more rows, if that was kept
 
     @property
     def features(self) -> FeatureMap:

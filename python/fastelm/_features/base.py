@@ -2,20 +2,51 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from .._backend import Backend, NotFiniteError
 from .._backend.arrays import moved_to
-from .._backend.layers import DenseLayer, Layer
+from .._backend.layers import MAX_ROUNDED_INPUTS, DenseLayer, Geometry, ImageLayer, Layer
 from .._input.rows import Rows
 from .._types import Array, DeviceArray, Index
 
-_TILE_BYTES = 16 << 20  # of codes: with its packed copies, about a last-level cache
-_INPUT_BYTES = 64 << 20
-_MOST_TILE_ROWS = 16384
+
+class Extent(NamedTuple):
+    """How large a feature map is, which is known before it is drawn."""
+
+    width: int  # features, links included
+    links: int
+    weights: int
+    fan_in: int  # inputs to one neuron
+    operations: float  # for one feature
+    least_block: int  # the fewest features that can be computed alone
+
+    @classmethod
+    def dense(cls, n_inputs: int, n_neurons: int, direct_links: bool) -> "Extent":
+        links = direct_links * n_inputs
+        return cls(n_neurons + links, links, n_inputs * n_neurons, n_inputs, 2 * n_inputs + 150, 1)
+
+    @classmethod
+    def image(cls, g: Geometry) -> "Extent":
+        width, fan_in = math.prod(g.pooled_shape), g.filter_size**2 * g.channels
+        operations = (3 * fan_in + 150) * g.pool_stride**2
+        return cls(width, 0, fan_in * g.filters, fan_in, operations, width // g.filters)
+
+    @property
+    def can_round(self) -> bool:
+        return self.fan_in <= MAX_ROUNDED_INPUTS
+
+
+def tile_rows(backend: Backend, rows: Rows, extent: Extent, precision: str) -> int:
+    size = np.dtype(precision).itemsize
+    # The Gram matrix is read and written once for every 4,096 bytes of a column of codes.
+    best = max(backend.best_tile_bytes // (4096 * extent.width), 1) * 4096 // size
+    most = backend.most_tile_bytes // (extent.width * size + 8 * extent.links)
+    return max(min(best, most, backend.most_tile_rows), 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +58,10 @@ class Tile:
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    @property
+    def nbytes(self) -> int:
+        return self.codes.nbytes + (0 if self.links is None else self.links.nbytes)
 
     def times(self, backend: Backend, factors: Array) -> Array:
         """``[codes, links] @ factors``."""
@@ -41,6 +76,13 @@ class Tile:
         """``[codes, links].T @ factors``."""
         parts = [self.codes] if self.links is None else [self.codes, self.links]
         return np.concatenate([backend.product(part.T, factors) for part in parts])
+
+    def add_transposed_times(self, backend: Backend, factors: Array, total: Array) -> None:
+        """As `transposed_times`, but with no temporary as large as `total` on the CPU."""
+        if backend is backend.host and self.links is None:
+            backend.add_product(self.codes.T, factors, total)
+        else:
+            total += self.transposed_times(backend, factors)
 
     def joined(self, backend: Backend) -> DeviceArray:
         if self.links is None:
@@ -77,6 +119,44 @@ class FeatureMap:
         bounded = isinstance(self.layer, DenseLayer) and self.layer.activation != "relu"
         return self.precision == "int8" and not bounded
 
+    @cached_property
+    def extent(self) -> Extent:
+        if isinstance(self.layer, ImageLayer):
+            return Extent.image(self.layer.geometry)
+        n_inputs = len(self.layer.centre) if isinstance(self.layer, DenseLayer) else 0
+        return Extent.dense(n_inputs, len(self.layer.step), self.direct_links)
+
+    def equals(self, other: "FeatureMap") -> bool:
+        if (type(self.layer), self.direct_links) != (type(other.layer), other.direct_links):
+            return False
+        names = [field.name for field in fields(self.layer) if field.init]
+        return all(np.array_equal(getattr(self.layer, n), getattr(other.layer, n)) for n in names)
+
+    @property
+    def units(self) -> int:
+        """Neurons or filters."""
+        return len(self.layer.step) // self.extent.least_block
+
+    def unit_slices(self, most_features: int) -> Iterator[slice]:
+        step = max(most_features // self.extent.least_block, 1)
+        return (slice(i, min(i + step, self.units)) for i in range(0, self.units, step))
+
+    def block(self, units: slice) -> tuple[Array, "FeatureMap"]:
+        """Some units' columns, and a map to those alone. The links go with the last unit."""
+        layer = self.layer
+        columns = np.arange(len(layer.step)).reshape(-1, self.units)[:, units].ravel()
+        layer = replace(layer, offset=layer.offset[columns], step=layer.step[columns])
+        if isinstance(layer, ImageLayer):
+            return columns, FeatureMap(replace(layer, filters=layer.filters[units]))
+        if not isinstance(layer, DenseLayer):
+            return columns, GivenFeatures(layer, columns=units)
+        links = self.direct_links and units.stop == self.units
+        if links:
+            columns = np.append(columns, np.arange(self.units, self.width))
+        return columns, FeatureMap(
+            replace(layer, weights=layer.weights[units], bias=layer.bias[units]), links
+        )
+
     def unrounded(self, precision: str) -> "FeatureMap":
         """The same features in floating point."""
         step = np.ones_like(self.layer.step)
@@ -97,11 +177,7 @@ class FeatureMap:
             yield index, self.encode(backend, rows, index)
 
     def tile_rows(self, backend: Backend, rows: Rows) -> int:
-        # The Gram matrix is read and written once for every 4,096 bytes of a column of codes.
-        run = 4096 // np.dtype(self.precision).itemsize
-        runs = max(backend.tile_scale * _TILE_BYTES // (4096 * self.width), 1)
-        most = min(backend.tile_scale, 2) * _MOST_TILE_ROWS
-        return min(runs * run, most, self._input_rows(backend, rows) if self.direct_links else most)
+        return tile_rows(backend, rows, self.extent, self.precision)
 
     def transform(self, backend: Backend, rows: Rows) -> DeviceArray:
         """Float64 features, where the rows are."""
@@ -112,7 +188,7 @@ class FeatureMap:
         return features
 
     def _input_rows(self, backend: Backend, rows: Rows) -> int:
-        return max(backend.tile_scale * _INPUT_BYTES // rows.row_bytes, 1)
+        return max(backend.piece_bytes // rows.row_bytes, 1)
 
     def _encode_in_pieces(
         self, backend: Backend, rows: Rows, numbers: range | Array, step: int
@@ -146,8 +222,11 @@ class FeatureMap:
         return np.concatenate([values, np.full(len(self.layer.centre), for_links)])
 
 
+@dataclass(frozen=True, eq=False)
 class GivenFeatures(FeatureMap):
     """Rows that are features already."""
+
+    columns: slice | None = None
 
     @classmethod
     def like(cls, rows: Rows) -> "GivenFeatures":
@@ -157,4 +236,4 @@ class GivenFeatures(FeatureMap):
     def _encode(self, backend: Backend, x: DeviceArray) -> Tile:
         if self.precision != "int8" and not backend.xp.isfinite(x).all():
             raise NotFiniteError
-        return Tile(x)
+        return Tile(x[:, self.columns] if self.columns else x)

@@ -9,7 +9,7 @@ import numpy as np
 from .._backend import Backend
 from .._backend.layers import ACTIVATIONS, DenseLayer
 from .._types import Array
-from .base import FeatureMap
+from .base import Extent, FeatureMap
 from .rounding import with_precision
 from .sample import InputSample
 from .scaling import centre_and_scale
@@ -50,8 +50,8 @@ class DenseRecipe:
     kept: DenseLayer | None = None  # a fitted layer, whose neurons and scaling come first
 
     @property
-    def width(self) -> int:
-        return self.n_neurons + self.direct_links * self.n_inputs
+    def extent(self) -> Extent:
+        return Extent.dense(self.n_inputs, self.n_neurons, self.direct_links)
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> FeatureMap:
         if self.scale_inputs:

@@ -10,7 +10,7 @@ from .._backend import Backend
 from .._backend.layers import Geometry, ImageLayer
 from .._input import parameters
 from .._types import Array
-from .base import FeatureMap
+from .base import Extent, FeatureMap
 from .rounding import with_precision
 from .sample import InputSample
 
@@ -86,20 +86,16 @@ class ImageRecipe:
     seed: int
 
     @property
-    def width(self) -> int:
-        return math.prod(self.geometry.pooled_shape)
-
-    @property
-    def n_inputs(self) -> int:
-        return self.geometry.filter_size**2 * self.geometry.channels
+    def extent(self) -> Extent:
+        return Extent.image(self.geometry)
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> FeatureMap:
         g = self.geometry
         centre, scale = _pixel_scale(sample) if self.scale_inputs else (0.0, 1.0)
         layer = ImageLayer(
             precision="float64",
-            offset=np.zeros(self.width),
-            step=np.ones(self.width),
+            offset=np.zeros(self.extent.width),
+            step=np.ones(self.extent.width),
             image_shape=(g.height, g.width, g.channels),
             centre=centre,
             scale=scale,

@@ -10,8 +10,6 @@ from .._input.rows import Rows
 from .._types import Array, Index
 from .base import FeatureMap, Tile
 
-_ONE_TILE = 64  # this few rows are not worth planning tiles for
-
 
 @dataclass(frozen=True, eq=False)
 class Network:
@@ -29,7 +27,7 @@ class Network:
 
     def scores(self, backend: Backend, rows: Rows, *, extrapolate: bool = False) -> Array:
         """If `extrapolate`, rows whose 8-bit features saturate are scored in floating point."""
-        if rows.count <= _ONE_TILE:
+        if rows.count == 1:
             return self._some_scores(backend, rows, slice(None), extrapolate)
         scores = np.empty((rows.count, len(self.intercept)))
         for index in rows.slices(self.features.tile_rows(backend, rows)):

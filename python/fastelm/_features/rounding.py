@@ -60,7 +60,7 @@ def _telling_rows(sample: InputSample) -> Array:
 def _feature_ranges(backend: Backend, layer: Layer, x: Array) -> tuple[Array, Array, Array]:
     width = len(layer.step)
     low, high, total = np.full(width, np.inf), np.full(width, -np.inf), np.zeros(width)
-    step = max(_CALIBRATION_BYTES // (4 * width), 1)
+    step = max(min(_CALIBRATION_BYTES, backend.most_tile_bytes) // (4 * width), 1)
     for start in range(0, len(x), step):
         features = backend.to_host(
             backend.encode(layer, backend.to_device(x[start : start + step]))

@@ -9,8 +9,8 @@ from .._backend import Backend
 from .._input.rows import Rows, spread
 from .._types import Array
 
-_MOST_ROWS = 4096
-_MOST_BYTES = 64 << 20
+_LEAST_ROWS, _MOST_ROWS = 32, 4096
+_MOST_BYTES = 32 << 20  # as float32; the same on every device and for every type
 _MANY_COLUMNS = 16
 
 
@@ -25,7 +25,9 @@ class InputSample:
 
     @classmethod
     def of(cls, backend: Backend, rows: Rows, weights: Array | None = None) -> "InputSample":
-        most = min(max(_MOST_BYTES // rows.row_bytes, 64), _MOST_ROWS)
+        most = min(
+            max(min(backend.piece_bytes, _MOST_BYTES) // (4 * rows.size), _LEAST_ROWS), _MOST_ROWS
+        )
         index = spread(rows.count, most, weights)
         x = backend.to_host(rows.take(index))
         summary = backend.host.summarise_columns(

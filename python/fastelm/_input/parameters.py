@@ -24,6 +24,12 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def flag_or_auto(name: str, value: Any) -> bool | str:
+    if not isinstance(value, bool | np.bool_) and not is_auto(value):
+        raise ValueError(f"{name} must be 'auto', True or False, not {value!r}")
+    return "auto" if is_auto(value) else bool(value)
+
+
 def count(name: str, value: Any, least: int = 1) -> int:
     if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")

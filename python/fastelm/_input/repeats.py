@@ -11,7 +11,7 @@ from .._types import Array
 from .rows import Rows
 
 _ROWS_A_FEATURE = 10  # with more, a model cannot memorise rows, and copies do not mislead
-_MOST_COPIES = 10  # a row that is more common than this will come again, and is worth knowing
+MOST_COPIES = 10  # a row that is more common than this will come again, and is worth knowing
 _MOST_DISAGREEING = 0.1
 _TILE_BYTES = 16 << 20
 
@@ -36,7 +36,7 @@ def count_copies(rows: Rows, y: Array, width: int) -> Array | None:
     # Equal rows with different targets are separate draws of a few possible rows, not copies.
     if len(np.unique(group[differs])) > _MOST_DISAGREEING * np.count_nonzero(sizes > 1):
         return None
-    return np.minimum(sizes, _MOST_COPIES)[group].astype(np.float64)
+    return np.minimum(sizes, MOST_COPIES)[group].astype(np.float64)
 
 
 def hash_rows(rows: Array) -> Array:

@@ -1,5 +1,6 @@
 """X, whatever form it came in, as clean arrays of a few rows each."""
 
+import copy
 import math
 import sys
 import warnings
@@ -76,6 +77,10 @@ class Rows:
         self.names: Names | None = None
         self._in_place, self._otherwise = in_place, otherwise
         self._sparse = False
+        self.in_memory = True
+        self.partitions: Any = None  # the Dask array, if X is one
+        self.first_row = 0  # within all the data, for messages
+        self._picks: Array | None = None
         self.xp: Any = np  # the module of the arrays that `take` gives
         self._source: Any = X if type(X) is np.ndarray else self._unwrap(X)
         self._check_type()
@@ -90,8 +95,13 @@ class Rows:
         return Schema(self.shape, self.names)
 
     @property
+    def size(self) -> int:
+        """Values in a row."""
+        return math.prod(self.shape)
+
+    @property
     def row_bytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+        return self.size * self.dtype.itemsize
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -103,7 +113,9 @@ class Rows:
 
     def take(self, index: Index) -> DeviceArray:
         """Some rows, flattened, as an aligned C-ordered array of a type that the kernels read."""
-        rows = self._source[index]
+        rows = self._source[index if self._picks is None else self._picks[index]]
+        if not self.in_memory:
+            rows = np.asarray(rows)
         if self._sparse:
             rows = rows.toarray()
         if self.xp is not np:
@@ -111,6 +123,12 @@ class Rows:
         elif not (rows.dtype in self._in_place and rows.flags.c_contiguous and rows.flags.aligned):
             rows = np.array(rows, self.dtype, order="C")
         return rows if rows.ndim == 2 else rows.reshape(len(rows), -1)
+
+    def subset(self, index: Index) -> "Rows":
+        rows, picks = copy.copy(self), np.asarray(self.numbers(index))
+        rows._picks = picks if self._picks is None else self._picks[picks]
+        rows.count, rows.partitions = len(picks), None
+        return rows
 
     def numbers(self, index: Index) -> range | Array:
         return range(self.count)[index] if isinstance(index, slice) else index
@@ -128,6 +146,7 @@ class Rows:
         if not np.isfinite(value):
             what = "NaN" if np.isnan(value) else "infinity"
         row = self.numbers(index)[i]
+        row = self.first_row + (row if self._picks is None else self._picks[row])
         where = f"column {self.names[j] if self.names else int(j)!r}, row {row}"
         if len(self.shape) > 1:
             where = f"image {row}, at {tuple(map(int, np.unravel_index(j, self.shape)))}"
@@ -144,6 +163,15 @@ class Rows:
             raise ValueError(f"{self.name} has masked values: fill them first")
         if hasattr(X, "columns"):
             self.names = [name if isinstance(name, int) else str(name) for name in X.columns]
+        if is_dask(X):
+            array = X.to_dask_array(lengths=True) if self.names else X
+            array = array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
+            self.partitions = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
+            self.in_memory = False
+            return self.partitions
+        if _reads_slices(X):
+            self.in_memory = False  # such as HDF5 and Zarr, which read only the rows asked for
+            return X
         return np.asarray(X)
 
     def _check_type(self) -> None:
@@ -168,6 +196,16 @@ class Rows:
             raise ValueError(
                 f"{self.name} has no {what} (shape={shape}) while a minimum of 1 is required."
             )
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(type(X), "__dask_graph__") and X.__dask_graph__() is not None
+
+
+def _reads_slices(X: Any) -> bool:
+    dtype = getattr(X, "dtype", None)
+    numeric = isinstance(dtype, np.dtype) and dtype.kind in "fiub"
+    return numeric and hasattr(X, "__getitem__") and not isinstance(X, np.ndarray)
 
 
 def is_sparse(X: Any) -> bool:

@@ -41,6 +41,47 @@ class Labels:
             return self._ends.take(scores[:, 0] > 0)
         return self.classes.take(scores.argmax(axis=1))
 
+    def union(self, other: "Coding") -> "Labels":
+        """Itself, if `other` adds no class."""
+        if (
+            not isinstance(other, Labels)
+            or other.multilabel != self.multilabel
+            or (self.multilabel and other.width != self.width)
+        ):
+            raise ValueError("y does not have the shape that it had before")
+        if len({each.classes.dtype.kind in "fiub" for each in (self, other)}) > 1:
+            raise ValueError("y has text labels and numeric ones")
+        classes = np.union1d(self.classes, other.classes)
+        if len(classes) == len(self.classes):
+            return self
+        return Labels(classes, self.multilabel)
+
+    def in_terms_of(self, old: "Coding") -> tuple[Array, Array, Array]:
+        """Each column as ``sign * old column + constant``: those columns, signs and constants."""
+        assert isinstance(old, Labels)
+        classes = self.classes[-self.width :]
+        known = np.isin(classes, old.classes)
+        if old.width == 1:
+            signs = np.where(classes == old.classes[-1], 1.0, -1.0)
+            return np.zeros(self.width, int), signs * known, known - 1.0
+        return np.searchsorted(old.classes, classes) * known, 1.0 * known, known - 1.0
+
+    def class_weights(self, totals: Array) -> Array:
+        """Of each class's rows, from Σ w [y, 1]."""
+        weights = (totals[:-1] + totals[-1]) / 2
+        return (
+            weights
+            if self.width == len(self.classes)
+            else np.array([totals[-1] - weights[0], weights[0]])
+        )
+
+    def present(self, totals: Array, declared: Array | None) -> "Labels":
+        """Without the classes that have no weight and were not declared."""
+        kept = self.class_weights(totals) > 1e-13 * totals[-1]
+        if declared is not None:
+            kept |= np.isin(self.classes, declared)
+        return self if self.multilabel or kept.all() else Labels(self.classes[kept], False)
+
     @cached_property
     def _ends(self) -> Array:
         return self.classes[[0, -1]]
@@ -63,6 +104,15 @@ class Responses:
     def decode(self, scores: Array) -> Array:
         values = scores + self.shift
         return values[:, 0] if self.flat else values
+
+    def union(self, other: "Coding") -> "Responses":
+        if not isinstance(other, Responses) or (other.width, other.flat) != (self.width, self.flat):
+            raise ValueError("y does not have the shape that it had before")
+        return self
+
+    def in_terms_of(self, old: "Coding") -> tuple[Array, Array, Array]:
+        assert isinstance(old, Responses)
+        return np.arange(self.width), np.ones(self.width), old.shift - self.shift
 
 
 Coding = Labels | Responses

@@ -23,8 +23,9 @@ def read_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
 
 
 def weigh_classes(
-    weights: Array | None, class_weight: Any, y: Array, labels: Labels
+    weights: Array | None, class_weight: Any, y: Array, labels: Labels, *, whole: bool
 ) -> Array | None:
+    """`whole` says that y is all the rows, and not a chunk of a stream."""
     if class_weight is None:
         return weights
     if labels.multilabel:
@@ -33,7 +34,11 @@ def weigh_classes(
     if isinstance(class_weight, Mapping):
         known = labels.classes.tolist()
         # A class may be absent from a fold; but beside an unweighted class, it is likely a slip.
-        if (unknown := set(class_weight) - set(known)) and not set(known) <= set(class_weight):
+        if (
+            whole
+            and (unknown := set(class_weight) - set(known))
+            and not set(known) <= set(class_weight)
+        ):
             raise ValueError(f"class_weight names classes that are not in y: {unknown}")
         per_class = np.array([class_weight.get(label, 1) for label in known], np.float64)
     elif isinstance(class_weight, str) and class_weight == "balanced":

@@ -5,24 +5,62 @@ from typing import Any
 
 import numpy as np
 
+from .._backend import Triangle
+from .._backend.cpu import BLOCK
 from .._backend.layers import ACTIVATIONS, POOLINGS, PRECISIONS, DenseLayer, ImageLayer
 from .._estimators.base import Estimator, Mapping, Transformer
 from .._estimators.model import Model
-from .._estimators.predictors import Classifier
+from .._estimators.streaming import Streaming
+from .._estimators.tasks import Classifier
 from .._features.base import FeatureMap
 from .._features.image import check_geometry
 from .._input.rows import Schema
 from .._input.targets import Labels, Responses
+from .._statistics.stream import Stream
 
 
 def check_estimator(estimator: Estimator[Any]) -> None:
-    state = estimator._fitted()
-    _require(type(state) is (Mapping if isinstance(estimator, Transformer) else Model), "state")
+    state = estimator._mapped()
+    _require(
+        type(state) in ((Mapping,) if isinstance(estimator, Transformer) else (Model, Streaming)),
+        "state",
+    )
     _check_features(state.features, state.schema)
+    kind = Labels if isinstance(estimator, Classifier) else Responses
     if isinstance(state, Model):
-        kind = Labels if isinstance(estimator, Classifier) else Responses
-        _require(isinstance(state.coding, kind), "targets")
+        _check_coding(state.coding, kind)
         _check_model(state)
+    if stream := getattr(state, "stream", None):
+        _require(stream.features.equals(state.features), "statistics")
+        _check_stream(stream, kind, math.prod(state.schema.shape))
+
+
+def _check_coding(coding: Any, kind: type) -> None:
+    _require(isinstance(coding, kind), "targets")
+    if isinstance(coding, Responses):
+        _numbers("shift", coding.shift, (coding.width,))
+    else:
+        _require(coding.classes.ndim == 1 and len(coding.classes) > 0, "classes")
+
+
+def _check_stream(stream: Stream, kind: type, n_inputs: int) -> None:
+    held = [rows for rows in (stream.sample, *stream.waiting) if rows is not None]
+    _require(0 < stream.forgetting_factor <= 1, "forgetting factor")
+    if stream.coding is None:
+        _require(not held and stream.statistics is None, "statistics")
+        return
+    _check_coding(stream.coding, kind)
+    for rows in held:
+        _require(rows.x.shape == (len(rows.y), n_inputs), "rows")
+        _numbers("rows", rows.weights, (len(rows),))
+        _numbers("rows", rows.counts, (len(rows),), positive=True)
+    if statistics := stream.statistics:
+        width, outputs = stream.features.width, stream.coding.width
+        _require((statistics.gram.size, statistics.gram.block) == (width, BLOCK), "statistics")
+        _numbers("statistics", statistics.gram.data, (Triangle.elements(width, BLOCK),))
+        _numbers("statistics", statistics.cross, (width, outputs + 1))
+        _numbers("statistics", statistics.totals, (outputs + 1,))
+        _numbers("statistics", statistics.squares, (outputs,))
 
 
 def _check_features(features: FeatureMap, schema: Schema) -> None:
@@ -52,10 +90,6 @@ def _check_features(features: FeatureMap, schema: Schema) -> None:
 
 def _check_model(model: Model) -> None:
     outputs, network = model.coding.width, model.solution.network
-    if isinstance(model.coding, Responses):
-        _numbers("shift", model.coding.shift, (outputs,))
-    else:
-        _require(model.coding.classes.ndim == 1 and len(model.coding.classes) > 0, "classes")
     _numbers("coefficients", network.coef, (network.features.width, outputs))
     _numbers("intercept", network.intercept, (outputs,))
     if stages := model.solution.stages:

@@ -12,18 +12,23 @@ from typing import Any
 
 import numpy as np
 
+from .._backend import Triangle
 from .._backend.layers import DenseLayer, ImageLayer
 from .._estimators.base import Estimator, Mapping
 from .._estimators.cascade import CascadeELMClassifier, CascadeELMRegressor
 from .._estimators.elm import ELMClassifier, ELMRegressor, RandomFeatures
 from .._estimators.lrf import LRFELMClassifier, LRFELMRegressor, LRFFeatures
 from .._estimators.model import Model
+from .._estimators.streaming import Streaming
 from .._features.base import FeatureMap
 from .._features.network import Network
 from .._input.rows import Schema
 from .._input.targets import Labels, Responses
 from .._solvers.solution import Solution, Stages
 from .._solvers.system import OutOfSample
+from .._statistics.raw_rows import RawRows
+from .._statistics.stream import Stream
+from .._statistics.sums import Statistics
 from .archive import read_arrays, write_arrays
 from .consistency import check_estimator
 
@@ -54,12 +59,17 @@ _KINDS: dict[str, type] = {
     "dense_layer": DenseLayer,
     "image_layer": ImageLayer,
     "stages": Stages,
+    "streaming": Streaming,
+    "stream": Stream,
+    "statistics": Statistics,
+    "triangle": Triangle,
+    "raw_rows": RawRows,
     "out_of_sample": OutOfSample,
 }
 _NAME_OF = {kind: name for name, kind in _KINDS.items()}
 
 
-def save(estimator: Estimator[Any], path: str | os.PathLike[str]) -> None:
+def save(estimator: Estimator[Any], state: Any, path: str | os.PathLike[str]) -> None:
     kind = next(cls for cls in type(estimator).__mro__ if cls in _ESTIMATORS.values())
     arrays: dict[str, Any] = {}
     header = {
@@ -70,7 +80,7 @@ def save(estimator: Estimator[Any], path: str | os.PathLike[str]) -> None:
             name: _to_json(getattr(estimator, name), f"parameters.{name}", arrays)
             for name in kind().get_params()
         },
-        "state": _to_json(estimator._fitted(), "state", arrays),
+        "state": _to_json(state, "state", arrays),
     }
     write_arrays(path, {"header": np.array(json.dumps(header).encode()), **arrays})
 
@@ -113,6 +123,7 @@ def _to_json(value: Any, path: str, arrays: dict[str, Any]) -> Any:
         case np.ndarray() if value.dtype.kind in "OT":
             return {"objects": each(value)}
         case np.ndarray():
+            path = next((known for known, array in arrays.items() if array is value), path)
             arrays[path] = value
             return {"array": path}
         case np.generic():

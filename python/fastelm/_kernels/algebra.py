@@ -15,8 +15,7 @@ from .._input.targets import read_responses
 from .._input.weights import read_sample_weight
 from .._solvers.precision import is_precise_enough
 from .._solvers.ridge import SOLVERS, Ridge
-from .._statistics.sums import Statistics
-from .._statistics.training import Training
+from .._statistics.training import Job, Training
 from .._types import Array
 
 
@@ -44,7 +43,9 @@ def gram(
     training = _training(
         H, np.zeros(Rows(H, name="H").count) if Y is None else Y, sample_weight, n_jobs
     )
-    backend, statistics = training.backend, Statistics.of(training)
+    width, training.copies = training.features.width, None
+    training.memory.require(28 * width**2, f"The Gram matrix of {width:,} features")
+    backend, statistics = training.backend, training.statistics()
     square = backend.to_square(statistics.gram)
     if not np.isfinite(square.diagonal()).all():
         raise ValueError(f"the squares of H overflow {training.features.precision}")
@@ -75,7 +76,7 @@ def ridge(
     Y : (rows,) or (rows, outputs)
     alpha : float, list of floats or "auto"
         0 gives the minimum-norm solution; a list or "auto" is searched.
-    solver : "auto", "cholesky", "dual", "qr" or "svd"
+    solver : "auto", "cholesky", "dual", "qr", "svd" or "iterative"
 
     Returns
     -------
@@ -93,9 +94,7 @@ def ridge(
         single = training.features.precision == "float32"
         if single and problem.alphas is None and not is_precise_enough(training, solution):
             rows = Rows(H, name="H", in_place=(np.float64,), otherwise=np.float64)
-            solution = problem.solve(
-                replace(training, rows=rows, features=GivenFeatures.like(rows))
-            )
+            solution = problem.solve(replace(training, rows=rows).through(GivenFeatures.like(rows)))
     coef, intercept = solution.network.coef, solution.network.intercept
     return RidgeResult(
         like(H, coef[:, 0] if training.y.ndim == 1 else coef),
@@ -112,4 +111,4 @@ def _training(
     rows = Rows(H, name="H", in_place=(np.float64, np.float32, np.int8), otherwise=np.float64)
     weights = read_sample_weight(sample_weight, rows.count)
     y, coding = read_responses(Y, rows.count, weights, centre=centre)
-    return Training(backend, rows, y, coding, weights, False, GivenFeatures.like(rows))
+    return Job(backend, rows, y, coding, weights).through(GivenFeatures.like(rows))

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._features.base import Extent
 from .._features.network import Network
 from .._input.targets import Labels
+from .._statistics.batch import Batch
 from .._statistics.sums import Statistics
-from .._statistics.training import Batch, Training
+from .._statistics.training import Job, Training
 from .._types import Array
+from .plan import Planner
 from .primal import SAMPLE_ROWS, Primal
 from .solution import Solution, Stages
 from .stages import StageSolver
@@ -39,10 +42,20 @@ class Cascade:
     stage_size: int
     kept: Stages | None = None  # earlier stages, which stay as they are
 
+    def plan(self, job: Job, extent: Extent, precision: str) -> None:
+        columns = extent.width // self.stage_size * job.coding.width
+        stages = 8 * (
+            4 * extent.width * columns
+            + 4 * (extent.links + columns) ** 2
+            + 3 * SAMPLE_ROWS * columns
+        )
+        # A warm start needs the whole square, which is two triangles more.
+        needed = Planner(job, extent, precision).gram_bytes(5 if self.kept else 3) + stages
+        job.memory.require(needed, f"A cascade of {extent.width:,} features")
+
     def solve(self, training: Training) -> Solution:
-        statistics = Statistics.of(training)
-        trial = self.trial(training, statistics, may_stop_early=False)
-        solver = self._stage_solver(training, statistics)
+        trial = self.trial(training, may_stop_early=False)
+        solver = self._stage_solver(training, training.statistics())
         coef = solver.solve(trial.alpha, self._kept_coef(training))
         intercept = np.array([solver.system.network(each).intercept for each in coef])
         if self.kept:
@@ -56,10 +69,11 @@ class Cascade:
             Stages(coef, intercept),
         )
 
-    def trial(self, training: Training, statistics: Statistics, *, may_stop_early: bool) -> Trial:
+    def trial(self, training: Training, *, may_stop_early: bool) -> Trial:
         """The best cascade by the error on held-out rows, after its last stage or its best one."""
-        weights = training.weights
+        statistics, weights = training.statistics(), training.weights
         n_rows = training.rows.count if weights is None else int(np.count_nonzero(weights))
+        n_rows = n_rows if training.has_all_rows else max(round(statistics.count), n_rows)
         held = training.sample(min(max(n_rows // _HELD_OUT_SHARE, 1), SAMPLE_ROWS))
         rest = statistics.copy()
         if len(held) < n_rows:
@@ -73,9 +87,7 @@ class Cascade:
         )
 
     def _stage_solver(self, training: Training, statistics: Statistics) -> StageSolver:
-        system = Primal(
-            training.backend, training.features, statistics, self.fit_intercept, training.sample
-        )
+        system = Primal(training, statistics, self.fit_intercept)
         # Outputs are penalised as inputs to later stages, so real targets go in units of their
         # own deviation. Otherwise the fit would depend on the units of y.
         units = np.ones(training.coding.width)

@@ -71,7 +71,9 @@ def _errors(system: System, factor: Factor | None, alpha: float, others: Array) 
     change = (masses * system.residual_change(eigenvalues, alpha, others))[_PROBES:].sum(
         axis=(0, 1)
     )
-    left = system.freedom - used
+    # Near interpolation the probes' error could be all that seems left, so allow for it.
+    doubt = np.sqrt(2 * used * (1 - used / system.size).clip(0) / _PROBES)
+    left = system.freedom - used - (2 * doubt if system.freedom < system.size - 1 else 0)
     squares = np.maximum(residual + change, residual / _REACH**2)
     return np.where(left >= 1, squares / np.maximum(left, 1) ** 2, np.inf)
 

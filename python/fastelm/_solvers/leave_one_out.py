@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._statistics.training import Batch, Training
+from .._statistics.batch import Targets
+from .._statistics.training import Training
 from .._types import Array
 from .dual import Dual
 from .system import System
@@ -16,8 +17,14 @@ _WORST_MISS = 2  # in ranges of the targets
 _MOST_COLUMNS = 512  # of residuals held at once
 
 
-def is_cheap(n_rows: int, size: int, outputs: int) -> bool:
-    return size <= _MOST_SIZE and n_rows * size * (size + 16 * outputs) <= _MOST_WORK
+def is_cheap(training: Training, size: int) -> bool:
+    n_rows = training.rows.count
+    if size > _MOST_SIZE or n_rows * size * (size + 16 * training.coding.width) > _MOST_WORK:
+        return False
+    # The eigenvectors with their workspace, and a tile of rows in that basis with its residuals.
+    tile = min(n_rows, max(training.features.tile_rows(training.backend, training.rows), size))
+    needed = 8 * (6 * size * size + tile * (3 * size + 3 * _MOST_COLUMNS))
+    return training.has_all_rows and training.memory.allows(2 * needed)
 
 
 def choose_alpha(system: System, training: Training, alphas: list[float] | None) -> float:
@@ -65,9 +72,9 @@ def _grid(least: float, most: float) -> Array:
 
 def _bases(
     system: System, training: Training, eigenvalues: Array, vectors: Array
-) -> Iterator[tuple[Batch, Array]]:
+) -> Iterator[tuple[Targets, Array]]:
     if isinstance(system, Dual):
-        yield system.batch, vectors * np.sqrt(eigenvalues)
+        yield system.rows, vectors * np.sqrt(eigenvalues)
         return
     for batch in training.batches("choosing alpha"):
         basis = system.centring.times(system.backend, batch.tile, vectors)

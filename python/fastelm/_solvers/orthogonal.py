@@ -6,7 +6,7 @@ import numpy as np
 
 from .._statistics.training import Training
 from .._types import Array
-from .primal import exact_sample_rows, leave_one_out
+from .primal import Primal, leave_one_out, widened_rows
 from .solution import Solution
 from .system import Centring, Factor
 
@@ -22,7 +22,10 @@ def solve_orthogonally(
     cutoff = np.finfo("f" if training.features.precision == "float32" else "d").eps * max(
         width**0.5, 16
     )
-    sample = training.sample(exact_sample_rows(width))
+    height = min(training.rows.count, width) if by_svd else width
+    needed = 8 * width * (6 * height + 3 * min(_QR_ROWS, training.rows.count))
+    training.memory.require(needed, f"With alpha={alpha:g}, a safe solve of {width:,} features")
+    sample = training.sample(widened_rows(backend, width))
     centred = centring.dense(backend, sample.tile)
     if by_svd and training.rows.count <= width:
         reduced = next(_weighted_rows(training, centring, training.rows.count))
@@ -54,6 +57,26 @@ def solve_orthogonally(
     forms = (host.product(centred, right.T) ** 2 / (singular**2 + slight)).sum(axis=1)
     held = leave_one_out(backend, centring, sample, coef_at(slight), forms)
     return Solution(centring.network(coef_at(alpha)), alpha, "svd", held)
+
+
+def solve_by_eigenvalues(training: Training, system: Primal, alpha: float) -> Solution:
+    """The most that HᵀH alone allows: directions within its rounding noise are dropped."""
+    backend, host, centring = training.backend, training.backend.host, system.centring
+    training.memory.require(
+        40 * system.size**2, f"With alpha={alpha:g}, a safe solve of {system.size:,} features"
+    )
+    eigenvalues, vectors = np.linalg.eigh(backend.to_square(system.matrix(0)))
+    kept = eigenvalues > system.noise * system.size
+    vectors, shrinkage = vectors[:, kept], 1 / (eigenvalues[kept] + alpha)
+    coef = host.product(vectors, shrinkage[:, None] * host.product(vectors.T, system.rhs))
+    sample = training.sample(widened_rows(backend, system.size))
+    forms = (centring.times(backend, sample.tile, vectors) ** 2 * shrinkage).sum(axis=1)
+    return Solution(
+        centring.network(coef),
+        alpha,
+        "eigen",
+        leave_one_out(backend, centring, sample, coef, forms),
+    )
 
 
 def _weighted_rows(training: Training, centring: Centring, step: int) -> Iterator[Array]:

@@ -4,11 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._backend.layers import MAX_ROUNDED_INPUTS
+from .._features.base import Extent
 from .._input.targets import Labels
 from .._statistics.sums import has_few_levels
-from .._statistics.training import Training
-from .._types import Array
+from .._statistics.training import Job, Training
 from .solution import Solution
 from .system import Accuracy
 
@@ -21,10 +20,12 @@ _HARMLESS_NOISE = 0.01
 _HARMLESS_NOISE_FOR_CLASSES = 0.04  # most of their squared error is far from any boundary
 
 
-def first_precision(n_rows: int, n_inputs: int, width: int, weights: Array | None) -> str:
-    if n_rows * width * (min(n_rows, width) + 2 * n_inputs) <= _SMALL:
+def first_precision(job: Job, extent: Extent) -> str:
+    n_rows, width = job.rows.count, extent.width
+    small = n_rows * width * (min(n_rows, width) + extent.operations) <= _SMALL
+    if small and job.memory.allows(32 * n_rows * width):
         return "float64"
-    return "int8" if n_inputs <= MAX_ROUNDED_INPUTS and has_few_levels(weights) else "float32"
+    return "int8" if extent.can_round and has_few_levels(job.weights) else "float32"
 
 
 def is_precise_enough(training: Training, solution: Solution) -> bool:
@@ -34,15 +35,14 @@ def is_precise_enough(training: Training, solution: Solution) -> bool:
         return True
     index = training.sample_index(_CHECKED_ROWS)
     if features.precision == "int8":
-        unrounded = replace(network, features=features.unrounded("float32"))
-        rounded_scores, scores = (
-            each.tile_scores(backend, each.features.encode(backend, training.rows, index))
-            for each in (network, unrounded)
+        rows = training.rows.subset(index)
+        unrounded = replace(network, features=features.unrounded("float32"))  # not kept
+        noise = np.mean(
+            (network.scores(backend, rows) - unrounded.scores(backend, rows)) ** 2, axis=0
         )
-        noise = np.mean((rounded_scores - scores) ** 2, axis=0)
     else:
         # Sums in float32 need a penalty of about this much, which acts as noise in the features.
-        codes = backend.to_host(features.encode(backend, training.rows, index).codes)
+        codes = backend.to_host(training.sample(_CHECKED_ROWS).tile.codes)
         accuracy = Accuracy.of("float32")
         variance = accuracy.epsilon / accuracy.tolerance * features.width**0.5 * np.mean(codes**2)
         noise = variance * (network.coef**2).sum(axis=0)

@@ -1,14 +1,12 @@
 """``(HᵀH + alpha I) β = HᵀY``: needs only the statistics, so it suits any number of rows."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from .._backend import Backend
-from .._features.base import FeatureMap
 from .._features.network import Network
+from .._statistics.batch import Batch
 from .._statistics.sums import Statistics
-from .._statistics.training import Batch
+from .._statistics.training import Training
 from .._types import Array
 from .system import Centring, Factor, OutOfSample, System
 
@@ -18,18 +16,11 @@ _SKETCH = 48  # random directions that stand in for all the features in a levera
 
 
 class Primal(System):
-    def __init__(
-        self,
-        backend: Backend,
-        features: FeatureMap,
-        statistics: Statistics,
-        fit_intercept: bool,
-        sample: Callable[[int], Batch],
-    ) -> None:
-        """`sample` gives at most so many of the rows that the statistics hold."""
-        self.backend, self.statistics, self.sample = backend, statistics, sample
+    def __init__(self, training: Training, statistics: Statistics, fit_intercept: bool) -> None:
+        self.backend = backend = training.backend
+        self.sample, features = training.sample, training.features
         cross, totals = backend.to_host(statistics.cross), statistics.totals
-        weight = totals[-1]
+        self.weight = weight = totals[-1]
         self.centring = Centring.of(features, cross[:, -1], totals, fit_intercept)
         origin, mean = self.centring.origin, self.centring.targets
         sums = features.step * cross[:, -1]
@@ -50,7 +41,7 @@ class Primal(System):
             # Leverages are small here, so an error of a fifth in each barely moves the scores.
             mix = backend.probes(size, _SKETCH) / np.sqrt(_SKETCH)
         else:
-            batch = self.sample(exact_sample_rows(size))
+            batch = self.sample(widened_rows(backend, size))
             forms = factor.inverse_form(centring.dense(backend, batch.tile).T)
             return leave_one_out(backend, centring, batch, solution, forms)
         batch = self.sample(SAMPLE_ROWS)
@@ -73,6 +64,11 @@ class Primal(System):
 def exact_sample_rows(size: int) -> int:
     """Each exact leverage costs size² operations, so large systems get fewer."""
     return SAMPLE_ROWS if size <= 512 else 1024 if size <= 2048 else 512
+
+
+def widened_rows(backend: Backend, size: int) -> int:
+    """As many of those as a tile has room for in float64."""
+    return max(min(exact_sample_rows(size), backend.most_tile_bytes // (8 * size)), 1)
 
 
 def leave_one_out(

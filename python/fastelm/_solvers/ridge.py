@@ -4,17 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._features.base import Extent
 from .._input.targets import Labels
-from .._statistics.sums import Statistics
-from .._statistics.training import Training
+from .._statistics.training import Job, Training
 from . import gcv, leave_one_out
 from .dual import Dual
-from .orthogonal import solve_orthogonally
+from .iterative import solve_iteratively
+from .orthogonal import solve_by_eigenvalues, solve_orthogonally
+from .plan import Plan, Planner
 from .primal import Primal
 from .solution import Solution
 from .system import Factor, System
 
-SOLVERS = ("auto", "cholesky", "dual", "qr", "svd")
+SOLVERS = ("auto", "cholesky", "dual", "qr", "svd", "iterative")
 
 # Noise in the scores seldom changes which is highest, and bias does. So with many rows, classes are
 # told apart best at a lower penalty than the one with the least squared error.
@@ -26,11 +28,29 @@ class Ridge:
     alphas: list[float] | None  # None for any
     solver: str
     fit_intercept: bool
+    keep_statistics: bool | str = False
+
+    def plan(self, job: Job, extent: Extent, precision: str) -> Plan:
+        """Raises MemoryError if no route fits."""
+        return Planner(job, extent, precision).choose(self.solver, keeps=self.keep_statistics)
 
     def solve(self, training: Training) -> Solution:
-        system = self._system(training)
+        features = training.features
+        plan = (
+            Plan("gram")
+            if training.streamed
+            else self.plan(training, features.extent, features.precision)
+        )
+        if plan.route == "iterative":
+            # The best penalty hardly depends on the number of rows, so the sample can choose it.
+            sample = training.subset(training.sample_index(plan.sketch_rows))
+            sketch = self._system(sample, plan, dual=sample.rows.count < features.width)
+            alpha = self._choose_alpha(sketch, sample)[0]
+            return solve_iteratively(training, sketch, alpha, plan.cache_bytes)
+
+        dual = plan.route == "dual"
+        system = self._system(training, plan, dual=dual)
         alpha, factor = self._choose_alpha(system, training)
-        dual = isinstance(system, Dual)
         if self.solver in ("auto", "cholesky", "dual"):
             # Without a penalty the dual system is singular, and has no leave-one-out residuals.
             factor = factor or (None if dual and alpha == 0 else system.factorise(alpha))
@@ -45,23 +65,24 @@ class Ridge:
                     f"the features are too close to collinear for solver={self.solver!r} with "
                     f"alpha={alpha:g}: raise alpha, or use solver='auto'"
                 )
-        by_svd = self.solver == "svd" or (self.solver == "auto" and dual)
+        del factor  # frees its matrix
+        if training.streamed:
+            assert isinstance(system, Primal)
+            return solve_by_eigenvalues(training, system, alpha)
         centring = system.centring
-        del system, factor  # frees their matrices
+        del system
+        by_svd = self.solver == "svd" or (self.solver == "auto" and dual)
         return solve_orthogonally(training, centring, alpha, by_svd=by_svd)
 
-    def _system(self, training: Training) -> System:
-        features = training.features
-        few_rows = training.rows.count < features.width
-        if self.solver == "dual" or (few_rows and self.solver != "cholesky"):
-            return Dual(training, self.fit_intercept)
-        statistics = Statistics.of(training)
-        return Primal(training.backend, features, statistics, self.fit_intercept, training.sample)
+    def _system(self, training: Training, plan: Plan, *, dual: bool) -> System:
+        if dual:
+            return Dual(training, self.fit_intercept, plan.block_columns)
+        return Primal(training, training.statistics(), self.fit_intercept)
 
     def _choose_alpha(self, system: System, training: Training) -> tuple[float, Factor | None]:
         if self.alphas and len(self.alphas) == 1:
             return self.alphas[0], None
-        if leave_one_out.is_cheap(training.rows.count, system.size, training.coding.width):
+        if leave_one_out.is_cheap(training, system.size):
             return leave_one_out.choose_alpha(system, training, self.alphas), None
         alpha, factor = gcv.choose_alpha(system, self.alphas)
         if self.alphas is None and isinstance(training.coding, Labels):

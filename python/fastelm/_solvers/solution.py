@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from .._features.base import Extent
 from .._features.network import Network
-from .._statistics.training import Training
+from .._statistics.training import Job, Training
 from .._types import Array
 from .system import OutOfSample
 
@@ -27,4 +28,7 @@ class Solution:
 
 
 class Solver(Protocol):
+    def plan(self, job: Job, extent: Extent, precision: str) -> object:
+        """Raises MemoryError if it cannot keep within the job's limit."""
+
     def solve(self, training: Training) -> Solution: ...

@@ -9,7 +9,7 @@ import numpy as np
 from .._backend import Backend, Triangle
 from .._features.base import FeatureMap, Tile
 from .._features.network import Network
-from .._statistics.training import Batch
+from .._statistics.batch import Targets
 from .._types import Array
 
 
@@ -27,10 +27,16 @@ class Centring:
         cls, features: FeatureMap, code_sums: Array, totals: Array, fit_intercept: bool
     ) -> "Centring":
         """From Σ w c and Σ w [y, 1]."""
-        if not fit_intercept:
-            return cls(features, -features.offset, np.zeros(len(totals) - 1), 0.0)
-        weight = totals[-1]
-        return cls(features, features.step * code_sums / weight, totals[:-1] / weight, 1 / weight)
+        origin = features.step * code_sums / totals[-1] if fit_intercept else -features.offset
+        return cls.at(features, origin, totals, fit_intercept)
+
+    @classmethod
+    def at(
+        cls, features: FeatureMap, origin: Array, totals: Array, fit_intercept: bool
+    ) -> "Centring":
+        return cls(
+            features, origin, fit_intercept * totals[:-1] / totals[-1], fit_intercept / totals[-1]
+        )
 
     def dense(self, backend: Backend, tile: Tile) -> Array:
         centred = backend.to_host(tile.joined(backend)) * self.features.step
@@ -74,14 +80,14 @@ class OutOfSample:
     weights: Array
 
     @classmethod
-    def leaving_out(cls, batch: Batch, scores: Array, leverage: Array) -> "OutOfSample":
+    def leaving_out(cls, batch: Targets, scores: Array, leverage: Array) -> "OutOfSample":
         """From in-sample scores: leaving a row out divides its residual by 1 − leverage."""
         if batch.copies is not None:
             leverage = leverage * batch.copies
-        slack = np.maximum(1 - leverage, 1e-12)[:, None]
-        return cls(
-            batch.targets - (batch.targets - scores) / slack, batch.targets, batch.row_weights
-        )
+        # A row that is interpolated leaves 0/0, and says only that the model may be no good.
+        slack = np.where(leverage < 1 - 1e-11, 1 - leverage, np.nan)[:, None]
+        held = np.nan_to_num(batch.targets - (batch.targets - scores) / slack)
+        return cls(held, batch.targets, batch.row_weights)
 
     def mean_squares(self) -> Array:
         """The error in each output."""
@@ -101,6 +107,7 @@ class System(ABC):
     backend: Backend
     centring: Centring
     rhs: Array
+    weight: float  # of all its rows
     freedom: float  # how many different rows there are, less one for an intercept
 
     def __init__(self, gram: Triangle, scale: Array, u: Array, v: Array) -> None:

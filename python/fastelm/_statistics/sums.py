@@ -1,12 +1,13 @@
 """HᵀH, HᵀY and the other sums over rows. They add, so H never has to exist whole."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from .._backend import Backend, Triangle
 from .._types import Array, DeviceArray
-from .training import Batch, Training
+from .batch import Batch
 
 _ROWS_A_LEVEL = 256  # with fewer, a pass over the Gram matrix for each weight does not pay
 
@@ -26,13 +27,39 @@ class Statistics:
         cross = backend.xp.zeros((width, outputs + 1))
         return cls(backend.triangle(width), cross, np.zeros(outputs + 1), np.zeros(outputs))
 
-    @classmethod
-    def of(cls, training: Training) -> "Statistics":
-        statistics = cls.zeros(training.backend, training.features.width, training.coding.width)
-        for batch in training.batches("fitting"):
-            statistics.add(training.backend, batch)
-            del batch  # so that the next tile takes its place in memory, and in the cache
-        return statistics
+    def on(self, backend: Backend) -> "Statistics":
+        """Itself, if it is on the backend's device already."""
+        if isinstance(self.cross, backend.xp.ndarray):
+            return self
+        gram = backend.from_square(backend.to_square(self.gram))
+        return replace(self, gram=gram, cross=backend.to_device(self.cross))
+
+    def recoded(self, columns: Array, signs: Array, constants: Array) -> "Statistics":
+        """For new targets, ``signs * targets[:, columns] + constants``. On the host."""
+        cross = signs * self.cross[:, columns] + constants * self.cross[:, -1:]
+        totals, weight = signs * self.totals[columns], self.totals[-1]
+        return replace(
+            self,
+            cross=np.hstack([cross, self.cross[:, -1:]]),
+            totals=np.append(totals + constants * weight, weight),
+            squares=signs**2 * self.squares[columns]
+            + constants * (2 * totals + constants * weight),
+        )
+
+    def __iadd__(self, other: "Statistics") -> Self:
+        for ours, theirs in zip(self._sums(), other._sums(), strict=True):
+            ours += theirs
+        self.count += other.count
+        return self
+
+    def __imul__(self, factor: float) -> Self:
+        for sums in self._sums():
+            sums *= factor
+        self.count *= factor
+        return self
+
+    def _sums(self) -> tuple[DeviceArray, ...]:
+        return self.gram.data, self.cross, self.totals, self.squares
 
     def copy(self) -> "Statistics":
         gram = replace(self.gram, data=self.gram.data.copy())

@@ -2,43 +2,22 @@
 
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
-
 from .._backend import Backend
-from .._features.base import FeatureMap, Tile
+from .._features.base import FeatureMap
 from .._features.sample import InputSample
+from .._input.memory import MemoryLimit
 from .._input.repeats import count_copies
 from .._input.rows import Rows, spread
 from .._input.targets import Coding
 from .._types import Array, Index
+from .batch import Batch, Targets
+from .sums import Statistics
 
 
-@dataclass(frozen=True, eq=False)
-class Batch:
-    tile: Tile
-    targets: Array  # (rows, outputs)
-    weights: Array | None = None
-    copies: Array | None = None  # see _input/repeats.py
-
-    def __len__(self) -> int:
-        return len(self.targets)
-
-    @property
-    def row_weights(self) -> Array:
-        return np.ones(len(self)) if self.weights is None else self.weights
-
-    @property
-    def distinct(self) -> float:
-        """How many different rows count."""
-        if self.weights is None and self.copies is None:
-            return len(self)
-        return float(((self.row_weights > 0) / (1 if self.copies is None else self.copies)).sum())
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Job:
     """What was asked for, before any features are drawn."""
 
@@ -47,55 +26,90 @@ class Job:
     y: Array
     coding: Coding
     weights: Array | None
-    verbose: bool | str
+    verbose: bool | str = False
+    memory: MemoryLimit = field(default_factory=MemoryLimit)
 
     @cached_property
     def inputs(self) -> InputSample:
         return InputSample.of(self.backend, self.rows, self.weights)
 
     def through(self, features: FeatureMap) -> "Training":
-        return Training(
-            self.backend, self.rows, self.y, self.coding, self.weights, self.verbose, features
+        asked = (
+            self.backend,
+            self.rows,
+            self.y,
+            self.coding,
+            self.weights,
+            self.verbose,
+            self.memory,
         )
+        return Training(*asked, features=features)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, kw_only=True)
 class Training(Job):
     features: FeatureMap
+    summed: Statistics | None = None  # filled in by `statistics`, unless a stream gave them
+    streamed: bool = False  # the statistics are a stream's, and the rows may be only a sample of it
 
-    def batch(self, index: Index) -> Batch:
-        return self._with_targets(self.features.encode(self.backend, self.rows, index), index)
+    def statistics(self) -> Statistics:
+        if self.summed is None and self.rows.partitions is not None:
+            from .cluster import sum_on_cluster
 
-    def _with_targets(self, tile: Tile, index: Index) -> Batch:
+            self.summed = sum_on_cluster(self)
+        if self.summed is None:
+            statistics = Statistics.zeros(self.backend, self.features.width, self.coding.width)
+            for batch in self.batches("fitting"):
+                statistics.add(self.backend, batch)
+                del batch  # so that the next tile takes its place in memory, and in the cache
+            self.summed = statistics
+        return self.summed
+
+    @cached_property
+    def copies(self) -> Array | None:
+        return count_copies(self.rows, self.y, self.features.width)
+
+    @cached_property
+    def has_all_rows(self) -> bool:
+        if not self.streamed:
+            return True
+        weight = self.targets(slice(None)).row_weights.sum()
+        return bool(weight >= (1 - 1e-9) * self.statistics().totals[-1])
+
+    def targets(self, index: Index) -> Targets:
         targets = self.coding.encode(self.y[index])
         weights = None if self.weights is None else self.weights[index]
         if weights is not None:
             targets[weights == 0] = 0  # they may be placeholders, large enough to swamp the rest
-        return Batch(tile, targets, weights, None if self._copies is None else self._copies[index])
+        return Targets(targets, weights, None if self.copies is None else self.copies[index])
 
-    @cached_property
-    def _copies(self) -> Array | None:
-        return count_copies(self.rows, self.y, self.features.width)
+    def batch(self, index: Index) -> Batch:
+        tile = self.features.encode(self.backend, self.rows, index)
+        return Batch(**vars(self.targets(index)), tile=tile)
 
     def batches(self, purpose: str) -> Iterator[Batch]:
         step = self.features.tile_rows(self.backend, self.rows)
         if self.rows.count <= step:
-            yield self.whole
+            yield self._only_batch
             return
         for index in self.progress(self.rows.slices(step), self.rows.count, purpose):
             yield self.batch(index)
-
-    @cached_property
-    def whole(self) -> Batch:
-        """For when the rows are few: a tile's worth, or fewer than the features."""
-        return self.batch(slice(None))
 
     def sample_index(self, most: int) -> Index:
         return spread(self.rows.count, most, self.weights)
 
     def sample(self, most: int) -> Batch:
-        index = self.sample_index(most)
-        return self.whole if isinstance(index, slice) else self.batch(index)
+        """No more than a tile."""
+        index = self.sample_index(
+            min(most, max(self.features.tile_rows(self.backend, self.rows), 1))
+        )
+        return self._only_batch if isinstance(index, slice) else self.batch(index)
+
+    def subset(self, index: Index) -> "Training":
+        weights = None if self.weights is None else self.weights[index]
+        return replace(
+            self, rows=self.rows.subset(index), y=self.y[index], weights=weights, summed=None
+        )
 
     def progress(self, slices: Iterable[slice], total: int, purpose: str) -> Iterator[slice]:
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
@@ -111,3 +125,7 @@ class Training(Job):
             for index in slices:
                 yield index
                 bar.update(index.stop - index.start)
+
+    @cached_property
+    def _only_batch(self) -> Batch:
+        return self.batch(slice(None))

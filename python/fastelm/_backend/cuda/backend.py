@@ -23,7 +23,8 @@ _COMPILERS: dict[type[Layer], Any] = {DenseLayer: Dense, ImageLayer: Image}
 
 class CudaBackend(Backend):
     xp = cupy
-    tile_scale = 32
+    best_tile_bytes, most_tile_bytes, most_tile_rows = 512 << 20, 512 << 20, 32768
+    piece_bytes = 256 << 20
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self.host = CpuBackend(n_jobs)

@@ -1,0 +1,103 @@
+"""On a real cluster of two worker processes, on loopback."""
+
+import os
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.datasets import make_classification
+
+import fastelm
+from fastelm import CascadeELMClassifier, ELMClassifier, ELMRegressor, LRFELMClassifier
+
+X, y = make_classification(20_000, 16, n_informative=8, n_classes=3, random_state=0)
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 100}
+    options |= {
+        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+        "worker_dashboard_address": "127.0.0.1:0",
+    }
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize(
+    ("model", "rows"),
+    [
+        (ELMClassifier(100), X),
+        (LRFELMClassifier(9, filter_size=2, pool_size=2, pool_stride=1), X.reshape(-1, 4, 4)),
+    ],
+)
+def test_same_bits_as_one_machine(client, model, rows):
+    model.set_params(precision="int8", random_state=0)
+    spread = da.from_array(rows, chunks=(3000, 3, 3)[: rows.ndim]).persist()
+    alone, together = clone(model).fit(rows, y), model.fit(spread, da.from_array(y, 7000))
+    assert_array_equal(together.coef_, alone.coef_)
+    probabilities = together.predict_proba(spread)
+    assert isinstance(probabilities, da.Array)
+    assert_array_equal(probabilities.compute(), alone.predict_proba(rows))
+    assert together.score(spread, da.from_array(y)) == alone.score(rows, y)
+
+
+def test_dataframes_weights_and_the_cascade(client):
+    table = pd.DataFrame(X).add_prefix("x").assign(y=y)
+    spread = dd.from_pandas(table, npartitions=5)
+    params = {
+        "model": "cascade",
+        "n_stages": 4,
+        "alpha": 1,
+        "random_state": 0,
+        "class_weight": "balanced",
+    }
+    alone = fastelm.fit(table.drop(columns="y"), y, **params)
+    together = fastelm.fit(spread.drop(columns="y"), spread["y"], **params)
+    assert isinstance(together, CascadeELMClassifier)
+    assert_allclose(together.coef_, alone.coef_, atol=1e-7)
+    assert_array_equal(
+        together.predict(spread.drop(columns="y")).compute(), alone.predict(table.drop(columns="y"))
+    )
+    with pytest.raises(ValueError, match="same order"):
+        together.predict(spread[list(table.columns[-2::-1])])
+
+
+def test_rows_stay_on_the_cluster(client, monkeypatch):
+    monkeypatch.setattr(da.Array, "compute", lambda *_, **__: pytest.fail("computed on the client"))
+    model = ELMRegressor(30, random_state=0).fit(da.from_array(X, 4000), da.from_array(X[:, 0]))
+    stream = model._fitted().stream
+    assert (stream.sample, stream.waiting) == (None, ())
+    assert model.partial_fit(X[:500], X[:500, 0]).score(X, X[:, 0]) > 0.8
+
+
+def test_a_bad_value_is_named(client):
+    rows = X.copy()
+    rows[12_345, 2] = np.inf
+    with pytest.raises(ValueError, match="infinity in column 2, row 12345"):
+        ELMClassifier(20).fit(da.from_array(rows, 5000), y)
+
+
+@pytest.mark.parametrize("fatal_read", [1, 2])  # while rows are sampled, and while they are summed
+def test_a_worker_dies_during_the_fit(client, tmp_path, fatal_read):
+    def read(block, block_id):
+        if block_id[0] == 3:
+            with open(tmp_path / "reads", "ab", buffering=0) as reads:
+                reads.write(b".")
+                if reads.tell() == fatal_read:
+                    os._exit(1)
+        return block
+
+    client.wait_for_workers(2)
+    model = ELMClassifier(100, precision="int8", random_state=0)
+    together = clone(model).fit(da.from_array(X, 3000).map_blocks(read, meta=X[:0]), y)
+    assert (tmp_path / "reads").stat().st_size > fatal_read
+    assert_array_equal(together.coef_, model.fit(X, y).coef_)
