@@ -20,7 +20,7 @@ from .solution import Solution
 from .system import Centring, OutOfSample, System
 
 MOST_PASSES = 200
-_TOLERANCE = 1e-4  # it stops when two steps together lower the objective by less than this share
+_TOLERANCE = 2e-4  # it stops when two steps together lower the objective by less than this share
 _HELD_OUT_SHARE = 20  # one row in so many
 
 Operator = Callable[[Array], Array]
@@ -97,16 +97,32 @@ def solve_iteratively(
     return Solution(centring.network(coef[:, :k].copy()), alpha, "iterative", out_of_sample)
 
 
+def alpha_for_all_rows(sketch: System, alpha: float, share: float) -> float:
+    """From the best alpha for the sketch, which has this share of the rows.
+
+    The best penalty hardly depends on the number of rows, if it counts what acts as one: with
+    fewer rows than features, that is the part of each row that the others miss. That part shrinks
+    as rows are added, and alpha has to make up for it.
+    """
+    if not isinstance(sketch, Dual):
+        return alpha
+    return alpha + max(_missed(sketch, alpha) - alpha, 0) * (1 - share**0.5)
+
+
+def _missed(sketch: Dual, penalty: float) -> float:
+    """How much of a row's square the other rows miss, plus the penalty: the last pivots say."""
+    if (factor := sketch.factorise(penalty)) is None:
+        return penalty
+    pivots = sketch.backend.diagonal(factor.lower)[-max(sketch.size // 8, 2) : -1]
+    return float(np.mean(pivots**2)) if len(pivots) else penalty
+
+
 def _preconditioner(sketch: System, alpha: float, ratio: float) -> Operator:
     """Up to a factor, the inverse of ``ratio * SᵀS + penalty I`` for the sampled rows S."""
-    backend, penalty = sketch.backend, max(alpha / ratio, 100 * sketch.least_alpha)
+    penalty = max(alpha / ratio, 100 * sketch.least_alpha)
+    if isinstance(sketch, Dual) and ratio > 1.001:
+        penalty = _missed(sketch, penalty)  # stands in for the directions that S does not span
     factor = sketch.factorise(penalty)
-    if factor and isinstance(sketch, Dual) and ratio > 1.001:
-        # The sample misses part of every other row. The last pivots measure how much, and that
-        # takes the place of the penalty in the directions that it does not span.
-        pivots = backend.diagonal(factor.lower)[-max(sketch.size // 8, 1) :]
-        penalty, factor = float(np.mean(pivots**2)), None
-        factor = sketch.factorise(penalty)
     if factor is None:
         raise np.linalg.LinAlgError(
             "the features are too close to collinear to iterate: raise alpha"

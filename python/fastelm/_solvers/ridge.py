@@ -9,7 +9,7 @@ from .._input.targets import Labels
 from .._statistics.training import Job, Training
 from . import gcv, leave_one_out
 from .dual import Dual
-from .iterative import solve_iteratively
+from .iterative import alpha_for_all_rows, solve_iteratively
 from .orthogonal import solve_by_eigenvalues, solve_orthogonally
 from .plan import Plan, Planner
 from .primal import Primal
@@ -42,10 +42,11 @@ class Ridge:
             else self.plan(training, features.extent, features.precision)
         )
         if plan.route == "iterative":
-            # The best penalty hardly depends on the number of rows, so the sample can choose it.
             sample = training.subset(training.sample_index(plan.sketch_rows))
             sketch = self._system(sample, plan, dual=sample.rows.count < features.width)
             alpha = self._choose_alpha(sketch, sample)[0]
+            if self.alphas is None:
+                alpha = alpha_for_all_rows(sketch, alpha, sample.rows.count / training.rows.count)
             return solve_iteratively(training, sketch, alpha, plan.cache_bytes)
 
         dual = plan.route == "dual"

@@ -1,0 +1,58 @@
+"""Files from every released format version must open, whole, for ever.
+
+To add a version, run this file: it writes tests/fixtures/v<VERSION>. Never rewrite an older one.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import fastelm
+from fastelm._io.model_file import _ESTIMATORS, VERSION
+
+FIXTURES = Path(__file__).parent.parent / "fixtures"
+X = np.sin(np.arange(40 * 16).reshape(40, 4, 4) ** 2.0)
+NUMBERS = X[:, 0, 0] + X[:, 1, 1] ** 2
+LABELS = np.array(["low", "middle", "high"])[np.digitize(NUMBERS, [0, 1])]
+
+
+def results(model, resume):
+    if hasattr(model, "transform"):
+        return model.transform(X[:5])
+    classifies = hasattr(model, "predict_proba")
+    if resume:
+        model.partial_fit(X[:9], (LABELS if classifies else NUMBERS)[:9])
+    return model.predict_proba(X[:5]) if classifies else model.predict(X[:5])
+
+
+@pytest.mark.parametrize("path", sorted(FIXTURES.glob("v*/*.npz")), ids=lambda p: f"{p.parent.name}-{p.stem}")
+def test_opens_and_predicts_as_it_did(path):
+    found = results(fastelm.load(path), resume="stream" in path.stem)
+    assert_allclose(found, np.loadtxt(path.with_suffix(".txt")), atol=1e-5)
+
+
+def test_every_kind_has_a_file_in_the_current_format():
+    assert {path.stem for path in FIXTURES.glob(f"v{VERSION}/*.npz")} >= set(_ESTIMATORS)
+
+
+def write_fixtures(folder):
+    folder.mkdir()
+    small = {"n_neurons": 5, "n_stages": 2, "n_filters": 2, "filter_size": 2, "pool_size": 2}
+    models = {}
+    for name, kind in _ESTIMATORS.items():
+        params = {key: value for key, value in small.items() if key in kind().get_params()}
+        model = kind(**params, random_state=0, precision="int8" if "Class" in name else "float64")
+        models[name] = model.fit(X, LABELS if "Class" in name else NUMBERS)
+    stream = fastelm.ELMClassifier(5, alpha=1, direct_links=True, precision="int8", random_state=0)
+    stream.partial_fit(X[:30], LABELS[:30]).forget(X[:2], LABELS[:2])
+    models["stream"] = stream.partial_fit(X[30:], LABELS[30:], classes=["low", "unseen"])
+    models["fit-for-a-stream"] = fastelm.ELMRegressor(5, alpha=1, keep_statistics=True).fit(X, NUMBERS)
+    for name, model in models.items():
+        model.save(folder / f"{name}.npz")
+        np.savetxt(folder / f"{name}.txt", results(model, resume="stream" in name), "%.8f")
+
+
+if __name__ == "__main__":
+    write_fixtures(FIXTURES / f"v{VERSION}")
