@@ -86,7 +86,7 @@ def test_a_bad_value_is_named(client):
         ELMClassifier(20).fit(da.from_array(rows, 5000), y)
 
 
-@pytest.mark.parametrize("fatal_read", [1, 2])  # while rows are sampled, and while they are summed
+@pytest.mark.parametrize("fatal_read", [1, 3])  # while rows are sampled, and while they are summed
 def test_a_worker_dies_during_the_fit(client, tmp_path, fatal_read):
     def read(block, block_id):
         if block_id[0] == 3:

@@ -36,7 +36,10 @@ class Classifier(RowsAsImages, LRFELMClassifier): ...
 class Regressor(RowsAsImages, LRFELMRegressor): ...
 
 
-class Features(RowsAsImages, LRFFeatures): ...
+class Features(RowsAsImages, LRFFeatures):
+    def fit(self, X, y=None):
+        super().fit(X).transform(X)  # refuses NaN, as a fit on real images does
+        return self
 
 
 ONE_PIXEL = {"n_filters": 2, "filter_size": 1, "pool_size": 1, "pool_stride": 1}

@@ -6,6 +6,7 @@ To add a version, run this file: it writes tests/fixtures/v<VERSION>. Never rewr
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -16,9 +17,12 @@ FIXTURES = Path(__file__).parent.parent / "fixtures"
 X = np.sin(np.arange(40 * 16).reshape(40, 4, 4) ** 2.0)
 NUMBERS = X[:, 0, 0] + X[:, 1, 1] ** 2
 LABELS = np.array(["low", "middle", "high"])[np.digitize(NUMBERS, [0, 1])]
+TABLE = pd.DataFrame({"level": LABELS, "size": np.where(NUMBERS > 0, X[:, 0, 0], np.nan)})
 
 
 def results(model, resume):
+    if hasattr(model, "feature_names_in_"):
+        return model.predict(TABLE[:5])
     if hasattr(model, "transform"):
         return model.transform(X[:5])
     classifies = hasattr(model, "predict_proba")
@@ -27,7 +31,9 @@ def results(model, resume):
     return model.predict_proba(X[:5]) if classifies else model.predict(X[:5])
 
 
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("v*/*.npz")), ids=lambda p: f"{p.parent.name}-{p.stem}")
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("v*/*.npz")), ids=lambda p: f"{p.parent.name}-{p.stem}"
+)
 def test_opens_and_predicts_as_it_did(path):
     found = results(fastelm.load(path), resume="stream" in path.stem)
     assert_allclose(found, np.loadtxt(path.with_suffix(".txt")), atol=1e-5)
@@ -48,7 +54,10 @@ def write_fixtures(folder):
     stream = fastelm.ELMClassifier(5, alpha=1, direct_links=True, precision="int8", random_state=0)
     stream.partial_fit(X[:30], LABELS[:30]).forget(X[:2], LABELS[:2])
     models["stream"] = stream.partial_fit(X[30:], LABELS[30:], classes=["low", "unseen"])
-    models["fit-for-a-stream"] = fastelm.ELMRegressor(5, alpha=1, keep_statistics=True).fit(X, NUMBERS)
+    models["fit-for-a-stream"] = fastelm.ELMRegressor(5, alpha=1, keep_statistics=True).fit(
+        X, NUMBERS
+    )
+    models["table"] = fastelm.ELMRegressor(5, random_state=0).fit(TABLE, NUMBERS)
     for name, model in models.items():
         model.save(folder / f"{name}.npz")
         np.savetxt(folder / f"{name}.txt", results(model, resume="stream" in name), "%.8f")

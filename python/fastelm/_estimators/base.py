@@ -21,7 +21,8 @@ from .._features.base import Extent, FeatureMap
 from .._features.sample import InputSample
 from .._input import parameters
 from .._input.memory import MemoryLimit
-from .._input.rows import Rows, Schema
+from .._input.rows import Rows
+from .._input.schema import Schema
 from .._types import Array
 
 
@@ -85,7 +86,7 @@ class Estimator(BaseEstimator, Generic[State]):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -125,8 +126,12 @@ class Estimator(BaseEstimator, Generic[State]):
     def _open_like_fit(self, X: Any) -> tuple[Backend, Rows]:
         schema = self._mapped().schema
         backend, rows = self._open(X)
-        schema.check(rows, type(self).__name__)
-        return backend, rows
+        return backend, schema.conform(rows, type(self).__name__)
+
+    def _open_afresh(self, X: Any) -> tuple[Backend, Rows, Schema]:
+        backend, rows = self._open(X)
+        schema = Schema.of(rows)
+        return backend, schema.conform(rows, type(self).__name__), schema
 
     def _apply(self, method: Callable[[Backend, Rows], Array], X: Any) -> Any:
         """``method`` of X's rows, as the kind of array that X is."""
@@ -163,7 +168,7 @@ class Mapping:
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[Mapping]):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Draw the random weights, and learn the input's scale."""
-        backend, rows = self._open(X)
+        backend, rows, schema = self._open_afresh(X)
         precision = "float64" if self._precision() == "auto" else self.precision
         recipe = self._recipe(rows.shape)
         extent = recipe.extent
@@ -172,7 +177,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator[M
         )
         with serial_blas():
             features = recipe.draw(backend, InputSample.of(backend, rows), precision)
-        return self._adopt(Mapping(rows.schema, features))
+        return self._adopt(Mapping(schema, features))
 
     def transform(self, X: Any) -> Array:
         """The features of each row, in float64."""

@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from .._backend import Backend
 from .._backend.arrays import like
 from .._backend.layers import DenseLayer
 from .._features.base import FeatureMap
 from .._features.dense import DenseRecipe
 from .._features.network import Network
 from .._input import parameters
+from .._input.rows import Rows
+from .._input.schema import Schema
 from .._input.targets import Labels
 from .._solvers.cascade import Cascade
 from .._solvers.solution import Solver, Stages
@@ -82,16 +85,25 @@ class CascadeNetwork(RandomNeurons, Predictor):
         auto = layer_width(n_inputs) // (1 if self.topology == "shallow" else 16)
         return self._dense_recipe(n_inputs, self._neuron_count(auto), direct_links=True)
 
-    def _learn(self, job: Job) -> Model:
+    def _is_warm(self) -> bool:
+        warm = parameters.flag("warm_start", self.warm_start)
+        return warm and self._topology() != "shallow" and self.__sklearn_is_fitted__()
+
+    def _open_afresh(self, X: Any) -> tuple[Backend, Rows, Schema]:
+        if self._is_warm():
+            return *self._open_like_fit(X), self._mapped().schema
+        return super()._open_afresh(X)
+
+    def _learn(self, job: Job, schema: Schema) -> Model:
         growing = parameters.is_auto(self.n_stages)
         n_stages = 0 if growing else parameters.count("n_stages", self.n_stages)
         if self._topology() == "shallow":
-            return super()._learn(job)
+            return super()._learn(job, schema)
 
         stage = self._recipe(job.rows.shape)
         cascade = self._cascade(stage.n_neurons)
         least = 1
-        if parameters.flag("warm_start", self.warm_start) and self.__sklearn_is_fitted__():
+        if self._is_warm():
             job, stage, cascade = self._continued(job, stage, cascade)
             least = self.n_stages_
         if growing:
@@ -102,7 +114,7 @@ class CascadeNetwork(RandomNeurons, Predictor):
                 f"warm_start cannot go from {least} stages down to n_stages={n_stages}"
             )
         recipe = replace(stage, n_neurons=n_stages * stage.n_neurons)
-        return self._train(job, recipe, cascade)
+        return self._train(job, schema, recipe, cascade)
 
     def _topology(self) -> str:
         return parameters.one_of("topology", self.topology, ("shallow", "single", "full"))
@@ -126,7 +138,7 @@ class CascadeNetwork(RandomNeurons, Predictor):
     def _stream_solver(self, features: FeatureMap) -> Solver:
         if self._topology() == "shallow":
             return self._ridge()
-        stage_size = self._recipe(self._mapped().schema.shape).n_neurons
+        stage_size = self._recipe(self._mapped().schema.input_shape).n_neurons
         if len(features.layer.step) % stage_size:
             raise ValueError("n_neurons cannot change during a stream")
         return self._cascade(stage_size)
@@ -152,7 +164,6 @@ class CascadeNetwork(RandomNeurons, Predictor):
         model = self._fitted()
         layer, coding = model.features.layer, model.coding
         assert isinstance(layer, DenseLayer)
-        model.schema.check(job.rows, type(self).__name__)
         same_neurons = (stage.n_neurons, stage.activation) == (self.n_neurons_, layer.activation)
         if not same_neurons or self._precision() not in ("auto", layer.precision):
             raise ValueError("warm_start cannot change n_neurons, activation or precision")

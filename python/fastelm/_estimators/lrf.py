@@ -26,7 +26,7 @@ class ReceptiveFields(Estimator[Any]):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.two_d_array = False
+        tags.input_tags.sparse = tags.input_tags.two_d_array = tags.input_tags.allow_nan = False
         tags.input_tags.three_d_array = True
         return tags
 

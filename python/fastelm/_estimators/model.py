@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from .._features.base import FeatureMap
-from .._input.rows import Schema
+from .._input.schema import Schema
 from .._input.targets import Coding, Labels
 from .._solvers import calibration
 from .._solvers.solution import Solution

@@ -12,6 +12,7 @@ from .._backend.threads import serial_blas
 from .._features.base import FeatureMap
 from .._input import parameters
 from .._input.rows import Rows, is_dask
+from .._input.schema import Schema
 from .._input.targets import Coding, Labels
 from .._solvers.plan import MOST_KEPT, triangle_bytes
 from .._solvers.precision import first_precision, is_precise_enough
@@ -71,15 +72,15 @@ class Predictor(Estimator[Model]):
         return self._fitted().solution.solver
 
     def _model_of(self, X: Any, y: Any, sample_weight: Any) -> Model:
-        backend, rows = self._open(X)
+        backend, rows, schema = self._open_afresh(X)
         y, coding, weights = self._read_targets(y, rows.count, sample_weight, whole=True)
         weights = faded(weights, rows.count, self._forgetting_factor())
         job = Job(backend, rows, y, coding, weights, self._verbosity(), self._memory(backend))
         with serial_blas():
-            return self._learn(job)
+            return self._learn(job, schema)
 
-    def _learn(self, job: Job) -> Model:
-        return self._train(job, self._recipe(job.rows.shape), self._ridge())
+    def _learn(self, job: Job, schema: Schema) -> Model:
+        return self._train(job, schema, self._recipe(job.rows.shape), self._ridge())
 
     def _draw(self, job: Job, recipe: Recipe, solver: Solver) -> Training:
         precision = self._precision()
@@ -88,7 +89,7 @@ class Predictor(Estimator[Model]):
         solver.plan(job, recipe.extent, precision)  # refuses what cannot fit, before any work
         return job.through(recipe.draw(job.backend, job.inputs, precision))
 
-    def _train(self, job: Job, recipe: Recipe, solver: Solver) -> Model:
+    def _train(self, job: Job, schema: Schema, recipe: Recipe, solver: Solver) -> Model:
         """Draw the features and solve, again in float64 if rounding them turns out to matter."""
         training = self._draw(job, recipe, solver)
         solution = solver.solve(training)
@@ -98,7 +99,7 @@ class Predictor(Estimator[Model]):
         stream, keep = None, self._keeps_statistics()
         if keep is True or (keep and triangle_bytes(training.features.width) <= MOST_KEPT):
             stream = Stream.after(training, self._forgetting_factor(), insist=keep is True)
-        return Model(job.rows.schema, job.coding, solution, stream)
+        return Model(schema, job.coding, solution, stream)
 
     def _ridge(self) -> Ridge:
         return Ridge(

@@ -12,7 +12,8 @@ from .._backend.threads import serial_blas
 from .._features.base import FeatureMap
 from .._features.sample import InputSample
 from .._input import parameters
-from .._input.rows import Rows, Schema, spread
+from .._input.rows import Rows, spread
+from .._input.schema import Schema
 from .._input.targets import Responses, read_labels
 from .._solvers.plan import Planner
 from .._statistics.stream import Stream
@@ -47,7 +48,7 @@ class StreamingPredictor(Predictor):
 
         Copies of a prepared model can learn apart, and be merged.
         """
-        return self._adopt(self._prepared_from(*self._open(X)))
+        return self._adopt(self._prepared_from(*self._open_afresh(X)))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, after `prepare`, `fit` or earlier chunks.
@@ -58,8 +59,8 @@ class StreamingPredictor(Predictor):
         if self.__sklearn_is_fitted__():
             state, (backend, rows) = self._streaming(), self._open_like_fit(X)
         else:
-            backend, rows = self._open(X)
-            state = self._prepared_from(backend, rows)
+            backend, rows, schema = self._open_afresh(X)
+            state = self._prepared_from(backend, rows, schema)
         job, declared = self._chunk(backend, rows, y, sample_weight), state.declared
         if classes is not None:
             if isinstance(job.coding, Responses):
@@ -147,7 +148,7 @@ class StreamingPredictor(Predictor):
         targets = self._read_targets(y, rows.count, sample_weight, whole=False)
         return Job(backend, rows, *targets, self._verbosity(), self._memory(backend))
 
-    def _prepared_from(self, backend: Backend, rows: Rows) -> Streaming:
+    def _prepared_from(self, backend: Backend, rows: Rows, schema: Schema) -> Streaming:
         recipe, precision = self._stream_recipe(rows.shape), self._precision()
         if self._ridge().solver not in ("auto", "cholesky"):
             raise ValueError(
@@ -176,7 +177,7 @@ class StreamingPredictor(Predictor):
             warnings.warn(message, stacklevel=3)
         with serial_blas():
             features = recipe.draw(backend, InputSample.of(backend, rows), precision)
-        return Streaming(rows.schema, Stream(features))
+        return Streaming(schema, Stream(features))
 
 
 def _watch_saturation(state: Streaming, job: Job) -> float:

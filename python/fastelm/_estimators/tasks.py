@@ -6,10 +6,12 @@ from typing import Any
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from .._backend import Backend
+from .._backend.arrays import like
+from .._input import parameters
 from .._input.rows import Rows
 from .._input.targets import Coding, Labels, Responses, read_labels, read_responses
 from .._input.weights import read_sample_weight, weigh_classes
-from .._solvers import calibration
+from .._solvers import calibration, intervals
 from .._types import Array
 from .predictors import Predictor
 from .streaming import StreamingPredictor
@@ -70,6 +72,18 @@ class Classifier(ClassifierMixin, StreamingPredictor):
 
 class Regressor(RegressorMixin, StreamingPredictor):
     score = Predictor.score
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
+        """Lower and upper bounds, each shaped like a prediction, that hold `coverage` of targets.
+
+        That is on average over rows like the training rows, and for each output apart.
+        """
+        if not parameters.positive("coverage", coverage) < 1:
+            raise ValueError(f"coverage must be between 0 and 1, not {coverage!r}")
+        half = intervals.half_widths(self._fitted().solution.out_of_sample, coverage)
+        half = like(X, half[0] if self._responses().flat else half)
+        predicted = self.predict(X)
+        return predicted - half, predicted + half
 
     @property
     def coef_(self) -> Array:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -167,10 +168,17 @@ class FeatureMap:
         most = self._input_rows(backend, rows)
         if rows.count > most and len(numbers := rows.numbers(index)) > most:
             return self._encode_in_pieces(backend, rows, numbers, most)
-        try:
-            return self._encode(backend, backend.to_device(rows.take(index)))
-        except NotFiniteError:
-            raise rows.not_finite(index) from None
+        x = rows.take(index)
+        with suppress(NotFiniteError):
+            return self._encode(backend, backend.to_device(x))
+        if isinstance(self.layer, DenseLayer):
+            # A missing value is its column's centre. Rows with none pay nothing for this.
+            x = backend.to_host(x)
+            with suppress(NotFiniteError):
+                return self._encode(
+                    backend, backend.to_device(np.where(np.isnan(x), self.layer.centre, x))
+                )
+        raise rows.not_finite(index)
 
     def tiles(self, backend: Backend, rows: Rows) -> Iterator[tuple[slice, Tile]]:
         for index in rows.slices(self.tile_rows(backend, rows)):

@@ -30,9 +30,11 @@ class InputSample:
         )
         index = spread(rows.count, most, weights)
         x = backend.to_host(rows.take(index))
-        summary = backend.host.summarise_columns(
-            x, np.ones(len(x)) if weights is None else weights[index]
-        )
+        shares = np.ones(len(x)) if weights is None else weights[index]
+        summary = backend.host.summarise_columns(x, shares)
+        if len(rows.shape) == 1 and not np.isfinite(summary).all() and not np.isinf(x).any():
+            x = _with_means(x, shares)
+            summary = backend.host.summarise_columns(x, shares)
         if not np.isfinite(summary).all():
             raise rows.not_finite(index)
         sample = cls(x, *summary)
@@ -63,8 +65,16 @@ class InputSample:
         for index in rows.slices(step):
             values = backend.to_host(rows.take(index))[:, columns]
             values = values if weights is None else values[weights[index] > 0]
-            if not np.isfinite(values).all():
+            if np.isinf(values).any():
                 raise rows.not_finite(index)
             if len(values):
-                self.low[columns] = np.minimum(self.low[columns], values.min(axis=0))
-                self.high[columns] = np.maximum(self.high[columns], values.max(axis=0))
+                self.low[columns] = np.fmin(self.low[columns], np.fmin.reduce(values))
+                self.high[columns] = np.fmax(self.high[columns], np.fmax.reduce(values))
+
+
+def _with_means(x: Array, weights: Array) -> Array:
+    """In place of NaN; 0 in a column that has nothing else."""
+    known = ~np.isnan(x)
+    shares = known * weights[:, None]
+    means = (np.where(known, x, 0) * (shares / shares.sum(axis=0).clip(1e-300))).sum(axis=0)
+    return np.where(known, x, means)

@@ -3,62 +3,18 @@
 import copy
 import math
 import sys
-import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .._backend.arrays import as_cupy, import_cupy, is_on_gpu, on_host
 from .._types import Array, DeviceArray, Index
+from .tables import Encoding, Table, is_plain
 
 Names = list[str | int]
 
 _READ_IN_PLACE = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8))
-
-
-@dataclass(frozen=True, eq=False)
-class Schema:
-    """What a model knows of its input."""
-
-    shape: tuple[int, ...]  # of one row
-    names: Names | None
-
-    def check(self, rows: "Rows", owner: str) -> None:
-        if self.names is not None and rows.names != self.names:
-            self._check_names(rows.names, self.names, owner)
-        if rows.shape == self.shape:
-            return
-        if len(rows.shape) == len(self.shape) == 1:
-            raise ValueError(
-                f"X has {rows.shape[0]} features, but {owner} is expecting {self.shape[0]} "
-                "features as input."
-            )
-        raise ValueError(
-            f"Each row of X has shape {rows.shape}, but {owner} was fitted on shape {self.shape}."
-        )
-
-    @property
-    def has_text_names(self) -> bool:
-        return self.names is not None and all(isinstance(name, str) for name in self.names)
-
-    def _check_names(self, given: Names | None, known: Names, owner: str) -> None:
-        # Numbered columns are mere positions, unless the same numbers come in another order.
-        if not self.has_text_names and (given is None or set(given) != set(known)):
-            return
-        if given is None:
-            message = f"X does not have valid feature names, but {owner} was fitted with them"
-            warnings.warn(message, stacklevel=2)
-            return
-        problem = "Feature names must be in the same order as they were in fit."
-        if unseen := [name for name in given if name not in known]:
-            problem = f"Feature names unseen at fit time: {unseen[:5]}"
-        elif missing := [name for name in known if name not in given]:
-            problem = f"Feature names seen at fit time, yet now missing: {missing[:5]}"
-        raise ValueError(
-            f"The feature names should match those that were passed during fit.\n{problem}"
-        )
 
 
 class Rows:
@@ -80,19 +36,17 @@ class Rows:
         self.in_memory = True
         self.partitions: Any = None  # the Dask array, if X is one
         self.first_row = 0  # within all the data, for messages
+        self.encoding: Encoding | None = None
+        self._frame: Any = None
         self._picks: Array | None = None
         self.xp: Any = np  # the module of the arrays that `take` gives
-        self._source: Any = X if type(X) is np.ndarray else self._unwrap(X)
+        self.source: Any = X if type(X) is np.ndarray else self._unwrap(X)
         self._check_type()
         self._check_shape()
-        self.count: int = self._source.shape[0]
-        self.shape: tuple[int, ...] = self._source.shape[1:]
+        self.count: int = self.source.shape[0]
+        self.shape: tuple[int, ...] = self.source.shape[1:]
         if len(self.shape) == 2:
             self.shape += (1,)  # a grey image has one channel
-
-    @property
-    def schema(self) -> Schema:
-        return Schema(self.shape, self.names)
 
     @property
     def size(self) -> int:
@@ -106,14 +60,14 @@ class Rows:
     @property
     def dtype(self) -> np.dtype[Any]:
         """Of what `take` gives."""
-        native = self._source.dtype.newbyteorder("=")
+        native = self.source.dtype.newbyteorder("=")
         if native in self._in_place:
             return native
         return np.dtype(self._otherwise or (np.float32 if native.itemsize <= 2 else np.float64))
 
     def take(self, index: Index) -> DeviceArray:
         """Some rows, flattened, as an aligned C-ordered array of a type that the kernels read."""
-        rows = self._source[index if self._picks is None else self._picks[index]]
+        rows = self.source[index if self._picks is None else self._picks[index]]
         if not self.in_memory:
             rows = np.asarray(rows)
         if self._sparse:
@@ -122,7 +76,22 @@ class Rows:
             rows = self.xp.ascontiguousarray(rows, self.dtype)
         elif not (rows.dtype in self._in_place and rows.flags.c_contiguous and rows.flags.aligned):
             rows = np.array(rows, self.dtype, order="C")
+        if self.encoding:
+            return self.xp.asarray(self.encoding.expand(on_host(rows)))
         return rows if rows.ndim == 2 else rows.reshape(len(rows), -1)
+
+    def encoded(self, encoding: Encoding) -> "Rows":
+        rows = copy.copy(self)
+        rows.encoding, rows.shape = encoding, (len(encoding.sources),)
+        rows._in_place, rows._otherwise = (np.float64,), np.float64
+        if encoding.has_categories:
+            if self._frame is None:
+                raise ValueError(
+                    "the model was fitted on categories, so X must be a pandas or polars DataFrame"
+                )
+            table = self.source if isinstance(self.source, Table) else Table(self._frame)
+            rows.source = table.numbers(encoding)
+        return rows
 
     def subset(self, index: Index) -> "Rows":
         rows, picks = copy.copy(self), np.asarray(self.numbers(index))
@@ -139,14 +108,18 @@ class Rows:
     def not_finite(self, index: Index) -> ValueError:
         """The error for rows that a layer refused."""
         rows = on_host(self.take(index))
-        # The first NaN if there is one, and otherwise the largest magnitude.
-        i, j = np.unravel_index(np.argmax(np.abs(rows)), rows.shape)
+        # The largest magnitude; or, if none is large, the first NaN.
+        sizes = np.abs(rows.astype(np.float64))
+        if (sizes > 1e30).any():
+            sizes[np.isnan(sizes)] = 0
+        i, j = np.unravel_index(np.argmax(sizes), rows.shape)
         value = rows[i, j]
         what = f"a value too large to compute with ({value:g})"
         if not np.isfinite(value):
             what = "NaN" if np.isnan(value) else "infinity"
         row = self.numbers(index)[i]
         row = self.first_row + (row if self._picks is None else self._picks[row])
+        j = self.encoding.sources[j] if self.encoding else j
         where = f"column {self.names[j] if self.names else int(j)!r}, row {row}"
         if len(self.shape) > 1:
             where = f"image {row}, at {tuple(map(int, np.unravel_index(j, self.shape)))}"
@@ -169,22 +142,31 @@ class Rows:
             self.partitions = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
             self.in_memory = False
             return self.partitions
+        if hasattr(X, "columns") and hasattr(X, "dtypes"):
+            self._frame = X
+            return (
+                np.asarray(X, None if len(set(X.dtypes)) == 1 else np.float64)
+                if is_plain(X)
+                else Table(X)
+            )
         if _reads_slices(X):
             self.in_memory = False  # such as HDF5 and Zarr, which read only the rows asked for
             return X
         return np.asarray(X)
 
     def _check_type(self) -> None:
-        kind = self._source.dtype.kind
+        kind = self.source.dtype.kind
         if kind == "O":
-            self._source = self._source.astype(np.float64)
+            self.source = self.source.astype(np.float64)
         elif kind == "c":
             raise ValueError(f"Complex data not supported in {self.name}")
         elif kind not in "fiub":
-            raise ValueError(f"{self.name} must hold numbers, not {self._source.dtype}")
+            raise ValueError(
+                f"{self.name} must hold numbers, not {self.source.dtype}. Text goes in a DataFrame."
+            )
 
     def _check_shape(self) -> None:
-        shape = self._source.shape
+        shape = self.source.shape
         if len(shape) not in (2, 3, 4):
             raise ValueError(
                 f"{self.name} must be (rows, columns) or (images, height, width[, channels]), but "

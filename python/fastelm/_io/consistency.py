@@ -14,7 +14,7 @@ from .._estimators.streaming import Streaming
 from .._estimators.tasks import Classifier
 from .._features.base import FeatureMap
 from .._features.image import check_geometry
-from .._input.rows import Schema
+from .._input.schema import Schema
 from .._input.targets import Labels, Responses
 from .._statistics.stream import Stream
 
@@ -32,7 +32,7 @@ def check_estimator(estimator: Estimator[Any]) -> None:
         _check_model(state)
     if stream := getattr(state, "stream", None):
         _require(stream.features.equals(state.features), "statistics")
-        _check_stream(stream, kind, math.prod(state.schema.shape))
+        _check_stream(stream, kind, math.prod(state.schema.input_shape))
 
 
 def _check_coding(coding: Any, kind: type) -> None:
@@ -68,6 +68,10 @@ def _check_features(features: FeatureMap, schema: Schema) -> None:
     width = len(layer.step)
     _require(layer.precision in PRECISIONS and width > 0, "precision")
     _require(schema.names is None or (len(schema.names),) == schema.shape, "column names")
+    if encoding := schema.encoding:
+        _require(
+            (len(encoding.categories),) == (len(encoding.flagged),) == schema.shape, "encoding"
+        )
     _numbers("offset", layer.offset, (width,))
     _numbers("step", layer.step, (width,), positive=True)
     if isinstance(layer, ImageLayer):
@@ -80,7 +84,7 @@ def _check_features(features: FeatureMap, schema: Schema) -> None:
         check_geometry(geometry)
         return
     assert isinstance(layer, DenseLayer)
-    n_inputs = math.prod(schema.shape)
+    n_inputs = math.prod(schema.input_shape)
     _require(layer.activation in ACTIVATIONS and layer.input_digits in (1, 2), "activation")
     _numbers("centre", layer.centre, (n_inputs,))
     _numbers("scale", layer.scale, (n_inputs,), positive=True)

@@ -22,7 +22,8 @@ from .._estimators.model import Model
 from .._estimators.streaming import Streaming
 from .._features.base import FeatureMap
 from .._features.network import Network
-from .._input.rows import Schema
+from .._input.schema import Schema
+from .._input.tables import Encoding
 from .._input.targets import Labels, Responses
 from .._solvers.solution import Solution, Stages
 from .._solvers.system import OutOfSample
@@ -51,6 +52,7 @@ _KINDS: dict[str, type] = {
     "model": Model,
     "mapping": Mapping,
     "schema": Schema,
+    "encoding": Encoding,
     "labels": Labels,
     "responses": Responses,
     "solution": Solution,

@@ -8,6 +8,7 @@ from dask.delayed import delayed
 from .._backend import CpuBackend
 from .._features.base import FeatureMap
 from .._input.rows import Rows
+from .._input.tables import Encoding
 from .._input.targets import Coding
 from .._types import Array
 from .sums import Statistics
@@ -19,7 +20,10 @@ _FAN_IN = 4
 def sum_on_cluster(training: Training) -> Statistics:
     array: Any = training.rows.partitions
     # Opaque to Dask, which would otherwise take the dataclasses apart, and sent only once.
-    shared = delayed([training.features, training.coding, type(training.backend)], traverse=False)
+    shared = delayed(
+        [training.features, training.rows.encoding, training.coding, type(training.backend)],
+        traverse=False,
+    )
     edges = np.cumsum([0, *array.chunks[0]])
     parts = []
     for block, start, stop in zip(array.to_delayed().ravel(), edges, edges[1:], strict=False):
@@ -33,15 +37,15 @@ def sum_on_cluster(training: Training) -> Statistics:
 
 
 def _sum_partition(
-    shared: tuple[FeatureMap, Coding, Any],
+    shared: tuple[FeatureMap, Encoding | None, Coding, Any],
     block: Array,
     first_row: int,
     y: Array,
     weights: Array | None,
     copies: Array | None,
 ) -> Statistics:
-    features, coding, backend = shared
-    rows = Rows(block)
+    features, encoding, coding, backend = shared
+    rows = Rows(block).encoded(encoding) if encoding else Rows(block)
     rows.first_row = first_row
     training = Job(backend(), rows, y, coding, weights).through(features)
     training.copies = copies

@@ -1,0 +1,146 @@
+"""DataFrames as people have them, and the encoding that makes numbers of them."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._types import Array
+
+MOST_CATEGORIES = 64  # of a column; the rarer ones count as unknown
+_NUMBERS = (int, float, np.number, np.bool_, Decimal)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """For each column: its categories, or None if it is numeric; and whether it is flagged.
+
+    The inputs are the numeric columns, then one for each category of the others (and one if it has
+    none), then one for each flagged column, which says where that is missing.
+    """
+
+    categories: tuple[tuple[str, ...] | None, ...]
+    flagged: tuple[bool, ...]
+
+    @cached_property
+    def sources(self) -> Array:
+        """The column that each input comes from."""
+        numeric = [j for j, known in enumerate(self.categories) if known is None]
+        text = [
+            j
+            for j, known in enumerate(self.categories)
+            if known is not None
+            for _ in known or ("",)
+        ]
+        return np.array([*numeric, *text, *np.flatnonzero(self.flagged)], int)
+
+    @property
+    def has_categories(self) -> bool:
+        return any(known is not None for known in self.categories)
+
+    def expand(self, block: Array) -> Array:
+        """From numbers and category codes. What is missing or unknown is NaN, to be imputed."""
+        parts = [block[:, [known is None for known in self.categories]]]
+        for codes, known in zip(block.T[..., None], self.categories, strict=True):
+            if known is not None:
+                parts.append(
+                    np.where(codes < len(known), codes == np.arange(len(known) or 1), np.nan)
+                )
+        parts.append(np.isnan(block[:, list(self.flagged)]))
+        return np.ascontiguousarray(np.hstack(parts))
+
+
+class Table:
+    """A pandas or polars DataFrame, as float64 columns and lists of text with None for missing."""
+
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, frame: Any) -> None:
+        self.names = list(frame.columns)
+        self.shape = len(frame), len(self.names)
+        positions = frame.iloc if hasattr(frame, "iloc") else frame
+        self._columns = [_read_column(positions[:, j], name) for j, name in enumerate(self.names)]
+
+    def __getitem__(self, index: Any) -> Array:
+        return self._as_numbers[index]
+
+    @cached_property
+    def _as_numbers(self) -> Array:
+        return self.numbers(None)
+
+    def learn(self) -> Encoding:
+        categories = (_common(each) if isinstance(each, list) else None for each in self._columns)
+        flagged = (
+            None in each if isinstance(each, list) else np.isnan(each).any()
+            for each in self._columns
+        )
+        return Encoding(tuple(categories), tuple(map(bool, flagged)))
+
+    def numbers(self, encoding: Encoding | None) -> Array:
+        """A category is its position, any other is one past the last, and NaN is missing."""
+        block = np.empty(self.shape, order="F")
+        for j, column in enumerate(self._columns):
+            known = encoding.categories[j] if encoding else None
+            if known is not None:
+                codes: dict[str | None, float] = {name: i for i, name in enumerate(known)} | {
+                    None: math.nan
+                }
+                text = column if isinstance(column, list) else map(_as_text, column.tolist())
+                block[:, j] = [codes.get(name, len(known)) for name in text]
+                continue
+            try:
+                block[:, j] = np.array(column, np.float64)
+            except ValueError:
+                raise ValueError(
+                    f"column {self.names[j]!r} holds text, where numbers are expected"
+                ) from None
+        return block
+
+
+def is_plain(frame: Any) -> bool:
+    """Whether NumPy can take a DataFrame as it is."""
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in frame.dtypes)
+
+
+def _read_column(series: Any, name: Any) -> Array | list[str | None]:
+    categorical = str(series.dtype).lower().startswith(("categor", "enum"))
+    values = np.asarray(series)
+    if values.dtype.kind in "fiub" and not categorical:
+        return values.astype(np.float64)
+    items = values.tolist() if values.dtype.kind in "fiubOUT" and values.ndim == 1 else [object()]
+    kinds = {kind for kind in set(map(type, items)) if not _is_missing(kind)}
+    if not categorical and all(issubclass(kind, _NUMBERS) for kind in kinds):
+        return np.array(
+            [math.nan if _is_missing(type(item)) else item for item in items], np.float64
+        )
+    if categorical or all(issubclass(kind, (str, *_NUMBERS)) for kind in kinds):
+        return list(map(_as_text, items))
+    raise ValueError(
+        f"column {name!r} has type {series.dtype}, whose values are neither numbers nor text. "
+        "Drop it, or turn it into numbers, such as a date's year and month."
+    )
+
+
+def _is_missing(kind: type) -> bool:
+    return kind.__name__ in ("NoneType", "NAType")
+
+
+def _as_text(item: Any) -> str | None:
+    """So that a category is the same whether it arrives as 1 or, beside a missing value, as 1.0."""
+    if isinstance(item, str):
+        return item
+    if _is_missing(type(item)) or item != item:
+        return None
+    return str(int(item) if isinstance(item, float) and item.is_integer() else item)
+
+
+def _common(column: list[str | None]) -> tuple[str, ...]:
+    """In a column of many values, one that comes once is an ID and can teach nothing."""
+    counts = Counter(name for name in column if name is not None)
+    least = 1 if len(counts) <= min(MOST_CATEGORIES, len(column) / 2) else 2
+    ranked = sorted(counts, key=lambda name: (-counts[name], name))[:MOST_CATEGORIES]
+    return tuple(sorted(name for name in ranked if counts[name] >= least))
