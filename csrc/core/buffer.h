@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <new>
+#include <utility>
 
 #include "core/matrix.h"
 
@@ -20,6 +21,11 @@ class Buffer {
     const std::size_t bytes = std::size_t(count) * sizeof(T);
     if (bytes > capacity_) grow(bytes);
     return static_cast<T*>(aligned_);
+  }
+
+  // Takes the other's memory if that is small enough to keep around.
+  void adopt_if_small(Buffer& other) {
+    if (other.capacity_ < kHugePage) std::swap(*this, other);
   }
 
  private:

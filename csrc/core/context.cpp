@@ -12,12 +12,24 @@ namespace {
 constexpr double kInstructionsPerWorker = 4e5;  // about as long as it takes to wake a thread
 constexpr std::chrono::milliseconds kPollInterval{100};
 
+// Small scratch passes from one context to the next: for a small fit, faulting in fresh pages takes
+// longer than the arithmetic.
+thread_local Buffer spare_left, spare_right;
+
 }  // namespace
 
 Context::Context(int threads, void (*check_interrupt)())
     : threads_(std::max(threads, 1)),
       check_interrupt_(check_interrupt),
-      last_poll_(std::chrono::steady_clock::now()) {}
+      last_poll_(std::chrono::steady_clock::now()) {
+  left.adopt_if_small(spare_left);
+  right.adopt_if_small(spare_right);
+}
+
+Context::~Context() {
+  spare_left.adopt_if_small(left);
+  spare_right.adopt_if_small(right);
+}
 
 int Context::workers_for(double instructions) const {
   return int(std::clamp(instructions / kInstructionsPerWorker, 1.0, double(threads_)));

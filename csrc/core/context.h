@@ -13,6 +13,7 @@ class Context {
  public:
   // `check_interrupt` throws to abandon the work. Only the calling thread runs it.
   explicit Context(int threads, void (*check_interrupt)() = nullptr);
+  ~Context();
 
   // How many threads a job of about this many vector instructions can keep busy.
   int workers_for(double instructions) const;

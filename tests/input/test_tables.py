@@ -61,7 +61,7 @@ def test_a_mixed_table_goes_straight_in(device, tmp_path, kind):
 
 def test_unseen_categories_and_gaps_where_there_were_none():
     table = pd.DataFrame({"x": np.arange(60.0), "kind": ["a", "b"] * 30})
-    model = ELMRegressor(30, random_state=0).fit(table, table["x"])
+    model = ELMRegressor(30, alpha=0.1, random_state=0).fit(table, table["x"])
     new = pd.DataFrame({"x": [10, 10, np.nan, 29.5], "kind": ["new", None, "a", "a"]})
     predicted = model.predict(new)
     assert_allclose(predicted[:2], 10, atol=5)

@@ -20,7 +20,8 @@ def centre_and_scale(sample: InputSample) -> tuple[Array, Array, Array]:
     centre, deviation, reach = sample.mean.copy(), sample.deviation.copy(), sample.reach.copy()
     varies = reach > 1e-14 * np.abs(centre) + 1e-300  # by more than rounding
     nearly_constant = (sample.at_extreme > _NEARLY_ALL) | ~varies
-    if (wild := (reach > _WILD * deviation) & ~nearly_constant).any():
+    wild = (reach > _WILD * deviation) & ~nearly_constant
+    if wild.any() and (wild := wild & ~sample.shares_units).any():
         values = sample.x[:, wild] / reach[wild]
         values = values.clip(*np.quantile(values, [0.004, 0.996], axis=0))
         mean, unit = values.mean(axis=0), reach[wild]

@@ -46,10 +46,10 @@ class Primal(System):
             return leave_one_out(backend, centring, batch, solution, forms)
         batch = self.sample(SAMPLE_ROWS)
         directions = backend.substitute(factor.lower, mix, transposed=True)
-        halves = centring.times(backend, batch.tile, directions)
-        return leave_one_out(
-            backend, centring, batch, solution, np.einsum("ij,ij->i", halves, halves)
-        )
+        both = centring.times(backend, batch.tile, np.hstack([solution, directions]))
+        scores, halves = both[:, : solution.shape[1]], both[:, solution.shape[1] :]
+        leverage = (np.einsum("ij,ij->i", halves, halves) + centring.leverage) * batch.row_weights
+        return OutOfSample.leaving_out(batch, scores + centring.targets, leverage)
 
     def residual_squares(self, solution: Array, alpha: float) -> float:
         explained = float((solution * (self.rhs + alpha * solution)).sum())

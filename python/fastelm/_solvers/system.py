@@ -85,8 +85,10 @@ class OutOfSample:
         if batch.copies is not None:
             leverage = leverage * batch.copies
         # A row that is interpolated leaves 0/0, and says only that the model may be no good.
-        slack = np.where(leverage < 1 - 1e-11, 1 - leverage, np.nan)[:, None]
-        held = np.nan_to_num(batch.targets - (batch.targets - scores) / slack)
+        slack = (1 - leverage)[:, None]
+        held = np.where(
+            slack > 1e-11, batch.targets - (batch.targets - scores) / slack.clip(1e-11), 0
+        )
         return cls(held, batch.targets, batch.row_weights)
 
     def mean_squares(self) -> Array:
