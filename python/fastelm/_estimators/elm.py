@@ -74,7 +74,8 @@ class ELMClassifier(DenseNetwork, Classifier):
     """An extreme learning machine for binary, multi-class and multi-label y.
 
     With H the outputs of a random hidden layer and Y a column of ±1 for each class, it minimises
-    ``Σ wᵢ ‖Yᵢ − intercept − Hᵢ β‖² + alpha ‖β‖²``.
+    ``Σ wᵢ ‖Yᵢ − intercept − Hᵢ β‖² + alpha ‖β‖²``. X may have missing values, and a DataFrame
+    may have text and categorical columns.
 
     Parameters
     ----------

@@ -1,5 +1,6 @@
 """Fitting and predicting, for any feature map."""
 
+import warnings
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -94,8 +95,14 @@ class Predictor(Estimator[Model]):
         training = self._draw(job, recipe, solver)
         solution = solver.solve(training)
         if self.precision == "auto" and not is_precise_enough(training, solution):
-            training = job.through(training.features.unrounded("float64"))
-            solution = solver.solve(training)
+            try:
+                solver.plan(job, recipe.extent, "float64")
+            except MemoryError as error:
+                message = f"Rounding costs this model accuracy, but float64 does not fit. {error}"
+                warnings.warn(message, stacklevel=2)
+            else:
+                training = job.through(training.features.unrounded("float64"))
+                solution = solver.solve(training)
         stream, keep = None, self._keeps_statistics()
         if keep is True or (keep and triangle_bytes(training.features.width) <= MOST_KEPT):
             stream = Stream.after(training, self._forgetting_factor(), insist=keep is True)

@@ -51,25 +51,26 @@ class Planner:
         """`keeps` is keep_statistics."""
         memory, width, n = self._job.memory, self._extent.width, self._n
         needs = {
-            "gram": self.gram_bytes(),
-            "dual": self._dual_bytes(n),
-            "iterative": self._iterative_bytes(),
+            "gram": self.gram_bytes,
+            "dual": lambda: self._dual_bytes(n),
+            "iterative": self._iterative_bytes,
         }
         exact = "dual" if n < width and keeps is not True else "gram"
         route = {"cholesky": "gram", "dual": "dual", "iterative": "iterative"}.get(solver, exact)
         if solver == "auto" and keeps is not True:
-            if not memory.allows(needs[exact]):
-                route = min(needs, key=needs.__getitem__)
+            if not memory.allows(needs[exact]()):
+                route = min(needs, key=lambda name: needs[name]())
             elif (keeps is False or triangle_bytes(width) > MOST_KEPT) and self._iterating_pays():
                 route = "iterative"
-        memory.require(needs[route], f"A fit of {n:,} rows and {width:,} features")
+        needed = needs[route]()
+        memory.require(needed, f"A fit of {n:,} rows and {width:,} features")
         if route == "gram":
             return Plan(route)
         if route == "iterative":
             return self._iterative()
-        if memory.allows(needs[route] + n * self._row_bytes):
+        if memory.allows(needed + n * self._row_bytes):
             return Plan(route, block_columns=width)
-        spare = memory.bytes - needs[route]
+        spare = memory.bytes - needed
         return Plan(route, block_columns=self._extent.least_block + int(spare // (n * self._code)))
 
     def _dual_bytes(self, n: int) -> float:

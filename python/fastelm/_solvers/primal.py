@@ -12,7 +12,7 @@ from .system import Centring, Factor, OutOfSample, System
 
 SAMPLE_ROWS = 4096
 _SMALL = 384  # features
-_SKETCH = 48  # random directions that stand in for all the features in a leverage
+_SKETCH = 32  # random directions that stand in for all the features in a leverage
 
 
 class Primal(System):
@@ -35,11 +35,11 @@ class Primal(System):
 
     def out_of_sample(self, factor: Factor, alpha: float, solution: Array) -> OutOfSample:
         backend, centring, size = self.backend, self.centring, self.size
-        if size <= _SMALL:
-            mix = np.eye(size)
-        elif self.freedom > 4 * size:
-            # Leverages are small here, so an error of a fifth in each barely moves the scores.
+        if size > _SKETCH and self.freedom > 4 * size:
+            # Leverages are small here, so an error of a quarter in each barely moves the scores.
             mix = backend.probes(size, _SKETCH) / np.sqrt(_SKETCH)
+        elif size <= _SMALL:
+            mix = np.eye(size)
         else:
             batch = self.sample(widened_rows(backend, size))
             forms = factor.inverse_form(centring.dense(backend, batch.tile).T)

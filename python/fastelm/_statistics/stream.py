@@ -38,7 +38,12 @@ class Stream:
         """From a fit. Unless `insist`, None if that would need another pass over the rows."""
         rows = training.rows
         stream = cls(training.features, training.coding, forgetting_factor=forgetting_factor)
-        few = rows.partitions is None and rows.count * rows.row_bytes <= _ALWAYS_HELD_BYTES
+        size = rows.count * rows.row_bytes
+        few = (
+            rows.partitions is None
+            and size <= _ALWAYS_HELD_BYTES
+            and training.memory.allows(8 * size)
+        )
         if training.summed is None and few and forgetting_factor == 1:
             return replace(stream, waiting=(_raw(training, slice(None)),))
         if training.summed is None and not insist:
