@@ -23,7 +23,7 @@ def test_lrf(time_fit, folder, name):
     if name == "fastelm":
         model = LRFELMClassifier(48, alpha=10, random_state=0)
     else:
-        model = peers.BlasRidge(peers.TorchFields(), alpha=10)
+        model = peers.BlasRidge(peers.TorchFields(), alpha=30)  # at 10, float32 Cholesky fails
     time_fit("lrf", model.fit, *data.images("fashion_mnist", folder))
 
 
