@@ -211,3 +211,30 @@ def test_preparing_from_one_row_warns():
     with pytest.warns(UserWarning, match="prepare"):
         model = ELMClassifier(20).partial_fit(X[:1], y[:1])
     assert_array_equal(model.predict(X[:1]), y[:1])
+
+
+@pytest.mark.parametrize("factor", [1, 0.99])
+def test_a_fit_of_few_rows_goes_on_within_the_memory_limit(factor):
+    model = ELMRegressor(2000, alpha=1, forgetting_factor=factor).fit(X[:99], X[:99, 0])
+    assert copy.deepcopy(model).partial_fit(X[:5], X[:5, 0]).solver_ == "cholesky"
+    with pytest.raises(MemoryError, match="A stream of 2,000 features"):
+        model.set_params(memory_limit="16MiB").partial_fit(X[:5], X[:5, 0])
+
+
+def test_rows_of_huge_or_no_weight():
+    model = fed(prepared(ELMRegressor(20)), X[:100], X[:100, 0])
+    expected = model.predict_interval(X[:5])
+    model.partial_fit(X[100:101], [1.0], sample_weight=[1e7]).forget(X[100:101], [1.0], [1e7])
+    model.partial_fit(X[:1], [5.0], sample_weight=[0]).forget(X[:1], [5.0], [0])
+    assert_allclose(model.predict_interval(X[:5]), expected, atol=1e-5)
+
+
+def test_new_parameters_solve_the_stream_again():
+    model = fed(prepared(ELMClassifier(20)), X[:100], y[:100])
+    assert model.alpha_ == 1
+    assert model.set_params(alpha=100).alpha_ == 100
+
+
+def test_declared_classes_outlast_their_rows():
+    model = ELMClassifier(20).partial_fit(X[:50], y[:50], classes={0, 1, 2, 3, 9})
+    assert 9 in model.forget(X[:50], y[:50]).partial_fit(X[:50], y[:50]).classes_

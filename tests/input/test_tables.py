@@ -97,11 +97,12 @@ def test_nan_in_an_array_is_imputed_with_an_indicator(device, rng, precision):
 def test_streams_and_warm_starts_keep_the_first_encoding():
     (data, y), (more, y_more) = columns(300, 0), columns(300, 1)
     first, second = pd.DataFrame(data), pd.DataFrame(more).replace("blue", "red")
-    stream = (
-        ELMRegressor(20, direct_links=True)
-        .partial_fit(first, y)
-        .partial_fit(second[:1], y_more[:1])
-    )
+    with pytest.warns(UserWarning, match="column 'id'"):
+        stream = (
+            ELMRegressor(20, direct_links=True)
+            .partial_fit(first, y)
+            .partial_fit(second[:1], y_more[:1])
+        )
     cascade = CascadeELMRegressor(5, n_stages=2, warm_start=True).fit(first, y)
     cascade.set_params(n_stages=3).fit(second, y_more)
     assert stream.score(first, y) > 0.95
@@ -126,3 +127,24 @@ def test_text_where_numbers_were():
 def test_images_may_not_have_gaps():
     with pytest.raises(ValueError, match="NaN in image 0"):
         LRFELMRegressor().fit(np.full((2, 12, 12), np.nan), [1, 2])
+
+
+def test_a_stream_keeps_categories_that_came_once_or_says_that_it_cannot():
+    once = pd.DataFrame({"g": pd.Categorical(list("abcdefgh"))})
+    table, y = pd.concat([once] * 50), np.tile(np.arange(8.0), 50)
+    assert ELMRegressor(50).prepare(once).partial_fit(table, y).score(table, y) > 0.99
+    with pytest.warns(UserWarning, match="column 'g'"):
+        ELMRegressor(50).prepare(once.astype(str))
+
+
+@pytest.mark.parametrize("values", [[True, False], [10**17 + 1, 10**17 + 2]])
+def test_categories_may_come_back_as_plain_values(values):
+    table = pd.DataFrame({"g": values * 20})
+    model = ELMRegressor(5, direct_links=True).fit(table.astype("category"), [0, 1] * 20)
+    assert model.score(table, [0, 1] * 20) > 0.99
+
+
+def test_a_text_column_that_was_empty():
+    table = pd.DataFrame({"x": [1, 2], "note": pd.array([None, None], "string")})
+    model = ELMRegressor(3).fit(table, [1, 2])
+    assert np.isfinite(model.predict(table.fillna({"note": "late"}))).all()

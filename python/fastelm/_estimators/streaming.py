@@ -12,10 +12,11 @@ from .._backend.threads import serial_blas
 from .._features.base import FeatureMap
 from .._features.sample import InputSample
 from .._input import parameters
+from .._input.memory import MemoryLimit
 from .._input.rows import Rows, spread
 from .._input.schema import Schema
-from .._input.targets import Responses, read_labels
-from .._solvers.plan import Planner
+from .._input.targets import Labels, Responses, read_labels
+from .._solvers.plan import Planner, triangle_bytes
 from .._statistics.stream import Stream
 from .._statistics.training import Job
 from .._types import Array
@@ -62,15 +63,16 @@ class StreamingPredictor(Predictor):
             backend, rows, schema = self._open_afresh(X)
             state = self._prepared_from(backend, rows, schema)
         job, declared = self._chunk(backend, rows, y, sample_weight), state.declared
-        if classes is not None:
-            if isinstance(job.coding, Responses):
-                raise ValueError("classes is for classifiers: give sample_weight by name")
-            if not job.coding.multilabel:
-                labels = read_labels(classes, len(classes))[1]
-                job.coding = job.coding.union(labels)
-                declared = (
-                    labels.classes if declared is None else np.union1d(declared, labels.classes)
-                )
+        if classes is not None and isinstance(job.coding, Responses):
+            raise ValueError("classes is for classifiers: give sample_weight by name")
+        if isinstance(job.coding, Labels) and not job.coding.multilabel:
+            if classes is not None:
+                given = read_labels(list(classes), len(classes))[1].classes
+                declared = given if declared is None else np.union1d(declared, given)
+            if declared is not None:
+                job.coding = job.coding.union(Labels(declared, multilabel=False))
+        if _weighs_nothing(job):
+            return self._adopt(replace(state, declared=declared))
         stream = state.stream
         if (factor := self._forgetting_factor()) != stream.forgetting_factor:
             stream = replace(stream.settled(backend), forgetting_factor=factor)
@@ -84,8 +86,12 @@ class StreamingPredictor(Predictor):
             raise ValueError(
                 "forget cannot know what weight a row has left under a forgetting_factor"
             )
-        stream = state.stream.without(self._chunk(*self._open_like_fit(X), y, sample_weight))
-        return self._adopt(replace(state, stream=stream))
+        job = self._chunk(*self._open_like_fit(X), y, sample_weight)
+        return (
+            self
+            if _weighs_nothing(job)
+            else self._adopt(replace(state, stream=state.stream.without(job)))
+        )
 
     def merge(self, other: "StreamingPredictor") -> Self:
         """Add all that another copy of the same prepared model has learned. It is not changed."""
@@ -106,6 +112,12 @@ class StreamingPredictor(Predictor):
                 declared=np.unique(np.concatenate(declared)) if declared else None,
             )
         )
+
+    def set_params(self, **params: Any) -> Self:
+        """A stream is solved again, with the new parameters, when a result is next asked for."""
+        if self.__sklearn_is_fitted__() and isinstance(self._mapped(), Streaming):
+            self._adopt(replace(self._mapped()))
+        return super().set_params(**params)
 
     def _fitted(self) -> Model:
         state = self._mapped()
@@ -128,7 +140,8 @@ class StreamingPredictor(Predictor):
             statistics = isinstance(state, Streaming) or self.keep_statistics is True
         if not parameters.flag("statistics", statistics):
             return replace(self._fitted(), stream=None)
-        self._streaming()  # raises if there are none
+        if isinstance(state, Model) and state.stream is None:
+            raise ValueError("This model has kept no statistics: fit it with keep_statistics=True.")
         return state
 
     def _streaming(self) -> Streaming:
@@ -140,6 +153,10 @@ class StreamingPredictor(Predictor):
                 "This model has no statistics of the rows that it was fitted on, so it cannot go "
                 "on from them. Fit it with keep_statistics=True, and save it with statistics=True."
             )
+        width = state.features.width  # a fit of few rows has needed no Gram matrix so far
+        MemoryLimit.read(self.memory_limit).require(
+            3 * triangle_bytes(width), f"A stream of {width:,} features"
+        )
         return Streaming(state.schema, state.stream)
 
     def _chunk(self, backend: Backend, rows: Rows, y: Any, sample_weight: Any) -> Job:
@@ -175,9 +192,19 @@ class StreamingPredictor(Predictor):
         if rows.count < _ROWS_TO_SCALE and self._scales_inputs():
             message = f"Only {rows.count} row(s) fix the inputs' scale: call prepare(X) with more."
             warnings.warn(message, stacklevel=3)
+        if schema.encoding and () in schema.encoding.categories:
+            name = (schema.names or [])[schema.encoding.categories.index(())]
+            message = (
+                f"No value of column {name!r} repeats in these rows, so the stream ignores it."
+            )
+            warnings.warn(message, stacklevel=3)
         with serial_blas():
             features = recipe.draw(backend, InputSample.of(backend, rows), precision)
         return Streaming(schema, Stream(features))
+
+
+def _weighs_nothing(job: Job) -> bool:
+    return job.weights is not None and not job.weights.any()
 
 
 def _watch_saturation(state: Streaming, job: Job) -> float:

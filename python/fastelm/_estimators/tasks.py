@@ -66,7 +66,7 @@ class Classifier(ClassifierMixin, StreamingPredictor):
         self, y: Any, n_rows: int, sample_weight: Any, *, whole: bool
     ) -> tuple[Array, Coding, Array | None]:
         y, labels = read_labels(y, n_rows)
-        weights = read_sample_weight(sample_weight, n_rows)
+        weights = read_sample_weight(sample_weight, n_rows, whole=whole)
         return y, labels, weigh_classes(weights, self.class_weight, y, labels, whole=whole)
 
 
@@ -107,5 +107,5 @@ class Regressor(RegressorMixin, StreamingPredictor):
     def _read_targets(
         self, y: Any, n_rows: int, sample_weight: Any, *, whole: bool
     ) -> tuple[Array, Coding, Array | None]:
-        weights = read_sample_weight(sample_weight, n_rows)
+        weights = read_sample_weight(sample_weight, n_rows, whole=whole)
         return *read_responses(y, n_rows, weights, centre=self.fit_intercept), weights

@@ -63,7 +63,8 @@ class Table:
         self.names = list(frame.columns)
         self.shape = len(frame), len(self.names)
         positions = frame.iloc if hasattr(frame, "iloc") else frame
-        self._columns = [_read_column(positions[:, j], name) for j, name in enumerate(self.names)]
+        self._series = [positions[:, j] for j in range(len(self.names))]
+        self._columns = list(map(_read_column, self._series, self.names))
 
     def __getitem__(self, index: Any) -> Array:
         return self._as_numbers[index]
@@ -73,7 +74,10 @@ class Table:
         return self.numbers(None)
 
     def learn(self) -> Encoding:
-        categories = (_common(each) if isinstance(each, list) else None for each in self._columns)
+        categories = (
+            _common(column, _is_categorical(series)) if isinstance(column, list) else None
+            for column, series in zip(self._columns, self._series, strict=True)
+        )
         flagged = (
             None in each if isinstance(each, list) else np.isnan(each).any()
             for each in self._columns
@@ -89,7 +93,9 @@ class Table:
                 codes: dict[str | None, float] = {name: i for i, name in enumerate(known)} | {
                     None: math.nan
                 }
-                text = column if isinstance(column, list) else map(_as_text, column.tolist())
+                text = (
+                    column if isinstance(column, list) else map(_as_text, self._series[j].to_list())
+                )
                 block[:, j] = [codes.get(name, len(known)) for name in text]
                 continue
             try:
@@ -107,22 +113,27 @@ def is_plain(frame: Any) -> bool:
 
 
 def _read_column(series: Any, name: Any) -> Array | list[str | None]:
-    categorical = str(series.dtype).lower().startswith(("categor", "enum"))
+    if _is_categorical(series) or str(series.dtype).lower() in ("str", "string"):
+        return list(map(_as_text, series.to_list()))
     values = np.asarray(series)
-    if values.dtype.kind in "fiub" and not categorical:
+    if values.dtype.kind in "fiub":
         return values.astype(np.float64)
     items = values.tolist() if values.dtype.kind in "fiubOUT" and values.ndim == 1 else [object()]
     kinds = {kind for kind in set(map(type, items)) if not _is_missing(kind)}
-    if not categorical and all(issubclass(kind, _NUMBERS) for kind in kinds):
+    if all(issubclass(kind, _NUMBERS) for kind in kinds):
         return np.array(
             [math.nan if _is_missing(type(item)) else item for item in items], np.float64
         )
-    if categorical or all(issubclass(kind, (str, *_NUMBERS)) for kind in kinds):
+    if all(issubclass(kind, (str, *_NUMBERS)) for kind in kinds):
         return list(map(_as_text, items))
     raise ValueError(
         f"column {name!r} has type {series.dtype}, whose values are neither numbers nor text. "
         "Drop it, or turn it into numbers, such as a date's year and month."
     )
+
+
+def _is_categorical(series: Any) -> bool:
+    return str(series.dtype).lower().startswith(("categor", "enum"))
 
 
 def _is_missing(kind: type) -> bool:
@@ -138,9 +149,9 @@ def _as_text(item: Any) -> str | None:
     return str(int(item) if isinstance(item, float) and item.is_integer() else item)
 
 
-def _common(column: list[str | None]) -> tuple[str, ...]:
+def _common(column: list[str | None], categorical: bool) -> tuple[str, ...]:
     """In a column of many values, one that comes once is an ID and can teach nothing."""
     counts = Counter(name for name in column if name is not None)
-    least = 1 if len(counts) <= min(MOST_CATEGORIES, len(column) / 2) else 2
+    least = 1 if len(counts) <= min(MOST_CATEGORIES, len(column) / (1 if categorical else 2)) else 2
     ranked = sorted(counts, key=lambda name: (-counts[name], name))[:MOST_CATEGORIES]
     return tuple(sorted(name for name in ranked if counts[name] >= least))

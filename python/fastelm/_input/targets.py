@@ -155,7 +155,7 @@ def read_responses(
     shift = np.zeros(columns.shape[1])
     if centre and weights is None:
         shift = columns.mean(axis=0, dtype=np.float64)
-    elif centre and weights is not None:
+    elif centre and weights is not None and weights.any():
         shift = np.einsum(
             "i,ik->k", weights / weights.sum(), columns, dtype=np.float64, casting="same_kind"
         )

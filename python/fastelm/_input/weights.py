@@ -1,4 +1,4 @@
-"""Sample and class weights."""
+"""Sample and class weights. `whole` says that the rows are all, and not a chunk of a stream."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +10,7 @@ from .._types import Array
 from .targets import Labels
 
 
-def read_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
+def read_sample_weight(sample_weight: Any, n_rows: int, *, whole: bool = True) -> Array | None:
     if sample_weight is None:
         return None
     values = np.array(on_host(sample_weight), np.float64)
@@ -18,14 +18,13 @@ def read_sample_weight(sample_weight: Any, n_rows: int) -> Array | None:
         values = np.full(n_rows, values)
     if values.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {values.shape}, but X has {n_rows} rows")
-    _check_values("sample_weight", values)
+    _check_values("sample_weight", values, whole)
     return values
 
 
 def weigh_classes(
     weights: Array | None, class_weight: Any, y: Array, labels: Labels, *, whole: bool
 ) -> Array | None:
-    """`whole` says that y is all the rows, and not a chunk of a stream."""
     if class_weight is None:
         return weights
     if labels.multilabel:
@@ -47,12 +46,12 @@ def weigh_classes(
     else:
         raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}")
     values = per_class[codes] if weights is None else per_class[codes] * weights
-    _check_values("class_weight", values)
+    _check_values("class_weight", values, whole)
     return values
 
 
-def _check_values(name: str, values: Array) -> None:
+def _check_values(name: str, values: Array, whole: bool) -> None:
     if not ((values >= 0) & (values <= 1e100)).all():
         raise ValueError(f"{name} must not be negative, NaN or above 1e100")
-    if values.max() < 1e-100:
+    if values.max() < 1e-100 and (whole or values.any()):
         raise ValueError(f"{name} is zero for every row, or nearly: one must be at least 1e-100")

@@ -21,7 +21,7 @@ from .system import Centring, OutOfSample, System
 
 MOST_PASSES = 200
 _TOLERANCE = 2e-4  # it stops when two steps together lower the objective by less than this share
-_HELD_OUT_SHARE = 20  # one row in so many
+_HELD_OUT_SHARE = 20  # one row in so many, or in five if that gives few
 
 Operator = Callable[[Array], Array]
 
@@ -53,7 +53,9 @@ def solve_iteratively(
     backend, features, k = training.backend, training.features, training.coding.width
     n = training.rows.count
     held = np.zeros(n, bool)
-    held[training.sample_index(min(max(n // _HELD_OUT_SHARE, 1), SAMPLE_ROWS))] = True
+    held[
+        training.sample_index(min(max(n // _HELD_OUT_SHARE, min(n // 5, 200), 1), SAMPLE_ROWS))
+    ] = True
 
     def weigh(index: slice, batch: Batch, values: Array) -> Array:
         weighted = values * batch.row_weights[:, None]

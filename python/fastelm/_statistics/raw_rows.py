@@ -41,7 +41,7 @@ class RawRows:
         columns = zip(*((part.x, part.y, part.weights, part.counts) for part in parts), strict=True)
         return RawRows(*map(np.concatenate, columns))
 
-    def thinned(self) -> "RawRows":
+    def thinned(self, *, fading: bool = False) -> "RawRows":
         """The different rows with the lowest hashes: a random sample that depends only on which
         rows came, not on their order or on how they were split."""
         keys, first, group = np.unique(self._keys(), return_index=True, return_inverse=True)
@@ -49,7 +49,7 @@ class RawRows:
             np.bincount(group, each, len(keys)) for each in (self.weights, self.counts)
         )
         # A row that has faded to nothing makes room for a new one.
-        kept = np.flatnonzero((counts > 0) & (weights > 1e-6 * weights.max(initial=0)))
+        kept = np.flatnonzero((counts > 0) & (weights > fading * 1e-6 * weights.max(initial=0)))
         kept = kept[: most_held(self.x.shape[1])]
         return RawRows(self.x[first[kept]], self.y[first[kept]], weights[kept], counts[kept])
 

@@ -35,7 +35,7 @@ class Stream:
     def after(
         cls, training: Training, forgetting_factor: float, *, insist: bool
     ) -> "Stream | None":
-        """From a fit. Unless `insist`, None if that would need another pass over the rows."""
+        """From a fit. Unless `insist`, None if that would need another pass over many rows."""
         rows = training.rows
         stream = cls(training.features, training.coding, forgetting_factor=forgetting_factor)
         size = rows.count * rows.row_bytes
@@ -46,7 +46,8 @@ class Stream:
         )
         if training.summed is None and few and forgetting_factor == 1:
             return replace(stream, waiting=(_raw(training, slice(None)),))
-        if training.summed is None and not insist:
+        cheap = few and training.memory.allows(12 * training.features.width**2)
+        if training.summed is None and not (insist or cheap):
             return None
         stream = replace(stream, statistics=training.statistics().on(training.backend.host))
         if rows.partitions is not None:  # its rows must stay on the cluster
@@ -155,7 +156,9 @@ class Stream:
         for index in job.rows.slices(2 * most) if job.rows.in_memory else [spread(count, most)]:
             raw = _raw(training, index, copy=False)
             parts = [sample] if sample else []
-            sample = RawRows.joined([*parts, raw if sign > 0 else raw.negated()]).thinned()
+            sample = RawRows.joined([*parts, raw if sign > 0 else raw.negated()]).thinned(
+                fading=factor < 1
+            )
         return replace(self, statistics=statistics, sample=sample)
 
 
