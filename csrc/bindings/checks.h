@@ -23,7 +23,7 @@ inline ImageGeometry geometry(const py::tuple& source) {
             "a size of an image, filter or window is out of range");
     return value;
   };
-  const ImageGeometry g{at(0), at(1), at(2), at(3), at(4), {at(5), at(6), at(7, 0)}};
+  const ImageGeometry g{at(0), at(1), at(2), at(3), at(4), {at(5), at(6), at(7, 0)}, at(8)};
   const Index side = math::min(g.map_rows(), g.map_cols());
   require(
       side > 0 && side + 2 * g.window.padding >= g.window.size && g.window.padding < g.window.size,
@@ -31,6 +31,14 @@ inline ImageGeometry geometry(const py::tuple& source) {
   require(double(g.pooled_rows()) * double(g.pooled_cols()) * double(g.filters) < 1e12,
           "too many features");
   return g;
+}
+
+// From a fastelm._backend.layers.Receptor.
+inline Receptor receptor(const py::tuple& source, const ImageGeometry& g) {
+  const int pooling = source[0].cast<int>();
+  require(pooling >= 0 && pooling < kPoolingCount, "unknown pooling");
+  require(g.signs == (Pooling(pooling) == Pooling::kRectified ? 2 : 1), kMismatch);
+  return {Pooling(pooling), source[1].cast<double>(), source[2].cast<double>()};
 }
 
 }  // namespace fastelm::bindings

@@ -109,11 +109,22 @@ void read_images(Stream stream, Array images, double centre, double gain, Array 
   });
 }
 
-void convolve_and_pool(Stream stream, const py::tuple& shape, int pooling, Array pixels,
-                       Array scales, Array filters, Array units, Array coding, Array pooled,
-                       Array out) {
+void scale_patches(Stream stream, const py::tuple& shape, double floor, Array pixels, Array scales,
+                   Array out) {
   const ImageGeometry g = geometry(shape);
-  require(pooling >= 0 && pooling < kPoolingCount, "unknown pooling");
+  with_type<std::int8_t, float, double>(pixels, [&](auto code) {
+    using Code = decltype(code);
+    const Index n = matrix<Code>(pixels).rows, positions = g.map_rows() * g.map_cols();
+    cuda::launch(cuda::scale_patches<Code>, cuda::blocks_for(n, positions), stream, g, floor,
+                 matrix<const Code>(pixels, n, g.pixels()), matrix<const Real<Code>>(scales, n, 2),
+                 matrix<Real<Code>>(out, n, 2 * positions));
+  });
+}
+
+void convolve_and_pool(Stream stream, const py::tuple& shape, const py::tuple& reception,
+                       Array pixels, Array patches, Array filters, Array units, Array coding,
+                       Array pooled, Array out) {
+  const ImageGeometry g = geometry(shape);
   require(g.map_cols() <= cuda::kMapTerms, "on the GPU, a filter's map is at most 4,096 wide");
   with_type<std::int8_t, float, double>(out, [&](auto code) {
     using Code = decltype(code);
@@ -123,16 +134,16 @@ void convolve_and_pool(Stream stream, const py::tuple& shape, int pooling, Array
     require(bank.rows == g.filters && bank.cols == g.filter_size * g.filter_size * g.channels,
             kMismatch);
     cuda::launch(cuda::convolve_and_pool<Code>, n * ceil_div(g.filters, cuda::filters_a_block(g)),
-                 stream, g, Pooling(pooling), matrix<const Code>(pixels, n, g.pixels()),
-                 matrix<const R>(scales, n, 2), bank, vector<const R>(units, g.filters),
-                 matrix<const R>(coding, 2, g.features()), matrix<R>(pooled, n, g.features()),
-                 matrix<Code>(out, n, g.features()));
+                 stream, g, receptor(reception, g), matrix<const Code>(pixels, n, g.pixels()),
+                 matrix<const R>(patches, n, 2 * g.map_rows() * g.map_cols()), bank,
+                 vector<const R>(units, g.filters), matrix<const R>(coding, 2, g.features()),
+                 matrix<R>(pooled, n, g.features()), matrix<Code>(out, n, g.features()));
   });
 }
 
 void sqrt_pool(Stream stream, Array maps, const py::tuple& shape, Array out) {
   const ImageGeometry g = geometry(shape);
-  require(g.filter_size == 1 && g.filters == g.channels, kMismatch);
+  require(g.filter_size == 1 && g.signs == 1 && g.filters == g.channels, kMismatch);
   with_type<float, double>(maps, [&](auto real) {
     using T = decltype(real);
     const Index n = matrix<T>(out).rows;
@@ -188,6 +199,7 @@ PYBIND11_MODULE(_cuda, module) {
   module.def("read_rows", read_rows);
   module.def("activate", activate);
   module.def("read_images", read_images);
+  module.def("scale_patches", scale_patches);
   module.def("convolve_and_pool", convolve_and_pool);
   module.def("sqrt_pool", sqrt_pool);
   module.def("pack", pack);

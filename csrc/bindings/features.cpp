@@ -62,9 +62,8 @@ Layer dense_layer(Context& context, int code_bytes, const py::array& weights,
 }
 
 Layer image_layer(Context& context, int code_bytes, const py::array& filters,
-                  const py::tuple& shape, int pooling, double centre, double input_gain,
-                  const py::array& offset, const py::array& gain) {
-  require(pooling >= 0 && pooling < kPoolingCount, "unknown pooling");
+                  const py::tuple& shape, const py::tuple& reception, double centre,
+                  double input_gain, const py::array& offset, const py::array& gain) {
   const ImageGeometry g = geometry(shape);
   const auto w = matrix<const double>(filters);
   require(w.rows == g.filters && w.cols == g.filter_size * g.filter_size * g.channels,
@@ -72,7 +71,7 @@ Layer image_layer(Context& context, int code_bytes, const py::array& filters,
   return with_precision(code_bytes, [&](auto code) {
     using Code = decltype(code);
     ImageParameters<Code> parameters{g,
-                                     Pooling(pooling),
+                                     receptor(reception, g),
                                      centre,
                                      input_gain,
                                      copied<Real<Code>>(offset, g.features()),
@@ -89,8 +88,8 @@ void pool(Context& context, const py::array& maps, const py::tuple& shape, const
     using T = decltype(real);
     const auto from = rows<const T>(maps);
     const auto to = rows<T>(out);
-    require(g.filter_size == 1 && g.filters == g.channels && from.cols == g.pixels() &&
-                to.cols == g.features() && from.rows == to.rows,
+    require(g.filter_size == 1 && g.signs == 1 && g.filters == g.channels &&
+                from.cols == g.pixels() && to.cols == g.features() && from.rows == to.rows,
             "the maps do not match the geometry");
     const py::gil_scoped_release unlocked;
     sqrt_pool<T>(context, active_kernels(), g, from, to);

@@ -32,9 +32,10 @@ struct ImageLayer<Code>::Scratch {
         panel_stride(g.height * layer.row_steps_ * layer.kernels_.tile_rows),
         // Lines are packed in whole panels and whole words, which read a little past the image.
         pixels(g.pixels() + kMaxTileRows * g.channels + 4),
+        patches(g.map_rows() * g.map_cols()),
         panels(memory[0].reserve<Word<Code>>(positions / layer.kernels_.tile_rows * panel_stride)),
         sums(memory[1].reserve<Sum<Code>>(positions * kMaxTileCols)),
-        terms(memory[2].reserve<Real<Code>>(positions * kMaxTileCols)),
+        terms(memory[2].reserve<Real<Code>>(g.signs * positions * kMaxTileCols)),
         pooler(layer.kernels_, g) {
     std::fill_n(sums, positions * kMaxTileCols, 0);
   }
@@ -42,6 +43,7 @@ struct ImageLayer<Code>::Scratch {
   const ImageGeometry& g;
   const Index positions, panel_stride;
   std::vector<Code> pixels;
+  std::vector<PixelScale<Real<Code>>> patches;
   Buffer memory[3];
   Word<Code>* panels;
   Sum<Code>* sums;
@@ -109,10 +111,18 @@ void ImageLayer<Code>::encode_image(Scratch& scratch, PixelScale<Real<Code>> sca
 
   const Panels<Code>& right = filters_.panels;
   const Index map_cols = g.map_cols();
+  for (Index y = 0; y < g.map_rows(); ++y) {
+    for (Index x = 0; x < map_cols; ++x) {
+      scratch.patches[y * map_cols + x] = math::patch_scale(
+          &scratch.pixels[(y * g.width + x) * g.channels], g, scale, p_.receptor.contrast_floor);
+    }
+  }
+
   scratch.pooler.clear();
   for (Index first = 0; first < g.filters; first += kMaxTileCols) {
     const Index count = std::min(kMaxTileCols, g.filters - first);
-    const Filters<Code> filters{p_.pooling, count, &filters_.total[first], &filters_.unit[first]};
+    const Filters<Code> filters{p_.receptor.pooling, Real<Code>(p_.receptor.threshold), count,
+                                &filters_.total[first], &filters_.unit[first]};
     for (Index y = 0; y < g.map_rows(); ++y) {
       for (Index f = 0; f < count; f += right.width) {
         const Word<Code>*left = panel(y, 0), *weights = right.at(first + f);
@@ -121,11 +131,15 @@ void ImageLayer<Code>::encode_image(Scratch& scratch, PixelScale<Real<Code>> sca
                                  scratch.sums + x * kMaxTileCols + f, kMaxTileCols, left);
         }
       }
-      kernels_.respond(scratch.sums, map_cols, filters, scale, scratch.terms);
-      scratch.pooler.add_row(y, first, {scratch.terms, map_cols, count, kMaxTileCols, 1});
+      kernels_.respond(scratch.sums, map_cols, filters, &scratch.patches[y * map_cols],
+                       scratch.terms);
+      for (Index sign = 0; sign < g.signs; ++sign) {
+        const Real<Code>* terms = scratch.terms + sign * map_cols * kMaxTileCols;
+        scratch.pooler.add_row(y, sign, first, {terms, map_cols, count, kMaxTileCols, 1});
+      }
     }
   }
-  scratch.pooler.encode(p_.pooling, p_.offset.data(), p_.gain.data(), codes);
+  scratch.pooler.encode(p_.receptor.pooling, p_.offset.data(), p_.gain.data(), codes);
 }
 
 template <class Code>

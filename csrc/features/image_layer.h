@@ -14,7 +14,7 @@ namespace fastelm {
 template <class Code>
 struct ImageParameters {
   ImageGeometry geometry;
-  Pooling pooling;
+  Receptor receptor;
   double centre, input_gain;
   std::vector<Real<Code>> offset, gain;
 };

@@ -11,8 +11,7 @@
 namespace fastelm {
 
 // A layer's weights, a neuron or filter to a row, as the right operand of its products. In 8 bits
-// each row is rounded in its own `unit`, and its codes add up to `total`; otherwise these are 1 and
-// 0.
+// each row is rounded in its own `unit`, which is otherwise 1. A row's codes add up to `total`.
 template <class Code>
 class PackedWeights {
  public:
@@ -36,11 +35,11 @@ class PackedWeights {
         if constexpr (kRounded<Code>) {
           unit[first + j] = math::row_unit(largest_magnitude(row));
           kernels.round_row(row.data(), unit[first + j], some.cols, &codes[j * some.cols], nullptr);
-          const auto start = codes.begin() + j * some.cols;
-          total[first + j] = float(std::accumulate(start, start + some.cols, 0));
         } else {
           std::copy(row.begin(), row.end(), &codes[j * some.cols]);
         }
+        const auto start = codes.begin() + j * some.cols;
+        total[first + j] = Real<Code>(std::accumulate(start, start + some.cols, Sum<Code>(0)));
       }
       panels.pack(row_major(codes.data(), some.rows, some.cols).view(), first);
     });

@@ -16,27 +16,27 @@ class Pooler {
       : kernels_(kernels),
         g_(geometry),
         depth_(round_up(g_.filters, kPoolingLanes)),
-        sums_(memory_.reserve<Real<Code>>(g_.pooled_rows() * g_.pooled_cols() * depth_)) {}
+        sums_(memory_.reserve<Real<Code>>(g_.pools() * depth_)) {}
 
-  void clear() { std::fill_n(sums_, g_.pooled_rows() * g_.pooled_cols() * depth_, 0); }
+  void clear() { std::fill_n(sums_, g_.pools() * depth_, 0); }
 
   // Adds row y of the maps of some filters, from `first` on, to every window that covers it.
-  void add_row(Index y, Index first, Matrix<const Real<Code>> terms) {
+  void add_row(Index y, Index sign, Index first, Matrix<const Real<Code>> terms) {
     const Window& window = g_.window;
     const Index top = window.first_over(y), bottom = window.end_over(y, g_.map_rows());
     if (top >= bottom) return;
-    const Index row_stride = g_.pooled_cols() * depth_;
-    kernels_.pool_row(
-        terms, window,
-        {sums_ + top * row_stride + first, bottom - top, g_.pooled_cols(), row_stride, depth_});
+    const Index col_stride = g_.signs * depth_, row_stride = g_.pooled_cols() * col_stride;
+    Real<Code>* corner = sums_ + top * row_stride + sign * depth_ + first;
+    kernels_.pool_row(terms, window,
+                      {corner, bottom - top, g_.pooled_cols(), row_stride, col_stride});
   }
 
-  // Features go by row, then column, then filter.
+  // Features go by row, then column, then sign, then filter.
   void encode(Pooling pooling, const Real<Code>* offset, const Real<Code>* gain, Code* codes) {
-    for (Index i = 1; depth_ != g_.filters && i < g_.pooled_rows() * g_.pooled_cols(); ++i) {
+    for (Index i = 1; depth_ != g_.filters && i < g_.pools(); ++i) {
       memmove(sums_ + i * g_.filters, sums_ + i * depth_, g_.filters * sizeof *sums_);
     }
-    kernels_.encode_pooled(pooling, sums_, offset, gain, g_.features(), codes);
+    kernels_.encode_pooled(pooling, g_.window, sums_, offset, gain, g_.features(), codes);
   }
 
  private:
@@ -66,7 +66,7 @@ void sqrt_pool(Context& context, const PrecisionKernels<T>& kernels, const Image
         for (Index x = 0; x < g.width; ++x, value += g.filters) {
           for (Index f = 0; f < g.filters; ++f) squares[x * depth + f] = value[f] * value[f];
         }
-        pooler.add_row(y, 0, row_major(squares.data(), g.width, depth).view());
+        pooler.add_row(y, 0, 0, row_major(squares.data(), g.width, depth).view());
       }
       pooler.encode(Pooling::kSqrt, zeros.data(), ones.data(), pooled.row(i));
     }

@@ -36,6 +36,7 @@ inline constexpr Index kPoolingLanes = 16;
 template <class Code>
 struct Filters {
   Pooling pooling;
+  Real<Code> threshold;
   Index count;
   const Real<Code>*total, *unit;
 };
@@ -68,15 +69,16 @@ struct PrecisionKernels {
                    Neurons<Code> neurons, Index count, Code* codes);
 
   // What pooling will add up, for a row of a map. `sums` and `terms` have kMaxTileCols a position.
+  // Under kRectified, the terms of the negated responses follow those of the last position.
   void (*respond)(const Sum<Code>* sums, Index positions, Filters<Code> filters,
-                  PixelScale<Real<Code>> pixels, Real<Code>* terms);
+                  const PixelScale<Real<Code>>* patches, Real<Code>* terms);
 
   // Sums `terms`, a position to a row, under each window i, and adds that to the filters that start
   // at pooled(y, i), for every y.
   void (*pool_row)(Matrix<const Real<Code>> terms, Window window, Matrix<Real<Code>> pooled);
 
-  void (*encode_pooled)(Pooling pooling, const Real<Code>* sums, const Real<Code>* offset,
-                        const Real<Code>* gain, Index count, Code* codes);
+  void (*encode_pooled)(Pooling pooling, Window window, const Real<Code>* sums,
+                        const Real<Code>* offset, const Real<Code>* gain, Index count, Code* codes);
 };
 
 // out = (x - centre) * gain. Returns the largest magnitude, which is not finite if any value isn't.

@@ -1,14 +1,23 @@
 // From a filter's sums to a pooled feature, shared by every device.
 #pragma once
 
+#include <type_traits>
+
 #include "core/matrix.h"
 #include "math/rounding.h"
 
 namespace fastelm {
 
 // In the order of POOLINGS in _backend/layers.py. kNone passes responses through a window of one.
-enum class Pooling { kNone, kSqrt };
-inline constexpr int kPoolingCount = 2;
+enum class Pooling { kNone, kSqrt, kRectified };
+inline constexpr int kPoolingCount = 3;
+
+// What surrounds the convolution.
+struct Receptor {
+  Pooling pooling;
+  double threshold;       // kRectified pools how far a response, and its negative, exceed this
+  double contrast_floor;  // if above 0, patches are normalised: see math::patch_scale
+};
 
 // A square window that slides over a map with `padding` zeros on every side.
 struct Window {
@@ -35,13 +44,15 @@ struct Window {
 struct ImageGeometry {
   Index height, width, channels, filters, filter_size;
   Window window;
+  Index signs;  // features for each filter and window: 2 under kRectified, and otherwise 1
 
   FASTELM_INLINE Index pixels() const { return height * width * channels; }
   FASTELM_INLINE Index map_rows() const { return height - filter_size + 1; }
   FASTELM_INLINE Index map_cols() const { return width - filter_size + 1; }
   FASTELM_INLINE Index pooled_rows() const { return window.count(map_rows()); }
   FASTELM_INLINE Index pooled_cols() const { return window.count(map_cols()); }
-  FASTELM_INLINE Index features() const { return pooled_rows() * pooled_cols() * filters; }
+  FASTELM_INLINE Index pools() const { return pooled_rows() * pooled_cols() * signs; }
+  FASTELM_INLINE Index features() const { return pools() * filters; }
 };
 
 // How an image's codes stand for its standardised pixels: pixel = (code + zero) * unit.
@@ -68,6 +79,26 @@ struct PixelLevels {
   }
 };
 
+// The scale of the patch that starts at `corner`. Normalising takes away the patch's mean, and
+// divides it by the root of its variance plus the floor.
+template <class Code>
+FASTELM_INLINE PixelScale<Real<Code>> patch_scale(const Code* corner, const ImageGeometry& g,
+                                                  PixelScale<Real<Code>> image, double floor) {
+  if (!(floor > 0)) return image;
+  using Total = std::conditional_t<kRounded<Code>, std::int32_t, double>;
+  const Index run = g.filter_size * g.channels;
+  Total sum = 0, squares = 0;
+  for (Index y = 0; y < g.filter_size; ++y, corner += g.width * g.channels) {
+    for (Index k = 0; k < run; ++k) {
+      sum += corner[k];
+      squares += Total(corner[k]) * corner[k];
+    }
+  }
+  const double share = 1 / double(run * g.filter_size), mean = sum * share, unit = image.unit;
+  const double variance = max(squares * share - mean * mean, 0.0) * unit * unit;
+  return {Real<Code>(-mean), Real<Code>(unit / sqrt(variance + floor))};
+}
+
 // `total` is the sum of the filter's codes, and `unit` what one of them is worth.
 template <class Real>
 FASTELM_INLINE Real response(Real sum, PixelScale<Real> pixels, Real total, Real unit) {
@@ -75,12 +106,14 @@ FASTELM_INLINE Real response(Real sum, PixelScale<Real> pixels, Real total, Real
 }
 
 template <class Real>
-FASTELM_INLINE Real before_pooling(Pooling pooling, Real response) {
+FASTELM_INLINE Real before_pooling(Pooling pooling, Real response, Real threshold = 0) {
+  if (pooling == Pooling::kRectified) return max(response - threshold, Real(0));
   return pooling == Pooling::kSqrt ? response * response : response;
 }
 
 template <class Real>
-FASTELM_INLINE Real after_pooling(Pooling pooling, Real sum) {
+FASTELM_INLINE Real after_pooling(Pooling pooling, Real sum, Window window) {
+  if (pooling == Pooling::kRectified) return sqrt(sum * (1 / Real(window.size * window.size)));
   return pooling == Pooling::kSqrt ? sqrt(sum) : sum;
 }
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ._backend.layers import Geometry
+from ._backend.layers import Geometry, Receptor
 from ._backend.triangle import Triangle
 
 _Array = NDArray[Any]
@@ -56,7 +56,7 @@ def image_layer(
     code_bytes: int,
     filters: _Array,
     geometry: Geometry,
-    pooling: int,
+    receptor: Receptor,
     centre: float,
     input_gain: float,
     offset: _Array,

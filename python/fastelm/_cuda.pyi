@@ -1,4 +1,4 @@
-from ._backend.layers import Geometry
+from ._backend.layers import Geometry, Receptor
 from ._types import DeviceArray as _Array
 
 def draw_rows(stream: int, uniform: bool, seed: int, out: _Array, /) -> None: ...
@@ -33,12 +33,15 @@ def read_images(
     refused: _Array,
     /,
 ) -> None: ...
+def scale_patches(
+    stream: int, geometry: Geometry, floor: float, pixels: _Array, scales: _Array, out: _Array, /
+) -> None: ...
 def convolve_and_pool(
     stream: int,
     geometry: Geometry,
-    pooling: int,
+    receptor: Receptor,
     pixels: _Array,
-    scales: _Array,
+    patches: _Array,
     filters: _Array,
     units: _Array,
     coding: _Array,

@@ -51,8 +51,21 @@ def fit(
     shape = tuple(X.shape) if hasattr(X, "shape") else np.shape(X)
     if model == "auto":
         model = "lrf" if len(shape) > 2 else "elm"
-    recipe = _image_recipe(shape) if model == "lrf" else {}
+    recipe = (
+        _image_recipe(shape) if model == "lrf" else _table_recipe(shape) if model == "elm" else {}
+    )
     return _ESTIMATORS[model][task](**recipe).set_params(**params).fit(X, y, sample_weight)
+
+
+def _table_recipe(shape):
+    import os
+
+    return {
+        "n_neurons": int(os.environ.get("L", 2048)),
+        "init": "anchored",
+        "n_refine": int(os.environ.get("R", 3)),
+        "scale": "robust",
+    }
 
 
 def _image_recipe(shape: tuple[int, ...]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from .. import _cpu
 from .._types import Array, DeviceArray
 from .arrays import on_host
 from .base import Backend, NotFiniteError
-from .layers import ACTIVATIONS, POOLINGS, DenseLayer, Geometry, ImageLayer, Layer
+from .layers import ACTIVATIONS, DenseLayer, Geometry, ImageLayer, Layer
 from .threads import thread_count
 from .triangle import Triangle
 
@@ -113,7 +113,7 @@ def _compile_image(context: _cpu.Context, layer: ImageLayer) -> _cpu.Layer:
         np.dtype(layer.precision).itemsize,
         layer.filters.reshape(len(layer.filters), -1),
         layer.geometry,
-        POOLINGS.index(layer.pooling),
+        layer.receptor,
         layer.centre,
         1 / layer.scale,
         layer.offset,

@@ -15,7 +15,7 @@ ACTIVATIONS = {
     "threshold": (0.0, 1.0),
     "sine": (-1.0, 1.0),
 }
-POOLINGS = ("none", "sqrt")  # in the order of Pooling in csrc/math/pooling.h
+POOLINGS = ("none", "sqrt", "rectified")  # in the order of Pooling in csrc/math/pooling.h
 PRECISIONS = ("int8", "float32", "float64")
 MAX_ROUNDED_INPUTS = 131_071  # more could overflow a 32-bit sum of 8-bit products
 
@@ -58,17 +58,29 @@ class Geometry(NamedTuple):
     pool_size: int
     pool_stride: int
     padding: int
+    signs: int = 1
+
+    def with_pooling(self, pooling: str) -> "Geometry":
+        return self._replace(signs=2 if pooling == "rectified" else 1)
 
     @property
     def pooled_shape(self) -> tuple[int, int, int]:
         spare = 2 * self.padding - (self.filter_size - 1) - self.pool_size
         rows, cols = ((side + spare) // self.pool_stride + 1 for side in (self.height, self.width))
-        return rows, cols, self.filters
+        return rows, cols, self.signs * self.filters
+
+
+class Receptor(NamedTuple):
+    """As in csrc/math/pooling.h."""
+
+    pooling: int
+    threshold: float
+    contrast_floor: float
 
 
 @dataclass(frozen=True, eq=False)
 class ImageLayer(Layer):
-    """``pool(convolve((image - centre) / scale, filters))``, by row, then column, then filter."""
+    """``pool(convolve((image - centre) / scale, filters))``, by row, column, sign and filter."""
 
     image_shape: tuple[int, int, int]  # height, width, channels
     centre: float
@@ -78,10 +90,16 @@ class ImageLayer(Layer):
     pool_size: int
     pool_stride: int
     padding: int  # zeros around each filter's map
+    threshold: float = 0.0  # for rectified pooling
+    contrast_floor: float = 0.0  # if above 0, a patch is (p - mean(p)) / sqrt(var(p) + floor)
+
+    @property
+    def receptor(self) -> Receptor:
+        return Receptor(POOLINGS.index(self.pooling), self.threshold, self.contrast_floor)
 
     @property
     def geometry(self) -> Geometry:
         count, size = self.filters.shape[:2]
         return Geometry(
             *self.image_shape, count, size, self.pool_size, self.pool_stride, self.padding
-        )
+        ).with_pooling(self.pooling)

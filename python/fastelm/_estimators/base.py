@@ -131,7 +131,11 @@ class Estimator(BaseEstimator, Generic[State]):
     def _open_afresh(self, X: Any) -> tuple[Backend, Rows, Schema]:
         backend, rows = self._open(X)
         schema = Schema.of(rows)
-        return backend, schema.conform(rows, type(self).__name__), schema
+        rows = schema.conform(rows, type(self).__name__)
+        if self._compresses_tails():
+            schema = schema.with_tails(rows)
+            rows = rows.compressed(schema.tails)
+        return backend, rows, schema
 
     def _apply(self, method: Callable[[Backend, Rows], Array], X: Any) -> Any:
         """``method`` of X's rows, as the kind of array that X is."""
@@ -154,7 +158,12 @@ class Estimator(BaseEstimator, Generic[State]):
         return parameters.one_of("precision", self.precision, ("auto", *PRECISIONS))
 
     def _scales_inputs(self) -> bool:
-        return bool(parameters.flag_or_auto("scale", self.scale))
+        if isinstance(self.scale, str):
+            return bool(parameters.one_of("scale", self.scale, ("auto", "robust")))
+        return parameters.flag("scale", self.scale)
+
+    def _compresses_tails(self) -> bool:
+        return self._scales_inputs() and self.scale == "robust"
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,13 +1,18 @@
 """The extreme learning machine: one dense random layer."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._backend.layers import ACTIVATIONS
-from .._features.dense import INITS, DenseRecipe
+from .._features.dense import INITS, INITS_FROM_DATA, DenseRecipe
 from .._input import parameters
+from .._input.schema import Schema
+from .._statistics.training import Job
+from . import trials
 from .base import Estimator, Transformer
+from .model import Model
+from .streaming import StreamingPredictor
 from .tasks import Classifier, Regressor
 
 
@@ -39,7 +44,7 @@ class RandomNeurons(Estimator[Any]):
             n_inputs=n_inputs,
             n_neurons=n_neurons,
             activation=activation,
-            init=parameters.one_of("init", self.init, INITS),
+            init=parameters.one_of("init", self.init, INITS + INITS_FROM_DATA),
             weight_scale=weight_scale,
             scale_inputs=self._scales_inputs(),
             direct_links=direct_links,
@@ -70,7 +75,32 @@ class RandomFeatures(DenseNetwork, Transformer):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ELMClassifier(DenseNetwork, Classifier):
+class DensePredictor(DenseNetwork, StreamingPredictor):
+    n_refine: int = 0
+
+    _transformer = RandomFeatures
+
+    def _learn(self, job: Job, schema: Schema) -> Model:
+        recipe, ridge = self._recipe(job.rows.shape), self._ridge()
+        if rounds := self._rounds():
+            self._plan(job, recipe, ridge)
+            if schema.tails and not trials.tails_help(job, recipe):
+                job, schema = (
+                    replace(job, rows=job.rows.compressed(None)),
+                    replace(schema, tails=None),
+                )
+            recipe = trials.refined(job, recipe, rounds)
+        return self._train(job, schema, recipe, ridge)
+
+    def _rounds(self) -> int:
+        return parameters.count("n_refine", self.n_refine, least=0)
+
+    def _second_pass(self) -> str | None:
+        return "n_refine" if self._rounds() else super()._second_pass()
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ELMClassifier(DensePredictor, Classifier):
     """An extreme learning machine for binary, multi-class and multi-label y.
 
     With H the outputs of a random hidden layer and Y a column of ±1 for each class, it minimises
@@ -82,7 +112,12 @@ class ELMClassifier(DenseNetwork, Classifier):
     n_neurons : int or "auto"
         "auto" is 16 for each input column, between 512 and 4,096.
     activation : "relu", "sigmoid", "tanh", "threshold" or "sine"
-    init : "gaussian", "uniform" or "orthogonal"
+    init : "gaussian", "uniform", "orthogonal", "anchored" or "pairs"
+        "anchored" puts each neuron's bend at a training row, and wires half of them to only a few
+        inputs. "pairs" draws each neuron from two rows whose targets differ.
+    n_refine : int
+        Rounds of redrawing the neurons along the gradients of a small trial fit. The best round
+        by out-of-sample error is kept.
     weight_scale : float or "auto"
         The typical deviation of a neuron's weighted sum. "auto" is 1, or 2 for the sigmoid.
     direct_links : bool
@@ -92,8 +127,9 @@ class ELMClassifier(DenseNetwork, Classifier):
     solver : "auto", "cholesky", "dual", "qr", "svd" or "iterative"
     precision : "auto", "int8", "float32" or "float64"
         Of the hidden features. "auto" uses int8 where that costs no accuracy.
-    scale : "auto" or bool
-        Whether the model centres and scales its inputs. "auto" does.
+    scale : "auto", "robust" or bool
+        Whether the model centres and scales its inputs. "auto" does. "robust" first compresses
+        columns with heavy tails, unless `n_refine`'s trials find that this hurts.
     fit_intercept : bool
     class_weight : None, "balanced" or dict
     memory_limit : "auto", bytes, or a size like "2GiB"
@@ -120,14 +156,10 @@ class ELMClassifier(DenseNetwork, Classifier):
         What "auto" resolved to.
     """
 
-    _transformer = RandomFeatures
-
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class ELMRegressor(DenseNetwork, Regressor):
+class ELMRegressor(DensePredictor, Regressor):
     """An extreme learning machine for one or several real targets.
 
     It has the parameters and attributes of `ELMClassifier`, but for those about classes.
     """
-
-    _transformer = RandomFeatures

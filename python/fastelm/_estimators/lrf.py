@@ -1,12 +1,20 @@
 """LRF-ELM: the extreme learning machine with local receptive fields, for images."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .._backend import Backend
 from .._features.image import ImageRecipe, image_shape, read_geometry
 from .._input import parameters
+from .._input.rows import Rows
+from .._input.schema import Schema
+from .._input.views import AUGMENTS
+from .._statistics.training import Job
 from .._types import Array
+from . import trials
 from .base import Estimator, Transformer
+from .model import Model
+from .streaming import Streaming, StreamingPredictor
 from .tasks import Classifier, Regressor
 
 
@@ -31,26 +39,56 @@ class ReceptiveFields(Estimator[Any]):
         return tags
 
     def _recipe(self, shape: tuple[int, ...]) -> ImageRecipe:
-        parameters.one_of("filters", self.filters, ("orthogonal",))
+        pooling = parameters.one_of("pooling", self.pooling, ("sqrt", "rectified"))
         sizes = self.n_filters, self.filter_size, self.pool_size, self.pool_stride, self.padding
         return ImageRecipe(
-            geometry=read_geometry(image_shape(shape), *sizes),
-            pooling=parameters.one_of("pooling", self.pooling, ("sqrt",)),
+            geometry=read_geometry(image_shape(shape), *sizes).with_pooling(pooling),
+            filters=parameters.one_of("filters", self.filters, ("orthogonal", "patches")),
+            pooling=pooling,
             scale_inputs=self._scales_inputs(),
             seed=parameters.seed(self.random_state),
         )
 
 
 class LRFFeatures(ReceptiveFields, Transformer):
-    """An LRF-ELM's hidden layer as a transformer. Features go by row, then column, then filter.
+    """An LRF-ELM's hidden layer as a transformer. Features go by row, column, sign and filter.
 
     The parameters are those of `LRFELMClassifier`; ``precision="auto"`` means float64 here.
     """
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class LRFELMClassifier(ReceptiveFields, Classifier):
-    """Random filters, square-root pooling and a ridge solve.
+class ImagePredictor(ReceptiveFields, StreamingPredictor):
+    augment: str | None = None
+
+    _transformer = LRFFeatures
+
+    @property
+    def augment_(self) -> str | None:
+        return self._mapped().schema.augment
+
+    def _augment(self) -> str | None:
+        if self.augment is None:
+            return None
+        return parameters.one_of("augment", self.augment, ("auto", *AUGMENTS))
+
+    def _learn(self, job: Job, schema: Schema) -> Model:
+        recipe, ridge, augment = self._recipe(job.rows.shape), self._ridge(), self._augment()
+        if augment == "auto":
+            self._plan(job, recipe, ridge)
+            augment = trials.best_augment(job, recipe)
+        return self._train(job, replace(schema, augment=augment), recipe, ridge)
+
+    def _second_pass(self) -> str | None:
+        return "augment" if self._augment() == "auto" else super()._second_pass()
+
+    def _prepared_from(self, backend: Backend, rows: Rows, schema: Schema) -> Streaming:
+        return super()._prepared_from(backend, rows, replace(schema, augment=self._augment()))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LRFELMClassifier(ImagePredictor, Classifier):
+    """Random filters, pooling and a ridge solve.
 
     X is (n, height, width) or (n, height, width, channels), uint8 or float. The parameters below
     are its own; it shares the rest, and its attributes, with `ELMClassifier`.
@@ -64,22 +102,24 @@ class LRFELMClassifier(ReceptiveFields, Classifier):
         The side of the pooling window, and how far it moves.
     padding : "valid", "same" or int
         The zeros around each filter's map when it is pooled: none, half an odd window, or so many.
-    filters : "orthogonal"
-        Gaussian, then orthogonalised by SVD.
-    pooling : "sqrt"
-        ``√Σx²`` over the window.
+    filters : "orthogonal" or "patches"
+        Gaussian, then orthogonalised by SVD; or whitened patches of the training images, applied to
+        patches whose contrast is normalised.
+    pooling : "sqrt" or "rectified"
+        ``√Σx²`` over the window; or the root of the mean of how far x exceeds a threshold, and the
+        same for -x, which makes two features.
+    augment : None, "flip", "shift", "both" or "auto"
+        Also learn from mirrored or shifted views of each image, which makes 2, 5 or 6 times the
+        rows. "auto" chooses by held-out error.
 
     Attributes
     ----------
     filters_ : (n_filters, filter_size, filter_size, channels)
     features_ : LRFFeatures
+    augment_ : None or str
     """
-
-    _transformer = LRFFeatures
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class LRFELMRegressor(ReceptiveFields, Regressor):
+class LRFELMRegressor(ImagePredictor, Regressor):
     """An LRF-ELM for one or several real targets. See `LRFELMClassifier`."""
-
-    _transformer = LRFFeatures

@@ -83,25 +83,33 @@ class Predictor(Estimator[Model]):
     def _learn(self, job: Job, schema: Schema) -> Model:
         return self._train(job, schema, self._recipe(job.rows.shape), self._ridge())
 
-    def _draw(self, job: Job, recipe: Recipe, solver: Solver) -> Training:
+    def _plan(self, job: Job, recipe: Recipe, solver: Solver) -> str:
+        """The first precision to try. Refuses what cannot fit, before any work."""
         precision = self._precision()
         if precision == "auto":
             precision = first_precision(job, recipe.extent)
-        solver.plan(job, recipe.extent, precision)  # refuses what cannot fit, before any work
-        return job.through(recipe.draw(job.backend, job.inputs, precision))
+        solver.plan(job, recipe.extent, precision)
+        return precision
+
+    def _draw(
+        self, job: Job, recipe: Recipe, solver: Solver, augment: str | None = None
+    ) -> Training:
+        views = job.augmented(augment)
+        precision = self._plan(views, recipe, solver)
+        return views.through(recipe.draw(job.backend, job.inputs, precision))
 
     def _train(self, job: Job, schema: Schema, recipe: Recipe, solver: Solver) -> Model:
         """Draw the features and solve, again in float64 if rounding them turns out to matter."""
-        training = self._draw(job, recipe, solver)
+        training = self._draw(job, recipe, solver, schema.augment)
         solution = solver.solve(training)
         if self.precision == "auto" and not is_precise_enough(training, solution):
             try:
-                solver.plan(job, recipe.extent, "float64")
+                solver.plan(training, recipe.extent, "float64")
             except MemoryError as error:
                 message = f"Rounding costs this model accuracy, but float64 does not fit. {error}"
                 warnings.warn(message, stacklevel=2)
             else:
-                training = job.through(training.features.unrounded("float64"))
+                training = training.through(training.features.unrounded("float64"))
                 solution = solver.solve(training)
         stream, keep = None, self._keeps_statistics()
         if keep is True or (keep and triangle_bytes(training.features.width) <= MOST_KEPT):

@@ -62,7 +62,8 @@ class StreamingPredictor(Predictor):
         else:
             backend, rows, schema = self._open_afresh(X)
             state = self._prepared_from(backend, rows, schema)
-        job, declared = self._chunk(backend, rows, y, sample_weight), state.declared
+        job = self._chunk(backend, rows, y, sample_weight).augmented(state.schema.augment)
+        declared = state.declared
         if classes is not None and isinstance(job.coding, Responses):
             raise ValueError("classes is for classifiers: give sample_weight by name")
         if isinstance(job.coding, Labels) and not job.coding.multilabel:
@@ -86,7 +87,7 @@ class StreamingPredictor(Predictor):
             raise ValueError(
                 "forget cannot know what weight a row has left under a forgetting_factor"
             )
-        job = self._chunk(*self._open_like_fit(X), y, sample_weight)
+        job = self._chunk(*self._open_like_fit(X), y, sample_weight).augmented(state.schema.augment)
         return (
             self
             if _weighs_nothing(job)
@@ -165,11 +166,16 @@ class StreamingPredictor(Predictor):
         targets = self._read_targets(y, rows.count, sample_weight, whole=False)
         return Job(backend, rows, *targets, self._verbosity(), self._memory(backend))
 
+    def _second_pass(self) -> str | None:
+        """The name of a parameter that needs one."""
+        return None if self._ridge().solver in ("auto", "cholesky") else "solver"
+
     def _prepared_from(self, backend: Backend, rows: Rows, schema: Schema) -> Streaming:
         recipe, precision = self._stream_recipe(rows.shape), self._precision()
-        if self._ridge().solver not in ("auto", "cholesky"):
+        if option := self._second_pass():
             raise ValueError(
-                f"solver={self.solver!r} needs a second pass over the rows, which a stream has not"
+                f"{option}={getattr(self, option)!r} needs a second pass over the rows, which a "
+                "stream has not"
             )
         if precision == "auto":
             # A stream cannot be read again, so rounding must be known to be harmless beforehand.

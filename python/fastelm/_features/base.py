@@ -34,7 +34,8 @@ class Extent(NamedTuple):
     @classmethod
     def image(cls, g: Geometry) -> "Extent":
         width, fan_in = math.prod(g.pooled_shape), g.filter_size**2 * g.channels
-        operations = (3 * fan_in + 150) * g.pool_stride**2
+        positions = (g.height - g.filter_size + 1) * (g.width - g.filter_size + 1)
+        operations = (3 * fan_in + 150) * positions * g.filters / width
         return cls(width, 0, fan_in * g.filters, fan_in, operations, width // g.filters)
 
     @property

@@ -11,10 +11,12 @@ from .._backend.layers import Geometry, ImageLayer
 from .._input import parameters
 from .._types import Array
 from .base import Extent, FeatureMap
+from .patches import contrast_floor, normalised, sample_patches, typical_response, whitened_filters
 from .rounding import with_precision
 from .sample import InputSample
 
 _MOST_CHANNELS = 4  # a first axis this short, beside a longer last one, looks like channels
+_THRESHOLD = 0.5  # of rectified pooling, in typical responses
 
 
 def orthogonal_filters(backend: Backend, count: int, size: int, channels: int, seed: int) -> Array:
@@ -64,7 +66,7 @@ def read_geometry(
 
 
 def check_geometry(geometry: Geometry) -> Geometry:
-    height, width, _, _, size, window, _, padding = geometry
+    height, width, _, _, size, window, _, padding, _ = geometry
     side, picture = min(height, width), f"{height} x {width}"
     if size > side:
         raise ValueError(f"filter_size={size} is larger than the images, which are {picture}")
@@ -81,6 +83,7 @@ def check_geometry(geometry: Geometry) -> Geometry:
 @dataclass(frozen=True)
 class ImageRecipe:
     geometry: Geometry
+    filters: str
     pooling: str
     scale_inputs: bool
     seed: int
@@ -92,6 +95,18 @@ class ImageRecipe:
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> FeatureMap:
         g = self.geometry
         centre, scale = _pixel_scale(sample) if self.scale_inputs else (0.0, 1.0)
+        threshold = floor = 0.0
+        if self.filters == "orthogonal":
+            filters = orthogonal_filters(backend, g.filters, g.filter_size, g.channels, self.seed)
+        if self.filters == "patches" or self.pooling == "rectified":
+            patches = (sample_patches(sample.x, g, self.seed) - centre) / scale
+            if self.filters == "patches":
+                floor = contrast_floor(patches)
+                patches = normalised(patches, floor)
+                filters = whitened_filters(patches, g.filters).reshape(
+                    g.filters, g.filter_size, -1, g.channels
+                )
+            threshold = _THRESHOLD * typical_response(patches, filters)
         layer = ImageLayer(
             precision="float64",
             offset=np.zeros(self.extent.width),
@@ -99,11 +114,13 @@ class ImageRecipe:
             image_shape=(g.height, g.width, g.channels),
             centre=centre,
             scale=scale,
-            filters=orthogonal_filters(backend, g.filters, g.filter_size, g.channels, self.seed),
+            filters=filters,
             pooling=self.pooling,
             pool_size=g.pool_size,
             pool_stride=g.pool_stride,
             padding=g.padding,
+            threshold=threshold,
+            contrast_floor=floor,
         )
         return FeatureMap(with_precision(backend, layer, precision, sample, (0.0, math.inf)))
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from .._backend import Backend
 from .._input.rows import Rows, spread
-from .._types import Array
+from .._input.targets import Coding
+from .._types import Array, Index
 
 _LEAST_ROWS, _MOST_ROWS = 32, 4096
 _MOST_BYTES = 32 << 20  # as float32; the same on every device and for every type
@@ -16,12 +17,15 @@ _MANY_COLUMNS = 16
 
 @dataclass(frozen=True, eq=False)
 class InputSample:
+    index: Index
     x: Array  # all finite
     mean: Array  # this and the rest describe each column
     deviation: Array
     low: Array
     high: Array
     at_extreme: Array  # the share of the rows at `low`, or at `high`
+    y: Array | None = None  # with its coding, where the targets are known
+    coding: Coding | None = None
 
     @classmethod
     def of(cls, backend: Backend, rows: Rows, weights: Array | None = None) -> "InputSample":
@@ -37,7 +41,7 @@ class InputSample:
             summary = backend.host.summarise_columns(x, shares)
         if not np.isfinite(summary).all():
             raise rows.not_finite(index)
-        sample = cls(x, *summary)
+        sample = cls(index, x, *summary)
         if rows.count > most and len(rows.shape) == 1:
             sample._find_rare_values(backend, rows, weights, most)
         return sample

@@ -11,6 +11,7 @@ import numpy as np
 from .._backend.arrays import as_cupy, import_cupy, is_on_gpu, on_host
 from .._types import Array, DeviceArray, Index
 from .tables import Encoding, Table, is_plain
+from .tails import Tails
 
 Names = list[str | int]
 
@@ -37,6 +38,8 @@ class Rows:
         self.partitions: Any = None  # the Dask array, if X is one
         self.first_row = 0  # within all the data, for messages
         self.encoding: Encoding | None = None
+        self.tails: Tails | None = None
+        self.augment: str | None = None
         self._frame: Any = None
         self._picks: Array | None = None
         self.xp: Any = np  # the module of the arrays that `take` gives
@@ -55,11 +58,11 @@ class Rows:
 
     @property
     def row_bytes(self) -> int:
-        return self.size * self.dtype.itemsize
+        return self.size * (8 if self.tails else self.dtype.itemsize)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """Of what `take` gives."""
+        """That the source is read as."""
         native = self.source.dtype.newbyteorder("=")
         if native in self._in_place:
             return native
@@ -77,7 +80,9 @@ class Rows:
         elif not (rows.dtype in self._in_place and rows.flags.c_contiguous and rows.flags.aligned):
             rows = np.array(rows, self.dtype, order="C")
         if self.encoding:
-            return self.xp.asarray(self.encoding.expand(on_host(rows)))
+            rows = self.xp.asarray(self.encoding.expand(on_host(rows)))
+        if self.tails:
+            return self.tails.compress(self.xp, rows)
         return rows if rows.ndim == 2 else rows.reshape(len(rows), -1)
 
     def encoded(self, encoding: Encoding) -> "Rows":
@@ -93,10 +98,14 @@ class Rows:
             rows.source = table.numbers(encoding)
         return rows
 
+    def compressed(self, tails: Tails | None) -> "Rows":
+        rows = copy.copy(self)
+        rows.tails = tails
+        return rows
+
     def subset(self, index: Index) -> "Rows":
-        rows, picks = copy.copy(self), np.asarray(self.numbers(index))
-        rows._picks = picks if self._picks is None else self._picks[picks]
-        rows.count, rows.partitions = len(picks), None
+        rows, picks = copy.copy(self), self._numbers_in_source(index)
+        rows._picks, rows.count, rows.partitions = picks, len(picks), None
         return rows
 
     def numbers(self, index: Index) -> range | Array:
@@ -117,13 +126,17 @@ class Rows:
         what = f"a value too large to compute with ({value:g})"
         if not np.isfinite(value):
             what = "NaN" if np.isnan(value) else "infinity"
-        row = self.numbers(index)[i]
-        row = self.first_row + (row if self._picks is None else self._picks[row])
+        row = self.first_row + self._numbers_in_source(index)[i]
         j = self.encoding.sources[j] if self.encoding else j
         where = f"column {self.names[j] if self.names else int(j)!r}, row {row}"
         if len(self.shape) > 1:
             where = f"image {row}, at {tuple(map(int, np.unravel_index(j, self.shape)))}"
         return ValueError(f"{self.name} contains {what} in {where}")
+
+    def _numbers_in_source(self, index: Index) -> Array:
+        if self._picks is not None:
+            return self._picks[index]
+        return np.arange(*index.indices(self.count)) if isinstance(index, slice) else index
 
     def _unwrap(self, X: Any) -> Any:
         if is_sparse(X):

@@ -1,15 +1,18 @@
 """What a model knows of its input, and holds later input to."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._backend.arrays import on_host
+from .._types import Array
 from .rows import Names, Rows, spread
 from .tables import Encoding, Table
+from .tails import Tails
 
-_SAMPLED_VALUES = 1 << 18  # of an array, to find the columns that have gaps
+_SAMPLED_VALUES = 1 << 18  # of an array, to find the columns that have gaps or tails
+_ROWS_FOR_TAILS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +20,8 @@ class Schema:
     shape: tuple[int, ...]  # of one row
     names: Names | None
     encoding: Encoding | None = None  # None if the columns are the inputs
+    tails: Tails | None = None  # of the inputs
+    augment: str | None = None  # the views of each image that the model learns from
 
     @classmethod
     def of(cls, rows: Rows) -> "Schema":
@@ -26,9 +31,7 @@ class Schema:
             encoding = rows.source.learn()
             plain = not any(encoding.flagged) and not encoding.has_categories
             return cls(rows.shape, rows.names, None if plain else encoding)
-        gaps = np.isnan(
-            on_host(rows.take(spread(rows.count, max(_SAMPLED_VALUES // rows.size, 32))))
-        )
+        gaps = np.isnan(_sample(rows, rows.count))
         if not gaps.any():
             return cls(rows.shape, rows.names)
         return cls(
@@ -36,6 +39,12 @@ class Schema:
             rows.names,
             Encoding((None,) * rows.size, tuple(map(bool, gaps.sum(axis=0)))),
         )
+
+    def with_tails(self, rows: Rows) -> "Schema":
+        """`rows` conform to this schema."""
+        if len(rows.shape) > 1:
+            return self
+        return replace(self, tails=Tails.of(_sample(rows, _ROWS_FOR_TAILS)))
 
     @property
     def input_shape(self) -> tuple[int, ...]:
@@ -45,7 +54,8 @@ class Schema:
     def conform(self, rows: Rows, owner: str) -> Rows:
         """Checked and encoded."""
         self._check(rows, owner)
-        return rows.encoded(self.encoding) if self.encoding else rows
+        rows = rows.encoded(self.encoding) if self.encoding else rows
+        return rows.compressed(self.tails) if self.tails else rows
 
     def _check(self, rows: Rows, owner: str) -> None:
         if self.names is not None and rows.names != self.names:
@@ -81,3 +91,7 @@ class Schema:
         raise ValueError(
             f"The feature names should match those that were passed during fit.\n{problem}"
         )
+
+
+def _sample(rows: Rows, most: int) -> Array:
+    return on_host(rows.take(spread(rows.count, min(max(_SAMPLED_VALUES // rows.size, 32), most))))

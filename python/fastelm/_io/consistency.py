@@ -16,6 +16,7 @@ from .._features.base import FeatureMap
 from .._features.image import check_geometry
 from .._input.schema import Schema
 from .._input.targets import Labels, Responses
+from .._input.views import AUGMENTS
 from .._statistics.stream import Stream
 
 
@@ -72,6 +73,15 @@ def _check_features(features: FeatureMap, schema: Schema) -> None:
         _require(
             (len(encoding.categories),) == (len(encoding.flagged),) == schema.shape, "encoding"
         )
+    if tails := schema.tails:
+        count = (len(tails.columns),)
+        _require(len(schema.shape) == 1, "tails")
+        _require(
+            all(type(j) is int and 0 <= j < schema.input_shape[0] for j in tails.columns), "tails"
+        )
+        _numbers("tails", np.array(tails.centres), count)
+        _numbers("tails", np.array(tails.units), count, positive=True)
+    _require(schema.augment in (None, *(AUGMENTS if len(schema.shape) == 3 else ())), "views")
     _numbers("offset", layer.offset, (width,))
     _numbers("step", layer.step, (width,), positive=True)
     if isinstance(layer, ImageLayer):
@@ -79,6 +89,9 @@ def _check_features(features: FeatureMap, schema: Schema) -> None:
         _require(layer.image_shape == schema.shape and not features.direct_links, "image size")
         _require(layer.pooling in POOLINGS and math.prod(geometry.pooled_shape) == width, "pooling")
         _numbers("scale", np.array([layer.scale, abs(layer.centre) + 1]), (2,), positive=True)
+        _require(
+            0 <= layer.threshold < math.inf and 0 <= layer.contrast_floor < math.inf, "pooling"
+        )
         side = geometry.filter_size
         _numbers("filters", layer.filters, (geometry.filters, side, side, geometry.channels))
         check_geometry(geometry)

@@ -24,6 +24,7 @@ from .._features.base import FeatureMap
 from .._features.network import Network
 from .._input.schema import Schema
 from .._input.tables import Encoding
+from .._input.tails import Tails
 from .._input.targets import Labels, Responses
 from .._solvers.solution import Solution, Stages
 from .._solvers.system import OutOfSample
@@ -53,6 +54,7 @@ _KINDS: dict[str, type] = {
     "mapping": Mapping,
     "schema": Schema,
     "encoding": Encoding,
+    "tails": Tails,
     "labels": Labels,
     "responses": Responses,
     "solution": Solution,

@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._types import Array
+from .lanczos import lanczos
 from .system import Factor, System
 
 _REACH = 30.0
@@ -80,16 +81,6 @@ def _errors(system: System, factor: Factor | None, alpha: float, others: Array) 
 
 def _quadrature(multiply: Callable[[Array], Array], starts: Array) -> tuple[Array, Array]:
     """For each column s, nodes and masses with ``sᵀ f(M) s ≈ Σ mass f(node)``, by Lanczos."""
-    norms = np.linalg.norm(starts, axis=0)
-    current, previous = starts / np.maximum(norms, 1e-300), 0 * starts
-    coupling = np.zeros(len(norms))
-    tridiagonal = np.zeros((len(norms), _STEPS, _STEPS))
-    for step in range(_STEPS):
-        following = multiply(current) - coupling * previous
-        tridiagonal[:, step, step] = np.einsum("ij,ij->j", following, current)
-        tridiagonal[:, step, step - 1] += coupling
-        following -= tridiagonal[:, step, step] * current
-        coupling = np.linalg.norm(following, axis=0)
-        previous, current = current, following / np.maximum(coupling, 1e-300)
+    _, tridiagonal, norms = lanczos(multiply, starts, _STEPS)
     nodes, vectors = np.linalg.eigh(tridiagonal)
     return nodes, (norms[:, None] * vectors[:, 0]) ** 2

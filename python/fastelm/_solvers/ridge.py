@@ -1,13 +1,14 @@
 """Picks the form of the problem, the penalty, and the fastest solver that is safe."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._features.base import Extent
 from .._input.targets import Labels
+from .._input.views import view_count
 from .._statistics.training import Job, Training
-from . import gcv, leave_one_out
+from . import gcv, held_out, leave_one_out
 from .dual import Dual
 from .iterative import alpha_for_all_rows, solve_iteratively
 from .orthogonal import solve_by_eigenvalues, solve_orthogonally
@@ -36,11 +37,33 @@ class Ridge:
 
     def solve(self, training: Training) -> Solution:
         features = training.features
-        plan = (
-            Plan("gram")
-            if training.streamed
-            else self.plan(training, features.extent, features.precision)
-        )
+        if training.streamed:
+            return self._solve(training, Plan("gram"))
+        plan = self.plan(training, features.extent, features.precision)
+        return (self._solve_views if training.rows.augment else self._solve)(training, plan)
+
+    def _solve_views(self, training: Training, plan: Plan) -> Solution:
+        """Takes alpha and the out-of-sample scores from held-out images, then learns those too."""
+        kept, rows = held_out.split(training)
+        if not len(rows):
+            return self._solve(training, plan)
+        originals = training.subset(rows[:: view_count(training.rows.augment)])
+        if plan.route == "iterative":
+            solution = self._solve(kept, plan)
+            alpha, scores = solution.alpha, held_out.scored(solution.network, originals)[0]
+        else:
+            system = self._system(kept, plan, dual=plan.route == "dual")
+            alpha, scores = held_out.choose_alpha(system, originals, self.alphas)
+            del system
+        if kept.summed:
+            for batch in training.subset(rows).batches("fitting"):
+                kept.summed.add(training.backend, batch)
+            training.summed = kept.summed
+        solution = replace(self, alphas=[alpha])._solve(training, plan)
+        return replace(solution, out_of_sample=scores)
+
+    def _solve(self, training: Training, plan: Plan) -> Solution:
+        features = training.features
         if plan.route == "iterative":
             sample = training.subset(training.sample_index(plan.sketch_rows))
             sketch = self._system(sample, plan, dual=sample.rows.count < features.width)

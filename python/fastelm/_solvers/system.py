@@ -91,6 +91,13 @@ class OutOfSample:
         )
         return cls(held, batch.targets, batch.row_weights)
 
+    def error(self, *, classes: bool) -> float:
+        """Squared; but a class's score is not wrong for being too sure, nor worse for being wild."""
+        misses = (
+            (1 - self.scores * self.targets).clip(0, 2) if classes else self.scores - self.targets
+        )
+        return float(np.average((misses**2).sum(axis=1), weights=self.weights))
+
     def mean_squares(self) -> Array:
         """The error in each output."""
         return np.average((self.scores - self.targets) ** 2, axis=0, weights=self.weights)

@@ -9,7 +9,9 @@ from .._backend import CpuBackend
 from .._features.base import FeatureMap
 from .._input.rows import Rows
 from .._input.tables import Encoding
+from .._input.tails import Tails
 from .._input.targets import Coding
+from .._input.views import Views, view_count
 from .._types import Array
 from .sums import Statistics
 from .training import Job, Training
@@ -18,18 +20,20 @@ _FAN_IN = 4
 
 
 def sum_on_cluster(training: Training) -> Statistics:
-    array: Any = training.rows.partitions
+    rows = training.rows
+    array: Any = rows.partitions
+    reading = rows.encoding, rows.tails, rows.augment
     # Opaque to Dask, which would otherwise take the dataclasses apart, and sent only once.
     shared = delayed(
-        [training.features, training.rows.encoding, training.coding, type(training.backend)],
-        traverse=False,
+        [training.features, reading, training.coding, type(training.backend)], traverse=False
     )
-    edges = np.cumsum([0, *array.chunks[0]])
+    edges, views = np.cumsum([0, *array.chunks[0]]), view_count(rows.augment)
     parts = []
     for block, start, stop in zip(array.to_delayed().ravel(), edges, edges[1:], strict=False):
         if stop > start:
             columns = training.y, training.weights, training.copies
-            known = (None if column is None else column[start:stop] for column in columns)
+            run = slice(start * views, stop * views)
+            known = (None if column is None else column[run] for column in columns)
             parts.append(delayed(_sum_partition)(shared, block, int(start), *known))
     while len(parts) > 1:
         parts = [delayed(_add)(*parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
@@ -37,16 +41,17 @@ def sum_on_cluster(training: Training) -> Statistics:
 
 
 def _sum_partition(
-    shared: tuple[FeatureMap, Encoding | None, Coding, Any],
+    shared: tuple[FeatureMap, tuple[Encoding | None, Tails | None, str | None], Coding, Any],
     block: Array,
     first_row: int,
     y: Array,
     weights: Array | None,
     copies: Array | None,
 ) -> Statistics:
-    features, encoding, coding, backend = shared
-    rows = Rows(block).encoded(encoding) if encoding else Rows(block)
+    features, (encoding, tails, augment), coding, backend = shared
+    rows = (Rows(block).encoded(encoding) if encoding else Rows(block)).compressed(tails)
     rows.first_row = first_row
+    rows = Views(rows, augment) if augment else rows
     training = Job(backend(), rows, y, coding, weights).through(features)
     training.copies = copies
     return training.statistics().on(CpuBackend())

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Self
 
 from .._backend import Backend
 from .._features.base import FeatureMap
@@ -12,6 +13,7 @@ from .._input.memory import MemoryLimit
 from .._input.repeats import count_copies
 from .._input.rows import Rows, spread
 from .._input.targets import Coding
+from .._input.views import Views
 from .._types import Array, Index
 from .batch import Batch, Targets
 from .sums import Statistics
@@ -31,7 +33,23 @@ class Job:
 
     @cached_property
     def inputs(self) -> InputSample:
-        return InputSample.of(self.backend, self.rows, self.weights)
+        sample = InputSample.of(self.backend, self.rows, self.weights)
+        return replace(sample, y=self.y[sample.index], coding=self.coding)
+
+    def sample_index(self, most: int) -> Index:
+        return spread(self.rows.count, most, self.weights)
+
+    def subset(self, index: Index) -> Self:
+        weights = None if self.weights is None else self.weights[index]
+        return replace(self, rows=self.rows.subset(index), y=self.y[index], weights=weights)
+
+    def augmented(self, augment: str | None) -> Self:
+        """With a row for each view of each image."""
+        if augment is None:
+            return self
+        rows = Views(self.rows, augment)
+        weights = None if self.weights is None else self.weights.repeat(rows.views)
+        return replace(self, rows=rows, y=self.y.repeat(rows.views, axis=0), weights=weights)
 
     def through(self, features: FeatureMap) -> "Training":
         asked = (
@@ -67,6 +85,8 @@ class Training(Job):
 
     @cached_property
     def copies(self) -> Array | None:
+        if self.rows.augment:  # views are left out by held_out.py, an image at a time
+            return None
         return count_copies(self.rows, self.y, self.features.width)
 
     @cached_property
@@ -95,9 +115,6 @@ class Training(Job):
         for index in self.progress(self.rows.slices(step), self.rows.count, purpose):
             yield self.batch(index)
 
-    def sample_index(self, most: int) -> Index:
-        return spread(self.rows.count, most, self.weights)
-
     def sample(self, most: int) -> Batch:
         """No more than a tile."""
         index = self.sample_index(
@@ -105,11 +122,8 @@ class Training(Job):
         )
         return self._only_batch if isinstance(index, slice) else self.batch(index)
 
-    def subset(self, index: Index) -> "Training":
-        weights = None if self.weights is None else self.weights[index]
-        return replace(
-            self, rows=self.rows.subset(index), y=self.y[index], weights=weights, summed=None
-        )
+    def subset(self, index: Index) -> Self:
+        return replace(super().subset(index), summed=None)
 
     def progress(self, slices: Iterable[slice], total: int, purpose: str) -> Iterator[slice]:
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

@@ -5,7 +5,7 @@ import numpy as np
 
 from ... import _cuda
 from ..._types import Array, DeviceArray
-from ..layers import ACTIVATIONS, MAX_ROUNDED_INPUTS, POOLINGS, DenseLayer, ImageLayer
+from ..layers import ACTIVATIONS, MAX_ROUNDED_INPUTS, DenseLayer, ImageLayer
 from .libraries import gemm, padded
 
 _SCRATCH = 64 << 20  # sums held at once, before they become codes
@@ -70,10 +70,12 @@ class Image:
         self._real = _real(layer.precision)
         self._coding = cupy.asarray(np.stack([layer.offset, 1 / layer.step]).astype(self._real))
         self._scaling = layer.centre, 1 / layer.scale
-        self._kind = layer.geometry, POOLINGS.index(layer.pooling)
+        self._geometry, self._receptor = layer.geometry, layer.receptor
 
     def __call__(self, x: DeviceArray, out: DeviceArray, refused: DeviceArray) -> None:
-        step = max(_SCRATCH // max(out.shape[1], x.shape[1]), 1)
+        g = self._geometry
+        positions = (g.height - g.filter_size + 1) * (g.width - g.filter_size + 1)
+        step = max(_SCRATCH // max(out.shape[1], x.shape[1], 2 * positions), 1)
         for start in range(0, len(x), step):
             images, codes = x[start : start + step], out[start : start + step]
             pixels, scales = (
@@ -81,6 +83,10 @@ class Image:
                 cupy.empty((len(codes), 2), self._real),
             )
             _cuda.read_images(stream(), images, *self._scaling, pixels, scales, refused)
+            patches = cupy.empty((len(codes), 2 * positions), self._real)
+            _cuda.scale_patches(stream(), g, self._receptor.contrast_floor, pixels, scales, patches)
             bank = self._filters, self._units, self._coding
             pooled = cupy.empty(codes.shape, self._real)
-            _cuda.convolve_and_pool(stream(), *self._kind, pixels, scales, *bank, pooled, codes)
+            _cuda.convolve_and_pool(
+                stream(), g, self._receptor, pixels, patches, *bank, pooled, codes
+            )

@@ -1,0 +1,89 @@
+"""Neurons that are placed by the data: each has its bend at or between training rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._backend import Backend
+from .._types import Array
+from .sample import InputSample
+
+# These keep each kind of draw apart from the others.
+_PICKS, _KINDS, _WIRES = 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x27D4EB2F165667C5
+_MOST_WIRES = 4  # of a sparse neuron
+_ROWS_TO_NORMALISE = 256
+_CANDIDATES = 8  # pairs of rows, for each neuron
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    """Which directions of the scaled input matter."""
+
+    importance: Array  # of each input
+    mixing: Array | None = None  # a square matrix for the Gaussian weights, if not the diagonal
+    sparse_share: float = 0.5  # of the neurons: these are wired to a few inputs only
+
+
+def guided_weights(backend: Backend, gaussian: Array, guide: Guide, seed: int) -> Array:
+    """Dense neurons suit smooth, oblique functions, and sparse ones suit thresholds on columns."""
+    if guide.mixing is None:
+        weights = gaussian * guide.importance
+    else:
+        weights = backend.host.product(gaussian.astype(np.float64), guide.mixing)
+    sparse = np.flatnonzero(sparse_neurons(backend, len(weights), guide, seed))
+    draws = _uniform(backend, len(weights), 1 + _MOST_WIRES, seed ^ _WIRES)
+    wires = 2 + draws[sparse, 0] * (_MOST_WIRES - 1)
+    odds = np.cumsum(guide.importance)
+    weights[sparse] = 0
+    for k in range(_MOST_WIRES):
+        neurons = sparse[wires >= k + 1]
+        inputs = np.searchsorted(odds, draws[neurons, 1 + k] * odds[-1])
+        weights[neurons, inputs] = gaussian[neurons, inputs]
+    return weights
+
+
+def anchor(backend: Backend, weights: Array, z: Array, seed: int) -> tuple[Array, Array]:
+    """Weights whose sums over rows z have a deviation of 1, and biases that bend at one row."""
+    some = z[:: max(len(z) // _ROWS_TO_NORMALISE, 1)]
+    deviations = backend.host.product(weights, some.T).std(axis=1)
+    # A neuron wired to inputs that seldom vary must not be deafening when they do.
+    weights = (
+        weights / np.maximum(deviations, np.linalg.norm(weights, axis=1) / 10 + 1e-30)[:, None]
+    )
+    rows = _picks(backend, len(weights), 1, len(z), seed)[:, 0]
+    return weights, -np.einsum("ij,ij->i", weights, z[rows])
+
+
+def from_pairs(
+    backend: Backend, count: int, z: Array, sample: InputSample, seed: int
+) -> tuple[Array, Array]:
+    """Each neuron goes from -1 at one row to 1 at another, chosen in proportion to how steeply the
+    targets change between them (SWIM: Bolager et al., 2023)."""
+    assert sample.coding
+    assert sample.y is not None
+    picks = _picks(backend, count, 2 * _CANDIDATES, len(z), seed)
+    firsts, seconds, slopes = picks[:, ::2], picks[:, 1::2], []
+    for a, b in zip(firsts.T, seconds.T, strict=True):
+        rise = np.abs(sample.coding.encode(sample.y[a]) - sample.coding.encode(sample.y[b]))
+        run = np.linalg.norm(z[a] - z[b], axis=1)
+        slopes.append(rise.max(axis=1) / np.where(run > 1e-6, run, np.inf))
+    odds = np.cumsum(slopes, axis=0)
+    drawn = _uniform(backend, count, 1, seed ^ _KINDS)[:, 0] * odds[-1]
+    chosen = np.arange(count), (odds < drawn).sum(axis=0)
+    a, b = z[firsts[chosen]], z[seconds[chosen]]
+    weights = 2 * (b - a) / np.maximum(((b - a) ** 2).sum(axis=1, keepdims=True), 1e-12)
+    return weights, -np.einsum("ij,ij->i", weights, (a + b) / 2)
+
+
+def sparse_neurons(backend: Backend, count: int, guide: Guide, seed: int) -> Array:
+    return _uniform(backend, count, 1, seed ^ _KINDS)[:, 0] < guide.sparse_share
+
+
+def _uniform(backend: Backend, rows: int, cols: int, seed: int) -> Array:
+    """In [0, 1)."""
+    draws = backend.draw(rows, cols, seed, uniform=True).astype(np.float64)
+    return (draws / 12**0.5 + 0.5).clip(0, 1 - 1e-9)
+
+
+def _picks(backend: Backend, rows: int, cols: int, count: int, seed: int) -> Array:
+    return (_uniform(backend, rows, cols, seed ^ _PICKS) * count).astype(int)
