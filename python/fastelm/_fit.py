@@ -1,16 +1,18 @@
 """`fastelm.fit`: picks the estimator and its settings from the data."""
 
+import math
 import warnings
 from typing import Any
 
 import numpy as np
 
+from . import _recipes
 from ._backend.arrays import on_host
 from ._estimators.cascade import CascadeELMClassifier, CascadeELMRegressor
 from ._estimators.elm import ELMClassifier, ELMRegressor
 from ._estimators.lrf import LRFELMClassifier, LRFELMRegressor
 from ._input import parameters
-from ._input.rows import is_dask, is_sparse
+from ._input.rows import Rows, is_dask, is_sparse
 
 _ESTIMATORS: dict[str, dict[str, Any]] = {
     "elm": {"classification": ELMClassifier, "regression": ELMRegressor},
@@ -48,41 +50,24 @@ def fit(
     task = parameters.one_of("task", task, ("auto", "classification", "regression"))
     if task == "auto":
         task = _guess_task(y)
-    shape = tuple(X.shape) if hasattr(X, "shape") else np.shape(X)
+    shape = _shape_of(X)
     if model == "auto":
         model = "lrf" if len(shape) > 2 else "elm"
-    recipe = (
-        _image_recipe(shape) if model == "lrf" else _table_recipe(shape) if model == "elm" else {}
-    )
+    recipe = {}
+    if model == "lrf" and len(shape) > 2:
+        recipe = _recipes.for_images(*shape[1:3])
+    elif model == "elm" and len(shape) > 1:
+        classes, weighted = task == "classification", sample_weight is not None
+        recipe = _recipes.for_a_table(
+            shape[0], math.prod(shape[1:]), classes=classes, weighted=weighted
+        )
     return _ESTIMATORS[model][task](**recipe).set_params(**params).fit(X, y, sample_weight)
 
 
-def _table_recipe(shape):
-    import os
-
-    return {
-        "n_neurons": int(os.environ.get("L", 2048)),
-        "init": "anchored",
-        "n_refine": int(os.environ.get("R", 3)),
-        "scale": "robust",
-    }
-
-
-def _image_recipe(shape: tuple[int, ...]) -> dict[str, Any]:
-    """Filters and windows in proportion to the image, for about 10 x 10 windows of 48 filters."""
-    if len(shape) < 3:
-        return {}
-    side = max(min(shape[1:3]), 1)
-    filter_size = min(5, (side + 2) // 3)
-    map_side = side - filter_size + 1
-    stride = max(round((map_side * (max(shape[1:3]) - filter_size + 1)) ** 0.5 / 11), 1)
-    pool_size = min(2 * stride + 1, map_side)
-    return {
-        "n_filters": 48,
-        "filter_size": filter_size,
-        "pool_size": pool_size,
-        "pool_stride": stride,
-    }
+def _shape_of(X: Any) -> tuple[int, ...]:
+    if is_dask(X):
+        return Rows(X).source.shape  # which counts the rows
+    return tuple(X.shape) if hasattr(X, "shape") else np.shape(X)
 
 
 def _guess_task(y: Any) -> str:

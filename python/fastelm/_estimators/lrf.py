@@ -1,5 +1,6 @@
 """LRF-ELM: the extreme learning machine with local receptive fields, for images."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ from .._features.image import ImageRecipe, image_shape, read_geometry
 from .._input import parameters
 from .._input.rows import Rows
 from .._input.schema import Schema
-from .._input.views import AUGMENTS
+from .._input.views import AUGMENTS, view_count
 from .._statistics.training import Job
 from .._types import Array
 from . import trials
@@ -17,10 +18,13 @@ from .model import Model
 from .streaming import Streaming, StreamingPredictor
 from .tasks import Classifier, Regressor
 
+_LEAST_FEATURES, _MOST_FEATURES = 4096, 18_500
+_MOST_OPERATIONS = 5e13  # a few minutes on a small machine
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ReceptiveFields(Estimator[Any]):
-    n_filters: int = field(default=10, kw_only=False)
+    n_filters: int | str = field(default=10, kw_only=False)
     filter_size: int = 5
     pool_size: int = 5
     pool_stride: int = 2
@@ -32,6 +36,10 @@ class ReceptiveFields(Estimator[Any]):
     def filters_(self) -> Array:
         return self._mapped().features.layer.filters.copy()
 
+    @property
+    def n_filters_(self) -> int:
+        return len(self._mapped().features.layer.filters)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.two_d_array = tags.input_tags.allow_nan = False
@@ -40,14 +48,17 @@ class ReceptiveFields(Estimator[Any]):
 
     def _recipe(self, shape: tuple[int, ...]) -> ImageRecipe:
         pooling = parameters.one_of("pooling", self.pooling, ("sqrt", "rectified"))
-        sizes = self.n_filters, self.filter_size, self.pool_size, self.pool_stride, self.padding
-        return ImageRecipe(
+        automatic = parameters.is_auto(self.n_filters)
+        count = 1 if automatic else self.n_filters
+        sizes = count, self.filter_size, self.pool_size, self.pool_stride, self.padding
+        recipe = ImageRecipe(
             geometry=read_geometry(image_shape(shape), *sizes).with_pooling(pooling),
             filters=parameters.one_of("filters", self.filters, ("orthogonal", "patches")),
             pooling=pooling,
             scale_inputs=self._scales_inputs(),
             seed=parameters.seed(self.random_state),
         )
+        return recipe.with_width(_LEAST_FEATURES) if automatic else recipe
 
 
 class LRFFeatures(ReceptiveFields, Transformer):
@@ -77,6 +88,8 @@ class ImagePredictor(ReceptiveFields, StreamingPredictor):
         if augment == "auto":
             self._plan(job, recipe, ridge)
             augment = trials.best_augment(job, recipe)
+        if parameters.is_auto(self.n_filters):
+            recipe = recipe.with_width(_affordable_width(job.augmented(augment), recipe))
         return self._train(job, replace(schema, augment=augment), recipe, ridge)
 
     def _second_pass(self) -> str | None:
@@ -84,6 +97,14 @@ class ImagePredictor(ReceptiveFields, StreamingPredictor):
 
     def _prepared_from(self, backend: Backend, rows: Rows, schema: Schema) -> Streaming:
         return super()._prepared_from(backend, rows, replace(schema, augment=self._augment()))
+
+
+def _affordable_width(job: Job, recipe: ImageRecipe) -> int:
+    """A feature for each image, as far as time and memory allow."""
+    images, half = job.rows.count // view_count(job.rows.augment), recipe.extent.operations / 2
+    in_time = math.sqrt(half**2 + _MOST_OPERATIONS / job.rows.count) - half
+    in_memory = math.sqrt(job.memory.bytes / 12)  # two triangles of float64, and room to work
+    return int(max(min(images, in_time, in_memory, _MOST_FEATURES), _LEAST_FEATURES))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -95,7 +116,9 @@ class LRFELMClassifier(ImagePredictor, Classifier):
 
     Parameters
     ----------
-    n_filters : int
+    n_filters : int or "auto"
+        "auto" gives about a feature for each image, from 4,096 to 18,500, and fewer of those if
+        memory is short or the fit would be very long. On a stream it gives 4,096.
     filter_size : int
         The side of a filter, which spans all channels and moves one pixel at a time.
     pool_size, pool_stride : int
@@ -116,7 +139,8 @@ class LRFELMClassifier(ImagePredictor, Classifier):
     ----------
     filters_ : (n_filters, filter_size, filter_size, channels)
     features_ : LRFFeatures
-    augment_ : None or str
+    n_filters_, augment_
+        What "auto" resolved to.
     """
 
 

@@ -57,9 +57,7 @@ def refined(job: Job, recipe: DenseRecipe, rounds: int) -> DenseRecipe:
 
 def best_augment(job: Job, recipe: ImageRecipe) -> str | None:
     """Tries a model that has seen no flips or shifts against ones that have."""
-    g = recipe.geometry
-    filters = min(g.filters, max(_IMAGE_FEATURES * g.filters // recipe.extent.width, 1))
-    recipe = replace(recipe, geometry=g._replace(filters=filters))
+    recipe = recipe.with_width(min(recipe.extent.width, _IMAGE_FEATURES))
     numbers = np.arange(job.rows.count)[job.sample_index(_IMAGES)]
     held = np.zeros(len(numbers), bool)
     held[spread(len(numbers), len(numbers) // 2)] = True
@@ -79,7 +77,7 @@ def _small(job: Job, recipe: DenseRecipe) -> tuple[Job, DenseRecipe]:
 
 
 def _fit(job: Job, recipe: Recipe, augment: str | None = None) -> Solution:
-    ridge, precision = Ridge(None, "auto", True), first_precision(job, recipe.extent)
+    ridge, precision = Ridge(None, "auto", True, hurried=True), first_precision(job, recipe.extent)
     views = replace(job, verbose=False).augmented(augment)
     ridge.plan(views, recipe.extent, precision)
     return ridge.solve(views.through(recipe.draw(job.backend, job.inputs, precision)))

@@ -109,8 +109,9 @@ class DenseRecipe:
             weights, bias = anchor(backend, weights, z, self.seed)
         elif sample.y is None:
             raise ValueError(
-                "init='pairs' needs the targets before it draws, which takes a second pass over the "
-                "rows. Fit a classifier or regressor on a first batch; partial_fit goes on from it."
+                "init='pairs' needs the targets before it draws, which takes a second pass over "
+                "the rows. Fit a classifier or regressor on a first batch; partial_fit goes on "
+                "from it."
             )
         else:
             weights, bias = from_pairs(backend, self.n_neurons, z, sample, self.seed)

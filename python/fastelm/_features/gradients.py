@@ -14,6 +14,7 @@ _MOST_ROWS = 1024
 _MOST_MIXED = 256  # inputs: beyond this, only the diagonal is worth its cost
 _ROWS_AN_INPUT = 10  # with this many, the full matrix and its diagonal are trusted alike
 _FLOOR = 0.02  # of the mean importance, so that no input is lost for good
+_POWER = 0.4  # a square root would follow the gradients in full, and their noise too
 _NUDGE = 0.05  # of a neuron's sum, to find its slope. A step has none, but for this
 
 
@@ -32,7 +33,8 @@ def guide_from(backend: Backend, network: Network, x: Array, n_rows: int, sparse
     pulled = times(times(slopes.T, slopes.astype(np.float64)) * times(coef, coef.T), weights)
     diagonal = np.einsum("ij,ij->j", weights, pulled).clip(0)
     unit = diagonal.mean() or 1.0
-    importance = np.sqrt(diagonal / unit + _FLOOR**2)
+    diagonal = diagonal / unit + _FLOOR**2
+    importance = diagonal**_POWER
 
     sizes = [np.linalg.norm(coef[kind]) * kind.mean() ** 0.5 + 1e-30 for kind in (sparse, ~sparse)]
     share = float(np.clip(sizes[0] / sum(sizes), _FLOOR, 1 - _FLOOR))
@@ -40,6 +42,6 @@ def guide_from(backend: Backend, network: Network, x: Array, n_rows: int, sparse
         return Guide(importance, None, share)
     trust = n_rows / (n_rows + _ROWS_AN_INPUT * len(importance))
     product = trust * times(weights.T, pulled) / unit
-    np.fill_diagonal(product, importance**2)
+    np.fill_diagonal(product, diagonal)
     values, vectors = np.linalg.eigh(product)
-    return Guide(importance, times(vectors * np.sqrt(values.clip(0)), vectors.T), share)
+    return Guide(importance, times(vectors * values.clip(0) ** _POWER, vectors.T), share)

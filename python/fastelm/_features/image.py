@@ -1,7 +1,7 @@
 """The local receptive fields of an LRF-ELM: random filters, then pooling."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from .rounding import with_precision
 from .sample import InputSample
 
 _MOST_CHANNELS = 4  # a first axis this short, beside a longer last one, looks like channels
+_FILTER_GROUP = 16  # the kernels work on this many at once
 _THRESHOLD = 0.5  # of rectified pooling, in typical responses
 
 
@@ -91,6 +92,13 @@ class ImageRecipe:
     @property
     def extent(self) -> Extent:
         return Extent.image(self.geometry)
+
+    def with_width(self, features: int) -> "ImageRecipe":
+        """With as many filters as give at most this many features, and at least one."""
+        filters = max(features // self.extent.least_block, 1)
+        if filters > _FILTER_GROUP:
+            filters -= filters % _FILTER_GROUP
+        return replace(self, geometry=self.geometry._replace(filters=filters))
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> FeatureMap:
         g = self.geometry

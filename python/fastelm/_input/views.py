@@ -26,7 +26,7 @@ class Views(Rows):
 
     def __init__(self, images: Rows, augment: str) -> None:
         vars(self).update(vars(images), _picks=None)
-        self.images, self.augment = images, augment
+        self.images, self.augment, self._moves = images, augment, AUGMENTS[augment]
         self.views = view_count(augment)
         self.count = images.count * self.views
 
@@ -50,7 +50,7 @@ class Views(Rows):
         height, width, _ = self.shape
         pixels, step = np.arange(self.size).reshape(self.shape), max(height // _STEPS_A_SIDE, 1)
         sources = []
-        for mirrored, down, right in AUGMENTS[self.augment]:
+        for mirrored, down, right in self._moves:
             ys = (np.arange(height) - down * step).clip(0, height - 1)
             xs = (np.arange(width) - right * step).clip(0, width - 1)
             sources.append(pixels[ys][:, xs[::-1] if mirrored else xs].ravel())

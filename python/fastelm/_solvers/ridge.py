@@ -22,6 +22,7 @@ SOLVERS = ("auto", "cholesky", "dual", "qr", "svd", "iterative")
 # Noise in the scores seldom changes which is highest, and bias does. So with many rows, classes are
 # told apart best at a lower penalty than the one with the least squared error.
 _SHARE_FOR_CLASSES = 1 / 3
+_NO_HURRY = 300  # a system this small is diagonalised as soon as it is estimated
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Ridge:
     solver: str
     fit_intercept: bool
     keep_statistics: bool | str = False
+    hurried: bool = False  # estimate alpha even where exact leave-one-out is affordable
 
     def plan(self, job: Job, extent: Extent, precision: str) -> Plan:
         """Raises MemoryError if no route fits."""
@@ -106,7 +108,8 @@ class Ridge:
     def _choose_alpha(self, system: System, training: Training) -> tuple[float, Factor | None]:
         if self.alphas and len(self.alphas) == 1:
             return self.alphas[0], None
-        if leave_one_out.is_cheap(training, system.size):
+        hurried = self.hurried and system.size > _NO_HURRY
+        if not hurried and leave_one_out.is_cheap(training, system.size):
             return leave_one_out.choose_alpha(system, training, self.alphas), None
         alpha, factor = gcv.choose_alpha(system, self.alphas)
         if self.alphas is None and isinstance(training.coding, Labels):

@@ -92,7 +92,7 @@ class OutOfSample:
         return cls(held, batch.targets, batch.row_weights)
 
     def error(self, *, classes: bool) -> float:
-        """Squared; but a class's score is not wrong for being too sure, nor worse for being wild."""
+        """Squared; but a class's score is not wrong for being sure, nor worse for being wild."""
         misses = (
             (1 - self.scores * self.targets).clip(0, 2) if classes else self.scores - self.targets
         )
