@@ -68,6 +68,19 @@ def sqrt_pool(maps, size, stride, padding):
     return np.sqrt(windows.sum(axis=(4, 5)))
 
 
+def normalised_responses(images, filters, floor):
+    """As `convolve`, but of patches with no mean, over the root of their variance and the floor."""
+    patches = sliding_window_view(np.float64(images), filters.shape[1:3], axis=(1, 2))
+    patches = patches - patches.mean(axis=(3, 4, 5), keepdims=True)
+    patches /= np.sqrt(patches.var(axis=(3, 4, 5), keepdims=True) + floor)
+    return np.einsum("nyxcij,fijc->nyxf", patches, filters)
+
+
+def rectified_pool(maps, threshold, size, stride, padding):
+    excess = np.maximum(np.concatenate([maps, -maps], axis=3) - threshold, 0)
+    return sqrt_pool(np.sqrt(excess), size, stride, padding) / size
+
+
 def cascade(stages, inputs, Y, alpha, full, weights=None):
     """Each stage's outputs on all rows, from a literal chain of fits to the first len(Y)."""
     outputs, mean = [], np.average(Y, 0, weights)

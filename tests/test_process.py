@@ -69,6 +69,7 @@ def test_fit_fork_fit():
 
 
 def test_thread_limits(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)  # joblib would pass it on as it is
     with threadpoolctl.threadpool_limits(1):
         assert thread_count(None) == thread_count(8) == 1
     assert thread_count(None) == thread_count(-1) <= joblib.cpu_count()

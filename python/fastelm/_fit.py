@@ -55,7 +55,7 @@ def fit(
         model = "lrf" if len(shape) > 2 else "elm"
     recipe = {}
     if model == "lrf" and len(shape) > 2:
-        recipe = _recipes.for_images(*shape[1:3])
+        recipe = _recipes.for_images(*shape[1:])
     elif model == "elm" and len(shape) > 1:
         classes, weighted = task == "classification", sample_weight is not None
         recipe = _recipes.for_a_table(

@@ -20,10 +20,10 @@ def for_a_table(n_rows: int, n_columns: int, *, classes: bool, weighted: bool) -
     return recipe | {"n_neurons": width // 256 * 256}
 
 
-def for_images(height: int, width: int) -> dict[str, Any]:
+def for_images(height: int, width: int, channels: int = 1, *_: int) -> dict[str, Any]:
     """Windows that are half as wide as the map, so that a square image has 3 x 3 of them."""
     side = max(min(height, width), 1)
-    filter_size = min(5, (side + 2) // 3)
+    filter_size = min(7 if channels == 1 else 5, (side + 2) // 3)  # some 50 to 75 values
     map_side = side - filter_size + 1
     stride = max(round(map_side / 4), 1)
     return {

@@ -36,7 +36,9 @@ def client():
     ("model", "rows"),
     [
         (ELMClassifier(100), X),
+        (ELMClassifier(100, n_refine=1, scale="robust"), X**3),
         (LRFELMClassifier(9, filter_size=2, pool_size=2, pool_stride=1), X.reshape(-1, 4, 4)),
+        (LRFELMClassifier(9, filter_size=2, pool_size=2, augment="flip"), X.reshape(-1, 4, 4)),
     ],
 )
 def test_same_bits_as_one_machine(client, model, rows):

@@ -93,7 +93,10 @@ def test_rank_deficient_features_show_the_fallback(device, rng):
     for precision in ("int8", "float32", "float64"):
         model = ELMRegressor(50, alpha=0, precision=precision, random_state=0).fit(X, y)
         assert model.solver_ == "svd"
-        expected = reference.ridge(model.features_.transform(X), y, 0)[0][:, 0]
+        distinct, which = np.unique(X, axis=0, return_inverse=True)  # BLAS may round copies apart
+        expected = reference.ridge(model.features_.transform(distinct)[which.ravel()], y, 0)[0][
+            :, 0
+        ]
         assert_allclose(model.coef_, expected, atol=1e-6)
 
 

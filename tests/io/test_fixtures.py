@@ -58,6 +58,12 @@ def write_fixtures(folder):
         X, NUMBERS
     )
     models["table"] = fastelm.ELMRegressor(5, random_state=0).fit(TABLE, NUMBERS)
+    models["robust-table"] = fastelm.fit(
+        TABLE.eval("size = size**9"), NUMBERS, n_neurons=5, n_refine=0
+    )
+    models["patches-stream"] = fastelm.fit(
+        X, LABELS, n_filters=2, augment="flip", alpha=1, keep_statistics=True, precision="int8"
+    )
     for name, model in models.items():
         model.save(folder / f"{name}.npz")
         np.savetxt(folder / f"{name}.txt", results(model, resume="stream" in name), "%.8f")

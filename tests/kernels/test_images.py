@@ -56,6 +56,40 @@ def test_fused_pass(instruction_set, go_portable, rng, geometry, precision, dtyp
         )
 
 
+@pytest.mark.parametrize("geometry", GEOMETRIES[1:])
+@pytest.mark.parametrize("precision", ["int8", "float32", "float64"])
+@pytest.mark.parametrize(
+    ("filters", "pooling"),
+    [("patches", "rectified"), ("patches", "sqrt"), ("orthogonal", "rectified")],
+)
+def test_patches_and_rectified_pooling(
+    instruction_set, go_portable, rng, geometry, precision, filters, pooling
+):
+    shape, count, size, *window = geometry
+    images = rng.integers(256, size=(12, *shape), dtype=np.uint8)
+    model = LRFFeatures(count, filter_size=size, filters=filters, pooling=pooling, random_state=0)
+    model.set_params(**dict(zip(("pool_size", "pool_stride", "padding"), window, strict=True)))
+    features = model.set_params(precision=precision).fit_transform(images)
+
+    layer, bank = model._fitted().features.layer, model.filters_
+    pixels = (images - layer.centre) / layer.scale
+    if precision == "int8":
+        bank = reference.round_rows(bank.reshape(count, -1), 127).reshape(bank.shape)
+    maps = reference.convolve(pixels, bank)
+    if filters == "patches":
+        maps = reference.normalised_responses(pixels, bank, layer.contrast_floor)
+    pooled = reference.sqrt_pool(maps, *window)
+    if pooling == "rectified":
+        pooled = reference.rectified_pool(maps, layer.threshold, *window)
+    # A root magnifies the error of a sum that is close to 0.
+    tolerance = {"int8": 0.51 * layer.step, "float32": 1e-3, "float64": 1e-9}[precision]
+    assert pooled.std() > 0.05
+    assert np.mean(np.abs(features - pooled.reshape(12, -1)) > tolerance) < 1e-3
+    if precision == "int8":
+        go_portable()
+        assert_array_equal(model.transform(images), features)
+
+
 @pytest.mark.parametrize(("count", "size", "channels"), [(10, 5, 1), (25, 5, 1), (48, 4, 2)])
 def test_orthogonal_filters(device, count, size, channels):
     matrix = orthogonal_filters(count, size, channels, random_state=0).reshape(count, -1)

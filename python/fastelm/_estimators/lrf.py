@@ -18,8 +18,8 @@ from .model import Model
 from .streaming import Streaming, StreamingPredictor
 from .tasks import Classifier, Regressor
 
-_LEAST_FEATURES, _MOST_FEATURES = 4096, 18_500
-_MOST_OPERATIONS = 5e13  # a few minutes on a small machine
+_LEAST_FEATURES, _MOST_FEATURES = 4096, 23_500  # a fit of the most takes about 5 GiB
+_MOST_OPERATIONS = 1.5e14  # a few minutes on a small machine
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -117,7 +117,7 @@ class LRFELMClassifier(ImagePredictor, Classifier):
     Parameters
     ----------
     n_filters : int or "auto"
-        "auto" gives about a feature for each image, from 4,096 to 18,500, and fewer of those if
+        "auto" gives about a feature for each image, from 4,096 to 23,500, and fewer of those if
         memory is short or the fit would be very long. On a stream it gives 4,096.
     filter_size : int
         The side of a filter, which spans all channels and moves one pixel at a time.
@@ -133,7 +133,7 @@ class LRFELMClassifier(ImagePredictor, Classifier):
         same for -x, which makes two features.
     augment : None, "flip", "shift", "both" or "auto"
         Also learn from mirrored or shifted views of each image, which makes 2, 5 or 6 times the
-        rows. "auto" chooses by held-out error.
+        rows. "auto" chooses among the first three by held-out error.
 
     Attributes
     ----------

@@ -30,8 +30,11 @@ def tails_help(job: Job, recipe: DenseRecipe) -> bool:
         return True
     job, recipe = _small(job, recipe)
     plain = replace(job, rows=job.rows.compressed(None))
-    errors = [_error(each, _fit(each, recipe).out_of_sample) for each in (plain, job)]
-    return errors[0] > _CLEAR_GAIN * errors[1]
+    fits = [_fit(each, recipe).out_of_sample for each in (plain, job)]
+    squared = [_error(job, held) for held in fits]
+    # Left out, the farthest rows may be predicted so badly that they hide a near-perfect fit.
+    absolute = [np.abs(held.scores - held.targets).mean() for held in fits]
+    return bool(squared[0] > _CLEAR_GAIN * squared[1] and absolute[0] > absolute[1] / 2)
 
 
 def refined(job: Job, recipe: DenseRecipe, rounds: int) -> DenseRecipe:
@@ -59,10 +62,10 @@ def best_augment(job: Job, recipe: ImageRecipe) -> str | None:
     """Tries a model that has seen no flips or shifts against ones that have."""
     recipe = recipe.with_width(min(recipe.extent.width, _IMAGE_FEATURES))
     numbers = np.arange(job.rows.count)[job.sample_index(_IMAGES)]
+    if len(numbers) < 2:
+        return None
     held = np.zeros(len(numbers), bool)
     held[spread(len(numbers), len(numbers) // 2)] = True
-    if not held.any():
-        return None
     kept, tested = job.subset(numbers[~held]), job.subset(numbers[held])
     errors = {}
     for augment in (None, "flip", "shift"):

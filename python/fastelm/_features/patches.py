@@ -8,7 +8,7 @@ from .._types import Array
 
 _MOST_PATCHES, _MOST_VALUES = 20_000, 4_000_000
 _CONTRAST_FLOOR = 0.03  # of the mean variance within a patch
-_WHITENING_FLOOR = 0.1  # of the mean eigenvalue: weaker directions are mostly noise
+_WHITENING_FLOOR = 0.7  # of the mean eigenvalue: weaker directions are mostly noise
 
 
 def sample_patches(images: Array, g: Geometry, seed: int) -> Array:

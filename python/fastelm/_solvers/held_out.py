@@ -63,7 +63,7 @@ def _best_of(
 ) -> tuple[float, int, OutOfSample]:
     while (factor := system.factorise(alpha)) is None:
         alpha *= _REACH
-    networks = [system.network(each) for each in _solutions(factor, system.rhs, grid - alpha)]
+    networks = [system.network(each) for each in _solutions(factor, system.rhs, alpha, grid)]
     del factor
     coef, intercept = np.hstack([n.coef for n in networks]), [n.intercept for n in networks]
     tried = scored(Network(held.features, coef, np.hstack(intercept)), held)
@@ -72,12 +72,12 @@ def _best_of(
     return errors[best], best, tried[best]
 
 
-def _solutions(factor: Factor, rhs: Array, shifts: Array) -> list[Array]:
-    """With M the factor's inverse, each solves ``(I + shift M) x = M rhs``."""
-    start = factor.solve(rhs)
+def _solutions(factor: Factor, rhs: Array, alpha: float, grid: Array) -> list[Array]:
+    """With M = alpha inv(A + alpha I), each solves ``(I + shift M) x = M rhs / alpha``."""
+    start, shifts = alpha * factor.solve(rhs), grid / alpha - 1
     if not shifts.any():
-        return [start] * len(shifts)
-    basis, tridiagonal, norms = lanczos(factor.solve, start, _STEPS)
-    first = np.eye(_STEPS, 1) * norms[:, None, None]
+        return [start / alpha] * len(shifts)
+    basis, tridiagonal, norms = lanczos(lambda x: alpha * factor.solve(x), start, _STEPS)
+    first = np.eye(_STEPS, 1) * norms[:, None, None] / alpha
     mixes = (np.linalg.solve(np.eye(_STEPS) + shift * tridiagonal, first) for shift in shifts)
     return [np.einsum("sij,js->ij", basis, mix[..., 0]) for mix in mixes]

@@ -27,6 +27,8 @@ def _inner(value):
 
 
 def _key(key):
+    if isinstance(key, tuple):
+        return tuple(map(_key, key))
     return key._values if isinstance(key, ndarray) else key  # CuPy takes NumPy's arrays as indices
 
 
@@ -120,6 +122,10 @@ def concatenate(arrays, axis=0):
 
 def isfinite(array):
     return ndarray(np.isfinite(_inner(array)))
+
+
+def arcsinh(array):
+    return ndarray(np.arcsinh(_inner(array)))
 
 
 def may_share_memory(a, b):
