@@ -4,14 +4,20 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from sklearn.datasets import fetch_openml, make_classification
+from sklearn import datasets
 
-OPENML_IDS = {"fashion_mnist": 40996, "mnist": 554, "pima": 37}
+OPENML_IDS = {"fashion_mnist": 40996, "mnist": 554, "cifar10": 40927, "pima": 37}
+BUNDLED = {
+    "iris": datasets.load_iris,
+    "wine": datasets.load_wine,
+    "breast_cancer_wdbc": datasets.load_breast_cancer,
+    "diabetes_progression": datasets.load_diabetes,
+}
 DATA_HELP = "folder of .npz files, with X and y, or X_train, y_train, X_test and y_test"
 
 
 def _download(name):
-    X, y = fetch_openml(data_id=OPENML_IDS[name], return_X_y=True, as_frame=False)
+    X, y = datasets.fetch_openml(data_id=OPENML_IDS[name], return_X_y=True, as_frame=False)
     return X, np.unique(y, return_inverse=True)[1]
 
 
@@ -22,15 +28,26 @@ def images(name, folder):
         file = np.load(Path(folder, f"{name}.npz"))
         return file["X_train"], file["y_train"], file["X_test"], file["y_test"]
     X, y = _download(name)
-    X = X.astype(np.uint8).reshape(-1, 28, 28)
-    return X[:60_000], y[:60_000], X[60_000:], y[60_000:]
+    X = X.astype(np.uint8)
+    X = np.moveaxis(X.reshape(-1, 3, 32, 32), 1, 3) if name == "cifar10" else X.reshape(-1, 28, 28)
+    return X[:-10_000], y[:-10_000], X[-10_000:], y[-10_000:]
+
+
+def has_table(name, folder):
+    return Path(folder, f"{name}.npz").exists() if folder else name in BUNDLED | OPENML_IDS
 
 
 def table(name, folder):
     if folder:
         file = np.load(Path(folder, f"{name}.npz"))
         return file["X"], file["y"]
-    return _download(name)
+    return BUNDLED[name](return_X_y=True) if name in BUNDLED else _download(name)
+
+
+def table_names(folder):
+    if not folder:
+        return list(BUNDLED)
+    return [path.stem for path in sorted(Path(folder).glob("*.npz")) if "X" in np.load(path)]
 
 
 @cache
@@ -44,7 +61,7 @@ def wide(folder):
 @cache
 def tall():
     """500,000 generated rows of 32 columns, in five classes."""
-    X, y = make_classification(
+    X, y = datasets.make_classification(
         550_000, 32, n_informative=32, n_redundant=0, n_classes=5, class_sep=2, random_state=0
     )
     X = X.astype(np.float32)

@@ -7,6 +7,8 @@ from . import kernels
 from ._config import __version__, show_config
 
 if _TYPE_CHECKING:
+    from . import baselines, datasets, plot
+    from ._compare import compare
     from ._estimators.cascade import CascadeELMClassifier, CascadeELMRegressor
     from ._estimators.elm import ELMClassifier, ELMRegressor, RandomFeatures
     from ._estimators.lrf import LRFELMClassifier, LRFELMRegressor, LRFFeatures
@@ -23,6 +25,7 @@ _MODULE_OF = {
     "LRFELMClassifier": "._estimators.lrf",
     "LRFELMRegressor": "._estimators.lrf",
     "LRFFeatures": "._estimators.lrf",
+    "compare": "._compare",
     "fit": "._fit",
     "load": "._io.model_file",
 }
@@ -37,14 +40,20 @@ __all__ = [
     "LRFFeatures",
     "RandomFeatures",
     "__version__",
+    "baselines",
+    "compare",
+    "datasets",
     "fit",
     "kernels",
     "load",
+    "plot",
     "show_config",
 ]
 
 
 def __getattr__(name: str) -> object:
+    if name in ("baselines", "datasets", "plot"):
+        return _import_module(f".{name}", __name__)
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'fastelm' has no attribute {name!r}")
     globals()[name] = getattr(_import_module(_MODULE_OF[name], __name__), name)

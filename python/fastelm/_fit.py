@@ -49,7 +49,7 @@ def fit(
     model = parameters.one_of("model", model, ("auto", *_ESTIMATORS))
     task = parameters.one_of("task", task, ("auto", "classification", "regression"))
     if task == "auto":
-        task = _guess_task(y)
+        task = guess_task(y)
     shape = _shape_of(X)
     if model == "auto":
         model = "lrf" if len(shape) > 2 else "elm"
@@ -70,13 +70,13 @@ def _shape_of(X: Any) -> tuple[int, ...]:
     return tuple(X.shape) if hasattr(X, "shape") else np.shape(X)
 
 
-def _guess_task(y: Any) -> str:
+def guess_task(y: Any) -> str:
     if str(getattr(y, "dtype", "")).lower().startswith(("categor", "enum")):
         return "classification"
     if is_dask(y):
         from ._estimators.cluster import run_on_a_worker
 
-        return run_on_a_worker(lambda: _guess_task(y.compute()))
+        return run_on_a_worker(lambda: guess_task(y.compute()))
     y = y.toarray() if is_sparse(y) else on_host(y)
     if y.dtype.kind == "O":
         y = np.array(y.tolist())

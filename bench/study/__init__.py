@@ -1,0 +1,1 @@
+"""The two papers' experiments. From the `bench` folder: ``python -m study --help``."""

@@ -1,0 +1,11 @@
+"""Optional dependencies, which are imported on first use."""
+
+from importlib import import_module
+from typing import Any
+
+
+def import_extra(module: str, extra: str) -> Any:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(f"This needs {module}: pip install 'fastelm[{extra}]'") from error

@@ -1,0 +1,146 @@
+"""Generated problems from the two papers. Each function returns X and y, in random order.
+
+`noise` is the deviation of the Gaussian noise that is added to X for classes, and otherwise to y.
+Friedman's three problems are in `sklearn.datasets`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ._input import parameters
+from ._types import Array
+
+__all__ = [
+    "make_cosine",
+    "make_hypercube",
+    "make_hyperspheres",
+    "make_linear",
+    "make_quadratic",
+    "make_sinc",
+    "make_sine",
+    "make_spirals",
+    "make_two_spirals",
+]
+
+_Data = tuple[Array, Array]
+
+
+def make_hyperspheres(
+    n_samples: int = 2000, n_features: int = 2, *, noise: float = 0.1, random_state: Any = None
+) -> _Data:
+    """Two classes on concentric spheres, of radius 0.5 and 1."""
+    rng = _generator(n_samples, n_features, noise, random_state)
+    y, X = _halves(rng, n_samples), rng.standard_normal((n_samples, n_features))
+    X *= ((1 + y) / 2 / np.linalg.norm(X, axis=1))[:, None]
+    return rng.normal(X, noise), y
+
+
+def make_hypercube(
+    n_samples: int = 2000,
+    n_features: int = 2,
+    *,
+    n_vertices: int = 256,
+    noise: float = 0.1,
+    random_state: Any = None,
+) -> _Data:
+    """XOR in any dimension: two classes on up to `n_vertices` corners of the cube from -1 to 1.
+
+    Opposite corners are used together and share a class, so no plane separates the classes.
+    """
+    rng = _generator(n_samples, parameters.count("n_features", n_features, 2), noise, random_state)
+    count = min(parameters.count("n_vertices", n_vertices, 4) // 2, 2 ** (int(n_features) - 1))
+    corners = rng.choice([-1.0, 1.0], (count, n_features))
+    # The first columns spell different numbers whose top bit is 0, so no two corners are the same
+    # or opposite.
+    bits = min(n_features, 62)
+    numbers = rng.choice(2 ** (bits - 1), count, replace=False)
+    corners[:, :bits] = 2 * (numbers[:, None] >> np.arange(bits) & 1) - 1
+    pairs, flipped = np.divmod(rng.permutation(n_samples) % (2 * count), 2)
+    return rng.normal(corners[pairs] * (1 - 2 * flipped[:, None]), noise), pairs % 2
+
+
+def make_spirals(
+    n_samples: int = 2000, n_features: int = 2, *, noise: float = 0.1, random_state: Any = None
+) -> _Data:
+    """Two classes on Archimedean spirals of 1.5 turns, or in 3-D on conical spirals of 5 turns."""
+    rng = _generator(n_samples, n_features, noise, random_state)
+    if n_features not in (2, 3):
+        raise ValueError(f"n_features must be 2 or 3, not {n_features}")
+    y, along = _halves(rng, n_samples), np.sqrt(rng.random(n_samples))  # even along an arm
+    if n_features == 2:
+        angle = 3 * np.pi * along
+        return rng.normal(_polar(np.where(y, -angle, angle) + 0.5, angle), noise), y
+    angle = 10 * np.pi * along
+    radius, height = angle + np.where(y, 1.875, 0.5), angle * np.where(y, 3.6, 1.2)
+    return rng.normal(np.column_stack([_polar(radius, angle), height]), noise), y
+
+
+def make_two_spirals(
+    n_samples: int = 2000, *, noise: float = 0.2, random_state: Any = None
+) -> _Data:
+    """The cascade paper's problem: two interlocked arms of 1.6 turns."""
+    rng = _generator(n_samples, 2, noise, random_state)
+    y, angle = _halves(rng, n_samples), np.pi * (0.5 + 3.2 * np.sqrt(rng.random(n_samples)))
+    return rng.normal(_polar(angle * (2 * y - 1), angle), noise), y
+
+
+def make_linear(
+    n_samples: int = 2000, n_features: int = 1, *, noise: float = 0.1, random_state: Any = None
+) -> _Data:
+    """A linear function with coefficients from -5 to 5, of inputs from -2π to 2π."""
+    rng = _generator(n_samples, n_features, noise, random_state)
+    X = _inputs(rng, n_samples, n_features)
+    return X, rng.normal(X @ rng.uniform(-5, 5, n_features) + rng.uniform(-5, 5), noise)
+
+
+def make_quadratic(
+    n_samples: int = 2000, n_features: int = 1, *, noise: float = 0.1, random_state: Any = None
+) -> _Data:
+    """As `make_linear`, with a term for every product of two inputs as well."""
+    rng = _generator(n_samples, n_features, noise, random_state)
+    X, y = make_linear(n_samples, n_features, noise=noise, random_state=rng)
+    products = np.triu(rng.uniform(-5, 5, (n_features, n_features)))
+    return X, y + (X @ products * X).sum(axis=1)
+
+
+def make_sine(n_samples: int = 2000, *, noise: float = 0.1, random_state: Any = None) -> _Data:
+    """sin x, from -2π to 2π."""
+    return _curve(np.sin, n_samples, noise, random_state)
+
+
+def make_cosine(n_samples: int = 2000, *, noise: float = 0.1, random_state: Any = None) -> _Data:
+    """cos x, from -2π to 2π."""
+    return _curve(np.cos, n_samples, noise, random_state)
+
+
+def make_sinc(n_samples: int = 2000, *, noise: float = 0.1, random_state: Any = None) -> _Data:
+    """sin x / x, from -2π to 2π."""
+    return _curve(lambda x: np.sinc(x / np.pi), n_samples, noise, random_state)
+
+
+def _curve(function: Callable[[Array], Array], count: int, noise: float, seed: Any) -> _Data:
+    rng = _generator(count, 1, noise, seed)
+    X = _inputs(rng, count, 1)
+    return X, rng.normal(function(X[:, 0]), noise)
+
+
+def _generator(n_samples: int, n_features: int, noise: float, seed: Any) -> np.random.Generator:
+    parameters.count("n_samples", n_samples)
+    parameters.count("n_features", n_features)
+    if noise != 0:
+        parameters.positive("noise", noise)
+    return np.random.default_rng(parameters.seed(seed))
+
+
+def _halves(rng: np.random.Generator, count: int) -> Array:
+    return rng.permutation(count) % 2
+
+
+def _inputs(rng: np.random.Generator, count: int, columns: int) -> Array:
+    return rng.uniform(-2 * np.pi, 2 * np.pi, (count, columns))
+
+
+def _polar(radius: Array, angle: Array) -> Array:
+    return radius[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])

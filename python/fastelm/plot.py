@@ -1,0 +1,109 @@
+"""Pictures of models and comparisons. Each draws on `ax`, or on a new figure, and returns the axes.
+
+They need matplotlib: ``pip install 'fastelm[plot]'``.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.model_selection import KFold, validation_curve
+
+from ._compare import Comparison
+from ._extras import import_extra
+
+__all__ = ["alpha_curve", "cascade_growth", "decision_regions", "filters", "score_against_time"]
+
+
+def decision_regions(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
+    """The classes that a fitted classifier predicts around rows of two columns."""
+    points = np.asarray(X, np.float64)
+    if points.ndim != 2 or points.shape[1] != 2:
+        raise ValueError(f"X must have two columns to be drawn, but has shape {points.shape}")
+    ax, margins = _axes(ax), np.where(np.ptp(points, axis=0), np.ptp(points, axis=0) / 5, 1)
+    xs, ys = np.linspace(points.min(axis=0) - margins, points.max(axis=0) + margins, 300).T
+    grid = np.dstack(np.meshgrid(xs, ys)).reshape(-1, 2)
+    if hasattr(X, "columns"):
+        grid = type(X)(dict(zip(X.columns, grid.T, strict=True)))
+        ax.set(xlabel=X.columns[0], ylabel=X.columns[1])
+    to_rgba = import_extra("matplotlib.colors", "plot").to_rgba_array
+    colours = to_rgba([f"C{i}" for i in range(len(model.classes_))])
+    regions = colours[np.searchsorted(model.classes_, model.predict(grid))].reshape(300, 300, 4)
+    extent = xs[0], xs[-1], ys[0], ys[-1]
+    ax.imshow(regions, origin="lower", extent=extent, aspect="auto", alpha=0.25)
+    for label, colour in zip(model.classes_, colours, strict=True):
+        ax.scatter(*points[np.asarray(y) == label].T, s=6, color=colour, label=str(label))
+    ax.legend(loc="upper right")
+    return ax
+
+
+def alpha_curve(model: Any, X: Any, y: Any, alphas: Any = None, *, ax: Any = None) -> Any:
+    """Training and five-fold held-out error against alpha, by default from 1e-4 to 1e4."""
+    alphas = np.logspace(-4, 4, 17) if alphas is None else np.sort(alphas)
+    trial = clone(model)
+    if trial.random_state is None:
+        trial.random_state = 0  # so that only alpha differs
+    classes = is_classifier(model)
+    curves = validation_curve(
+        trial,
+        X,
+        y,
+        param_name="alpha",
+        param_range=alphas,
+        cv=KFold(5, shuffle=True, random_state=0),
+        scoring="accuracy" if classes else "neg_root_mean_squared_error",
+        error_score="raise",
+    )
+    ax = _axes(ax)
+    for scores, label in zip(curves, ("training", "held out"), strict=True):
+        ax.semilogx(alphas, classes - scores.mean(axis=1), marker=".", label=label)
+    if hasattr(model, "alpha_"):
+        ax.axvline(model.alpha_, color="grey", linestyle=":", label="the model's alpha")
+    ax.set(xlabel="alpha", ylabel="error rate" if classes else "RMSE")
+    ax.legend()
+    return ax
+
+
+def cascade_growth(model: Any, X: Any, y: Any, *, label: str | None = None, ax: Any = None) -> Any:
+    """A fitted cascade's score on these rows after each stage."""
+    scores, ax = list(model.staged_score(X, y)), _axes(ax)
+    ax.plot(range(1, len(scores) + 1), scores, marker=".", label=label)
+    ax.set(xlabel="stages", ylabel="accuracy" if is_classifier(model) else "R²")
+    ax.locator_params("x", integer=True)
+    if label:
+        ax.legend()
+    return ax
+
+
+def filters(model: Any, *, most: int = 100, ax: Any = None) -> Any:
+    """The first filters of a fitted LRF model: in colour if they have three channels, and
+    otherwise with the channels side by side. Mid-grey is 0."""
+    bank = model.filters_[:most]
+    bank = 0.5 + bank / (2 * np.abs(bank).max(axis=(1, 2, 3), keepdims=True).clip(1e-300))
+    if bank.shape[3] != 3:
+        bank = np.concatenate(np.moveaxis(bank, 3, 0), axis=2)[..., None].repeat(3, axis=3)
+    across = math.ceil(math.sqrt(len(bank)))
+    bank = np.pad(bank, [(0, -len(bank) % across), (0, 1), (0, 1), (0, 0)], constant_values=1)
+    sheet = np.vstack([np.hstack(row) for row in bank.reshape(-1, across, *bank.shape[1:])])
+    ax = _axes(ax)
+    ax.imshow(sheet[:-1, :-1], interpolation="nearest")
+    ax.set_axis_off()
+    return ax
+
+
+def score_against_time(comparison: Comparison, *, ax: Any = None) -> Any:
+    """Each estimator of a `fastelm.compare`: its mean score, ± a deviation, at its median time."""
+    ax = _axes(ax)
+    for name, scores in comparison.scores.items():
+        seconds = np.median(comparison.seconds[name])
+        ax.errorbar(seconds, scores.mean(), scores.std(ddof=1), fmt="o", capsize=3, label=name)
+    ax.set(xscale="log", xlabel="seconds to fit", ylabel=comparison.metric)
+    ax.legend()
+    return ax
+
+
+def _axes(ax: Any) -> Any:
+    if ax is not None:
+        return ax
+    return import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]

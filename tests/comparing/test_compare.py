@@ -1,0 +1,65 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from sklearn.datasets import load_iris
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.model_selection import RepeatedKFold, cross_val_score
+
+import fastelm
+from fastelm import ELMClassifier, ELMRegressor, compare
+
+X, y = load_iris(return_X_y=True)
+
+
+def test_an_elm_against_an_mlp_by_default():
+    result = compare(X, y, n_splits=3, n_repeats=1, random_state=0)
+    assert list(result.scores) == ["ELM", "MLP"]
+    assert min(scores.mean() for scores in result.scores.values()) > 0.8
+    header, *rows = str(result).splitlines()
+    assert "weighted F1" in header
+    assert [row.endswith("best") for row in rows] == [name == result.best for name in result.scores]
+
+
+def test_scores_and_the_corrected_t_test():
+    models = [DummyRegressor(), ELMRegressor(5, random_state=1)]
+    result = compare(X[:, 1:], X[:, 0], models, n_splits=4, n_repeats=2, random_state=3)
+    folds = RepeatedKFold(n_splits=4, n_repeats=2, random_state=3)
+    first, second = (
+        -cross_val_score(m, X[:, 1:], X[:, 0], cv=folds, scoring="neg_root_mean_squared_error")
+        / np.ptp(X[:, 0])
+        for m in models
+    )
+    assert_allclose(list(result.scores.values()), [first, second])
+    t = stats.ttest_rel(first, second).statistic / np.sqrt(1 + 8 / 3)
+    assert result.p_value(*result.scores) == pytest.approx(2 * stats.t.sf(t, 7))
+    assert result.best == "ELMRegressor"
+    assert not hasattr(models[1], "coef_")
+
+
+def test_folds_and_seeds_are_shared():
+    result = compare(X, y, [ELMClassifier(3), ELMClassifier(3), DummyClassifier()], random_state=0)
+    assert_array_equal(result.scores["ELMClassifier 1"], result.scores["ELMClassifier 2"])
+    assert result.p_value("ELMClassifier 1", "ELMClassifier 2") == 1
+    assert result.p_value("ELMClassifier 1", "DummyClassifier") < 1e-3
+
+
+@pytest.mark.parametrize("frames", [pd, pl])
+def test_tables_text_labels_and_functions(frames):
+    table = frames.DataFrame({"length": X[:, 2], "wide": np.where(X[:, 3] > 1.7, "yes", "no")})
+    labels = frames.Series(np.array(["a", "b", "c"])[y])
+    result = compare(table, labels, {"fit": fastelm.fit}, n_splits=2, n_repeats=1)
+    assert result.scores["fit"].min() > 0.85
+
+
+def test_bad_arguments():
+    with pytest.raises(TypeError, match="data first"):
+        compare([ELMClassifier()], X, y)
+    with pytest.raises(ValueError, match="mixes"):
+        compare(X, y, [ELMClassifier(), ELMRegressor()])
+    with pytest.raises(ValueError, match="must vary"):
+        compare(X, 0 * y, task="regression")
+    with pytest.raises(ValueError, match="inconsistent"):
+        compare(X, y[1:])
