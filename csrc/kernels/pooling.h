@@ -43,21 +43,31 @@ void respond(const Sum<Code>* sums, Index positions, Filters<Code> filters,
   });
 }
 
-template <class Real>
+// Falls through to fewer groups when those cover the filters. Their sums overlap in the pipeline.
+template <class Real, Index Groups = kMaxTileCols / kPoolingLanes>
 void pool_row(Matrix<const Real> terms, Window window, Matrix<Real> pooled) {
-  for (Index i = 0; i < pooled.cols; ++i) {
-    const Index begin = window.begin(i), end = window.end(i, terms.rows);
-    for (Index first = 0; first < terms.cols; first += kPoolingLanes) {
-      Real sum[kPoolingLanes] = {};
-      for (Index x = begin; x < end; ++x) {
-        const Real* term = terms.row(x) + first;
-        FASTELM_VECTOR for (Index f = 0; f < kPoolingLanes; ++f) sum[f] += term[f];
+  constexpr Index lanes = Groups * kPoolingLanes;
+  for (; terms.cols > lanes - kPoolingLanes; terms.cols -= lanes) {
+    for (Index i = 0; i < pooled.cols; ++i) {
+      Real sum[Groups][kPoolingLanes] = {};
+      for (Index x = window.begin(i), end = window.end(i, terms.rows); x < end; ++x) {
+        FASTELM_UNROLL for (Index g = 0; g < Groups; ++g) {
+          const Real* term = terms.row(x) + g * kPoolingLanes;
+          FASTELM_VECTOR for (Index f = 0; f < kPoolingLanes; ++f) sum[g][f] += term[f];
+        }
       }
       for (Index y = 0; y < pooled.rows; ++y) {
-        Real* total = &pooled(y, i) + first;
-        FASTELM_VECTOR for (Index f = 0; f < kPoolingLanes; ++f) total[f] += sum[f];
+        FASTELM_UNROLL for (Index g = 0; g < Groups; ++g) {
+          Real* total = &pooled(y, i) + g * kPoolingLanes;
+          FASTELM_VECTOR for (Index f = 0; f < kPoolingLanes; ++f) total[f] += sum[g][f];
+        }
       }
     }
+    terms.data += lanes;
+    pooled.data += lanes;
+  }
+  if constexpr (Groups > 1) {
+    if (terms.cols > 0) pool_row<Real, Groups - 1>(terms, window, pooled);
   }
 }
 

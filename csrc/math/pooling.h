@@ -107,7 +107,7 @@ FASTELM_INLINE Real response(Real sum, PixelScale<Real> pixels, Real total, Real
 
 template <class Real>
 FASTELM_INLINE Real before_pooling(Pooling pooling, Real response, Real threshold = 0) {
-  if (pooling == Pooling::kRectified) return max(response - threshold, Real(0));
+  if (pooling == Pooling::kRectified) return max(response, threshold) - threshold;
   return pooling == Pooling::kSqrt ? response * response : response;
 }
 

@@ -42,8 +42,10 @@ template <class Code>
 FASTELM_INLINE Code encode(Real<Code> feature, Real<Code> offset, Real<Code> gain) {
   const Real<Code> code = (feature - offset) * gain;
   if constexpr (kRounded<Code>) {
-    // Adding 1.5 * 2^23 leaves the rounded value in the low bits.
-    return Code(bit_cast<std::int32_t>(clamp(code, -128.f, 127.f) + 0x1.8p23f));
+    // Adding 1.5 * 2^23 leaves the rounded value in the low bits, and the bits order as the values
+    // do. Compilers clamp integers in two instructions, and floats in many more.
+    constexpr std::int32_t zero = 0x4B400000;
+    return Code(clamp(bit_cast<std::int32_t>(code + 0x1.8p23f), zero - 128, zero + 127));
   } else {
     return code;
   }
