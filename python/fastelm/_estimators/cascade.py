@@ -27,6 +27,7 @@ from .predictors import Predictor
 from .tasks import Classifier, Regressor
 
 _MOST_STAGES, _MOST_NEURONS = 128, 4096  # that "auto" grows to
+_MOST_FED = 512  # outputs into a stage of a full cascade, whose cost grows with their cube
 _STREAM_STAGES = 16  # a stream's neurons are fixed before it is seen, so it cannot grow
 _STAGED_COLUMNS = 128  # of scores computed in one pass
 
@@ -147,7 +148,10 @@ class CascadeNetwork(RandomNeurons, Predictor):
         self, job: Job, stage: DenseRecipe, cascade: Cascade, least: int
     ) -> tuple[int, float]:
         """Doubles the stages on trial until the later half of them adds nothing."""
-        most = max(min(_MOST_STAGES, _MOST_NEURONS // stage.n_neurons), least, 2)
+        most = min(_MOST_STAGES, _MOST_NEURONS // stage.n_neurons)
+        if cascade.full:
+            most = min(most, max(_MOST_FED // job.coding.width, 8))
+        most = max(most, least, 2)
         n_stages = min(max(64 // stage.n_neurons, 8, 2 * least), most)
         while True:
             training = self._draw(
@@ -156,7 +160,7 @@ class CascadeNetwork(RandomNeurons, Predictor):
             trial = cascade.trial(training, may_stop_early=True)
             if trial.useful_stages <= n_stages // 2 or n_stages == most:
                 return max(trial.useful_stages, least), trial.alpha
-            n_stages = min(2 * n_stages, most)
+            n_stages, cascade = min(2 * n_stages, most), replace(cascade, near=trial.alpha)
 
     def _continued(
         self, job: Job, stage: DenseRecipe, cascade: Cascade
@@ -197,7 +201,7 @@ class CascadeELMClassifier(CascadeNetwork, Classifier):
         default as wide as an ELM.
     n_stages : int or "auto"
         "auto" adds stages until the error on held-out rows stops falling, up to 128 of them or
-        4,096 neurons in all.
+        4,096 neurons in all. With many outputs, a full cascade stops sooner.
     warm_start : bool
         Whether `fit` keeps the stages that are fitted, and adds to them.
     solver : "auto" or "svd"

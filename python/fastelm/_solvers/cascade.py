@@ -2,6 +2,7 @@
 the number of stages and the probabilities all come from a cascade grown without some rows."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class Cascade:
     full: bool  # whether a stage gets all earlier outputs, or only the last
     stage_size: int
     kept: Stages | None = None  # earlier stages, which stay as they are
+    near: float | None = None  # the penalty that suited fewer stages, to search from
 
     def plan(self, job: Job, extent: Extent, precision: str) -> None:
         columns = extent.width // self.stage_size * job.coding.width
@@ -81,10 +83,19 @@ class Cascade:
         solver = self._stage_solver(training, rest)
         system = solver.system
         grid = np.maximum(system.typical_diagonal * np.logspace(-10, 0, 11), system.least_alpha)
-        trials = (_try(solver, float(alpha), held) for alpha in self.alphas or np.unique(grid))
-        return min(
-            trials, key=lambda each: each.errors.min() if may_stop_early else each.errors[-1]
-        )
+        alphas = self.alphas or np.unique(grid).tolist()
+        attempt = cache(lambda i: _try(solver, alphas[i], held))
+
+        def error(i: int) -> float:
+            return attempt(i).errors.min() if may_stop_early else attempt(i).errors[-1]
+
+        if self.near is None:
+            return attempt(min(range(len(alphas)), key=error))
+        at = int(np.argmin(np.abs(np.array(alphas) - self.near)))
+        for step in (1, -1):
+            while 0 <= at + step < len(alphas) and error(at + step) < error(at):
+                at += step
+        return attempt(at)
 
     def _stage_solver(self, training: Training, statistics: Statistics) -> StageSolver:
         system = Primal(training, statistics, self.fit_intercept)

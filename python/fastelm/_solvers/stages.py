@@ -6,7 +6,7 @@ HᵀH, and its own output is again of that form.
 """
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from .._types import Array
 from .primal import Primal
@@ -28,7 +28,7 @@ class StageSolver:
     def solve(self, alpha: float, kept: Array | None = None) -> Array:
         """The B of every stage, (stages, features, outputs), after any that are `kept` as given."""
         backend, rhs, size = self.system.backend, self.system.rhs / self._units, self._size
-        product, links = backend.host.product, slice(self._neurons, None)
+        links = slice(self._neurons, None)
         n_kept, k = 0 if kept is None else len(kept), rhs.shape[1]
         n_stages, own = self._neurons // size, size + len(self._link_rows)
 
@@ -37,8 +37,8 @@ class StageSolver:
         if kept is not None:
             known = coef[:, : n_kept * k] = np.hstack(list(kept / self._units))
             square = backend.to_square(self._matrix)
-            among[: n_kept * k, : n_kept * k] = product(known.T, product(square, known))
-        with_links, with_targets = product(self._link_rows, coef), product(coef.T, rhs)
+            among[: n_kept * k, : n_kept * k] = known.T @ (square @ known)
+        with_links, with_targets = self._link_rows @ coef, coef.T @ rhs
 
         for stage in range(n_kept, n_stages):
             start, stop = stage * size, (stage + 1) * size
@@ -53,22 +53,22 @@ class StageSolver:
             inner[:size, :size] = rows[:, start:]
             inner[size:own, :size] = to_links
             inner[size:own, size:own] = self._link_rows[:, links]
-            inner[own:, :size] = product(rows[:, :start], coef[:start, fed]).T
-            inner[own:, :size] += product(coef[links, fed].T, to_links)
+            inner[own:, :size] = (rows[:, :start] @ coef[:start, fed]).T
+            inner[own:, :size] += coef[links, fed].T @ to_links
             inner[own:, size:own] = with_links[:, fed].T
             inner[own:, own:] = among[fed, fed]
             targets = np.vstack([rhs[start:stop], rhs[links], with_targets[fed]])
             weights = self._ridge(inner, targets, alpha)
 
             new = slice(stage * k, (stage + 1) * k)
-            coef[:, new] = product(coef[:, fed], weights[own:])
-            coef[start:stop, new] += weights[:size]
-            coef[links, new] += weights[size:own]
-            with_links[:, new] = product(self._link_rows, coef[:, new])
-            with_targets[new] = product(coef[:, new].T, rhs)
-            with_output = product(np.tril(inner) + np.tril(inner, -1).T, weights)
+            coef[:start, new] = coef[:start, fed] @ weights[own:]
+            coef[start:stop, new] = weights[:size]
+            coef[links, new] = coef[links, fed] @ weights[own:] + weights[size:own]
+            with_links[:, new] = self._link_rows @ coef[:, new]
+            with_targets[new] = coef[:, new].T @ rhs
+            with_output = blas.dsymm(1, inner.T, weights)
             among[fed, new], among[new, fed] = with_output[own:], with_output[own:].T
-            among[new, new] = product(weights.T, with_output)
+            among[new, new] = weights.T @ with_output
         return np.ascontiguousarray(
             coef.reshape(len(rhs), n_stages, k).transpose(1, 0, 2) * self._units
         )
@@ -78,9 +78,9 @@ class StageSolver:
         the rounding noise hides that; without one, directions within the noise are dropped."""
         noise = max(self.system.noise, 2e-16 * inner.diagonal().max()) * 10 * len(inner)
         if not self._always_svd and alpha > 100 * noise:
-            _, weights, failed = lapack.dposv(
-                inner + alpha * np.eye(len(inner)), targets, lower=True
-            )
+            penalised = inner.copy()
+            penalised.flat[:: len(inner) + 1] += alpha
+            _, weights, failed = lapack.dposv(penalised.T, targets, overwrite_a=True)
             if not failed:
                 return weights
         self.used_svd = True
