@@ -1,9 +1,6 @@
 """How fastelm behaves as part of a process: imports, threads, forks and signals."""
 
-import os
-import subprocess
 import sys
-import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -13,17 +10,7 @@ from numpy.testing import assert_array_equal
 
 import fastelm
 from fastelm._backend.threads import thread_count
-
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
-
-
-def run(code, **environment):
-    command = [sys.executable, "-c", textwrap.dedent(code)]
-    done = subprocess.run(
-        command, env=os.environ | environment, capture_output=True, text=True, timeout=300
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
+from processes import posix_only, run
 
 
 def test_kernels_do_not_import_scikit_learn():

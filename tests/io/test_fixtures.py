@@ -3,32 +3,13 @@
 To add a version, run this file: it writes tests/fixtures/v<VERSION>. Never rewrite an older one.
 """
 
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
 import fastelm
 from fastelm._io.model_file import _ESTIMATORS, VERSION
-
-FIXTURES = Path(__file__).parent.parent / "fixtures"
-X = np.sin(np.arange(40 * 16).reshape(40, 4, 4) ** 2.0)
-NUMBERS = X[:, 0, 0] + X[:, 1, 1] ** 2
-LABELS = np.array(["low", "middle", "high"])[np.digitize(NUMBERS, [0, 1])]
-TABLE = pd.DataFrame({"level": LABELS, "size": np.where(NUMBERS > 0, X[:, 0, 0], np.nan)})
-
-
-def results(model, resume):
-    if hasattr(model, "feature_names_in_"):
-        return model.predict(TABLE[:5])
-    if hasattr(model, "transform"):
-        return model.transform(X[:5])
-    classifies = hasattr(model, "predict_proba")
-    if resume:
-        model.partial_fit(X[:9], (LABELS if classifies else NUMBERS)[:9])
-    return model.predict_proba(X[:5]) if classifies else model.predict(X[:5])
+from fixtures import FIXTURES, LABELS, NUMBERS, TABLE, X, results
 
 
 @pytest.mark.parametrize(

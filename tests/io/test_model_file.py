@@ -80,6 +80,11 @@ def test_truncated_or_altered(saved, digits, rng):
         (lambda header, _: header.update(estimator="ELMRegressor"), "class_weight"),
         (lambda _, arrays: arrays.update({"state.coding.classes": np.arange(4)}), "coefficients"),
         (lambda _, arrays: arrays["state.solution.network.coef"].fill(np.nan), "coefficients"),
+        # These were found by fuzzing.
+        (lambda _, arrays: arrays["state.coding.classes"].fill(0), "classes"),
+        (lambda header, _: header["state"].update(stream=[]), "stream"),
+        (lambda header, _: header["state"]["schema"].update(shape={"tuple": [None]}), "shape"),
+        (lambda header, _: header["state"]["solution"].update(alpha="int8"), "alpha"),
     ],
 )
 def test_inconsistent(saved, change, complaint):

@@ -66,6 +66,16 @@ class Estimator(BaseEstimator, Generic[State]):
 
         save(self, self._state_to_save(statistics), path)
 
+    def to_onnx(self, dtype: Any = "float32") -> Any:
+        """The fitted model as an ``onnx.ModelProto``, whose input "X" is float32, float64 or uint8.
+
+        A classifier outputs "label", "probabilities" and "scores"; a regressor "prediction"; and a
+        transformer "features". It needs ``pip install 'fastelm[onnx]'``.
+        """
+        from .._onnx.export import to_onnx
+
+        return to_onnx(self, dtype)
+
     @property
     def n_features_in_(self) -> int:
         return math.prod(self._mapped().schema.shape)

@@ -35,9 +35,8 @@ class RandomNeurons(Estimator[Any]):
     def _dense_recipe(self, n_inputs: int, n_neurons: int, direct_links: bool) -> DenseRecipe:
         activation = parameters.one_of("activation", self.activation, ACTIVATIONS)
         if parameters.is_auto(self.weight_scale):
-            weight_scale = (
-                2.0 if activation == "sigmoid" else 1.0
-            )  # sigmoid(2z) is tanh(z), shifted
+            # sigmoid(2z) is tanh(z), shifted.
+            weight_scale = 2.0 if activation == "sigmoid" else 1.0
         else:
             weight_scale = parameters.positive("weight_scale", self.weight_scale)
         return DenseRecipe(
@@ -93,7 +92,7 @@ class DensePredictor(DenseNetwork, StreamingPredictor):
         return self._train(job, schema, recipe, ridge)
 
     def _rounds(self) -> int:
-        return parameters.count("n_refine", self.n_refine, least=0)
+        return parameters.count("n_refine", self.n_refine, least=0, most=100)
 
     def _second_pass(self) -> str | None:
         return "n_refine" if self._rounds() else super()._second_pass()

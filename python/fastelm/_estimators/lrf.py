@@ -19,7 +19,7 @@ from .streaming import Streaming, StreamingPredictor
 from .tasks import Classifier, Regressor
 
 _LEAST_FEATURES, _MOST_FEATURES = 4096, 23_500  # a fit of the most takes about 5 GiB
-_MOST_OPERATIONS = 1.5e14  # a few minutes on a small machine
+_MOST_OPERATIONS = 1.8e14  # about five minutes on two cores
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -20,7 +20,7 @@ class Network:
     intercept: Array
 
     def tile_scores(self, backend: Backend, tile: Tile) -> Array:
-        coef, intercept = self._for_codes
+        coef, intercept = self.for_codes
         scores = tile.times(backend, coef)
         scores += intercept
         return scores
@@ -35,6 +35,12 @@ class Network:
         return scores
 
     @cached_property
+    def for_codes(self) -> tuple[Array, Array]:
+        """The coefficients and intercept that give the same scores from the features' codes."""
+        constant = np.einsum("j,jk->k", self.features.offset, self.coef)
+        return self.features.step[:, None] * self.coef, self.intercept + constant
+
+    @cached_property
     def unrounded(self) -> "Network":
         return replace(self, features=self.features.unrounded("float32"))
 
@@ -47,8 +53,3 @@ class Network:
                 numbers = np.asarray(rows.numbers(index))[beyond]
                 scores[beyond] = self.unrounded._some_scores(backend, rows, numbers, False)
         return scores
-
-    @cached_property
-    def _for_codes(self) -> tuple[Array, Array]:
-        constant = np.einsum("j,jk->k", self.features.offset, self.coef)
-        return self.features.step[:, None] * self.coef, self.intercept + constant

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+MOST_COUNT = 2**30 - 1  # so that the product of two counts fits 64 bits, and one fits LAPACK
+
 
 def is_auto(value: object) -> bool:
     return isinstance(value, str) and value == "auto"
@@ -30,9 +32,11 @@ def flag_or_auto(name: str, value: Any) -> bool | str:
     return "auto" if is_auto(value) else bool(value)
 
 
-def count(name: str, value: Any, least: int = 1) -> int:
+def count(name: str, value: Any, least: int = 1, most: float = MOST_COUNT) -> int:
     if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+    if value > most:
+        raise ValueError(f"{name} must be at most {most:,}, not {value!r}")
     return int(value)
 
 
@@ -60,4 +64,4 @@ def seed(random_state: Any) -> int:
         return secrets.randbits(64)
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
         return int.from_bytes(random_state.bytes(8), "little")
-    return count("random_state", random_state, least=0) % 2**64
+    return count("random_state", random_state, least=0, most=math.inf) % 2**64

@@ -22,11 +22,12 @@ class Schema:
     encoding: Encoding | None = None  # None if the columns are the inputs
     tails: Tails | None = None  # of the inputs
     augment: str | None = None  # the views of each image that the model learns from
+    channel_axis: bool = True  # False if the rows were images of (height, width)
 
     @classmethod
     def of(cls, rows: Rows) -> "Schema":
         if len(rows.shape) > 1:
-            return cls(rows.shape, rows.names)
+            return cls(rows.shape, rows.names, channel_axis=len(rows.source.shape) == 4)
         if isinstance(rows.source, Table):
             encoding = rows.source.learn()
             plain = not any(encoding.flagged) and not encoding.has_categories

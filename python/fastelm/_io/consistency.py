@@ -1,7 +1,9 @@
 """Checks that the parts of a loaded model fit together, so that it fails at once or not at all."""
 
+import dataclasses
 import math
-from typing import Any
+import types
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -15,9 +17,29 @@ from .._estimators.tasks import Classifier
 from .._features.base import FeatureMap
 from .._features.image import check_geometry
 from .._input.schema import Schema
-from .._input.targets import Labels, Responses
+from .._input.targets import Coding, Labels, Responses
 from .._input.views import AUGMENTS
 from .._statistics.stream import Stream
+
+
+def check_types(record: Any) -> None:
+    """Each field of a dataclass against its annotation."""
+    hints = get_type_hints(type(record))
+    for field in dataclasses.fields(record):
+        _require(_is_a(getattr(record, field.name), hints[field.name]), field.name)
+
+
+def _is_a(value: Any, hint: Any) -> bool:
+    kind, parts = get_origin(hint) or hint, get_args(hint)
+    if kind in (Union, types.UnionType):
+        return any(_is_a(value, part) for part in parts)
+    if kind in (tuple, list):
+        return isinstance(value, kind) and all(_is_a(item, parts[0]) for item in value)
+    if kind in (int, float):
+        return type(value) in (int, kind) and abs(value) < (
+            2**63 if type(value) is int else math.inf
+        )
+    return kind is Any or isinstance(value, kind)
 
 
 def check_estimator(estimator: Estimator[Any]) -> None:
@@ -42,6 +64,13 @@ def _check_coding(coding: Any, kind: type) -> None:
         _numbers("shift", coding.shift, (coding.width,))
     else:
         _require(coding.classes.ndim == 1 and len(coding.classes) > 0, "classes")
+        _require(np.array_equal(np.unique(coding.classes), coding.classes), "classes")
+
+
+def _can_code(coding: Coding, y: Any) -> bool:
+    if isinstance(coding, Labels) and not coding.multilabel:
+        return y.ndim == 1 and (y.dtype.kind in "fiub") == (coding.classes.dtype.kind in "fiub")
+    return y.dtype.kind in "fiub" and y.ndim <= 2 and math.prod(y.shape[1:]) == coding.width
 
 
 def _check_stream(stream: Stream, kind: type, n_inputs: int) -> None:
@@ -53,6 +82,7 @@ def _check_stream(stream: Stream, kind: type, n_inputs: int) -> None:
     _check_coding(stream.coding, kind)
     for rows in held:
         _require(rows.x.shape == (len(rows.y), n_inputs), "rows")
+        _require(rows.x.dtype.kind in "fu" and _can_code(stream.coding, rows.y), "rows")
         _numbers("rows", rows.weights, (len(rows),))
         _numbers("rows", rows.counts, (len(rows),), positive=True)
     if statistics := stream.statistics:
@@ -76,9 +106,7 @@ def _check_features(features: FeatureMap, schema: Schema) -> None:
     if tails := schema.tails:
         count = (len(tails.columns),)
         _require(len(schema.shape) == 1, "tails")
-        _require(
-            all(type(j) is int and 0 <= j < schema.input_shape[0] for j in tails.columns), "tails"
-        )
+        _require(all(0 <= j < schema.input_shape[0] for j in tails.columns), "tails")
         _numbers("tails", np.array(tails.centres), count)
         _numbers("tails", np.array(tails.units), count, positive=True)
     _require(schema.augment in (None, *(AUGMENTS if len(schema.shape) == 3 else ())), "views")

@@ -32,7 +32,7 @@ from .._statistics.raw_rows import RawRows
 from .._statistics.stream import Stream
 from .._statistics.sums import Statistics
 from .archive import read_arrays, write_arrays
-from .consistency import check_estimator
+from .consistency import check_estimator, check_types
 
 VERSION = 1
 
@@ -151,7 +151,8 @@ def _from_json(value: Any, arrays: dict[str, Any]) -> Any:
     match value:
         case {"kind": kind, **parts}:
             fields = {str(name): _from_json(part, arrays) for name, part in parts.items()}
-            return _KINDS[kind](**fields)
+            check_types(record := _KINDS[kind](**fields))
+            return record
         case {"array": path}:
             return arrays[path]
         case {"objects": items}:

@@ -25,18 +25,18 @@ def fit_slopes(held: OutOfSample, labels: Labels) -> Array:
     # A weight of 1 is one observation, unless the weights are on a much larger scale than that.
     weights = held.weights[::step] / held.weights.min().clip(held.weights.mean() / 10)
     weights = np.repeat(weights, len(scores) // len(weights))
-    pieces = scores[..., None].clip(_KNOTS[:-1], _KNOTS[1:]).clip(-10, 10)
-    pieces -= pieces[np.arange(len(truth)), truth, None]
+    parts = scores[..., None].clip(_KNOTS[:-1], _KNOTS[1:]).clip(-10, 10)
+    parts -= parts[np.arange(len(truth)), truth, None]
 
     def loss(slopes: Array) -> float:
-        surprise = -log_softmax(pieces @ slopes, axis=1)[np.arange(len(truth)), truth]
+        surprise = -log_softmax(parts @ slopes, axis=1)[np.arange(len(truth)), truth]
         return (weights * surprise).sum() + (slopes / _TYPICAL_SLOPE - np.log(slopes)).sum()
 
     slopes = np.full(len(_KNOTS) - 1, _TYPICAL_SLOPE)
     for _ in range(100):
-        probabilities = softmax(pieces @ slopes, axis=1)
-        expected = np.einsum("ik,ikp->ip", probabilities, pieces)
-        spread = (pieces - expected[:, None]) * np.sqrt(weights[:, None] * probabilities)[..., None]
+        probabilities = softmax(parts @ slopes, axis=1)
+        expected = np.einsum("ik,ikp->ip", probabilities, parts)
+        spread = (parts - expected[:, None]) * np.sqrt(weights[:, None] * probabilities)[..., None]
         gradient = np.einsum("i,ip->p", weights, expected) + 1 / _TYPICAL_SLOPE - 1 / slopes
         hessian = np.einsum("ikp,ikq->pq", spread, spread) + np.diag(slopes**-2)
         move, before = np.linalg.solve(hessian, -gradient), loss(slopes)
@@ -48,14 +48,16 @@ def fit_slopes(held: OutOfSample, labels: Labels) -> Array:
     return slopes
 
 
+def pieces(slopes: Array) -> list[tuple[float, float, float]]:
+    """The slope and ends of each piece of g."""
+    return list(zip(slopes, _KNOTS[:-1], _KNOTS[1:], strict=True))
+
+
 def probabilities(scores: Array, slopes: Array, labels: Labels) -> Array:
     if len(labels.classes) == 1 and not labels.multilabel:
         return np.ones((len(scores), 1))
     rivals = _rivals(scores, labels)
-    logits = sum(
-        slope * rivals.clip(low, high)
-        for slope, low, high in zip(slopes, _KNOTS[:-1], _KNOTS[1:], strict=True)
-    )
+    logits = sum(slope * rivals.clip(low, high) for slope, low, high in pieces(slopes))
     result = softmax(logits, axis=1)
     return result[:, 1].reshape(scores.shape) if labels.multilabel else result
 
