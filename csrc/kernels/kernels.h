@@ -109,6 +109,7 @@ struct Kernels : PrecisionKernels<std::int8_t>,
 
 Kernels portable_kernels();
 Kernels avx2_kernels();
+Kernels avx512_kernels();
 Kernels avx512_vnni_kernels();
 Kernels neon_dot_kernels();
 

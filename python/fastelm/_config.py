@@ -1,12 +1,13 @@
 """What this installation runs on."""
 
 import platform
+from importlib.metadata import version
 
 from . import _cpu
 from ._backend.devices import gpu_name, gpu_problem
 from ._backend.threads import thread_count
 
-__version__ = "0.1.0"
+__version__ = version("fastelm")
 
 
 def show_config() -> None:
