@@ -42,6 +42,8 @@ def aligned(value: Any) -> Any:
 
 
 def on_host(array: Any) -> Array:
+    if type(array) is np.ndarray:
+        return array
     return as_cupy(array).get() if is_on_gpu(array) else np.asarray(array)
 
 

@@ -166,15 +166,17 @@ class FeatureMap:
         return replace(self, layer=layer)
 
     def encode(self, backend: Backend, rows: Rows, index: Index) -> Tile:
-        most = self._input_rows(backend, rows)
-        if rows.count > most and len(numbers := rows.numbers(index)) > most:
-            return self._encode_in_pieces(backend, rows, numbers, most)
+        if rows.count > 1:
+            most = max(backend.piece_bytes // rows.row_bytes, 1)
+            if len(numbers := rows.numbers(index)) > most:
+                return self._encode_in_pieces(backend, rows, numbers, most)
         x = rows.take(index)
-        with suppress(NotFiniteError):
+        try:
             return self._encode(backend, backend.to_device(x))
+        except NotFiniteError:
+            x = backend.to_host(x)
         if isinstance(self.layer, DenseLayer):
             # A missing value is its column's centre. Rows with none pay nothing for this.
-            x = backend.to_host(x)
             with suppress(NotFiniteError):
                 return self._encode(
                     backend, backend.to_device(np.where(np.isnan(x), self.layer.centre, x))
@@ -195,9 +197,6 @@ class FeatureMap:
         for index, tile in self.tiles(backend, rows):
             features[index] = moved_to(rows.xp, tile.joined(backend) * step + offset)
         return features
-
-    def _input_rows(self, backend: Backend, rows: Rows) -> int:
-        return max(backend.piece_bytes // rows.row_bytes, 1)
 
     def _encode_in_pieces(
         self, backend: Backend, rows: Rows, numbers: range | Array, step: int
