@@ -69,6 +69,7 @@ def report(results):
     rows = [[name, *(f"{value:.3f}" for value in each.values())] for name, each in indices.items()]
     text = f"# {__doc__}\n\n{table(['Share of variance', *kinds], rows)}"
     figure, axes = panels(len(LEVELS))
+    figure.suptitle("Each set in grey, and their mean")
     for axis, (ax, (name, levels)) in enumerate(zip(axes, LEVELS.items(), strict=True), 1):
         means = scores.mean(axis=tuple({1, 2, 3} - {axis}))
         friedman, ranks, nemenyi = rank_tests(means)
@@ -81,6 +82,6 @@ def report(results):
         text += table([name, "Mean rank", "Differs by Nemenyi's test from"], rows)
         ax.plot(labels, means.T, color="lightgrey", linewidth=1)
         ax.plot(labels, means.mean(axis=0), "o-")
-        ax.set(xlabel=name, ylabel="weighted F1: each set, and the mean")
+        ax.set(xlabel=name, ylabel="weighted F1")
         ax.tick_params("x", rotation=60)
     return text, figure
