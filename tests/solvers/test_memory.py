@@ -81,7 +81,7 @@ def test_iterative_chooses_alpha_and_warns_when_unconverged(monkeypatch):
 @pytest.mark.parametrize(
     "model",
     [
-        ELMClassifier(10**10),
+        ELMClassifier(10**9),
         ELMClassifier(46_341, solver="cholesky", memory_limit="2GiB"),
         ELMClassifier(5000, keep_statistics=True, memory_limit="100MB"),
         CascadeELMClassifier(1000, n_stages=50, memory_limit="2GiB"),
