@@ -2,8 +2,9 @@
 
 from typing import Any, TypeAlias
 
-from numpy.typing import NDArray
+import numpy as np
 
-Array: TypeAlias = NDArray[Any]  # in host memory
+# Not NDArray, which from NumPy 2.5 hides its class from the checks of a loaded model.
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]  # in host memory
 DeviceArray: TypeAlias = Any  # wherever the backend keeps its arrays
 Index: TypeAlias = slice | Array  # a run of rows, or their numbers in rising order
