@@ -3,6 +3,8 @@
 To add a version, run this file: it writes tests/fixtures/v<VERSION>. Never rewrite an older one.
 """
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -15,8 +17,12 @@ from fixtures import FIXTURES, LABELS, NUMBERS, TABLE, X, results
 @pytest.mark.parametrize(
     "path", sorted(FIXTURES.glob("v*/*.npz")), ids=lambda p: f"{p.parent.name}-{p.stem}"
 )
-def test_opens_and_predicts_as_it_did(path):
-    found = results(fastelm.load(path), resume="stream" in path.stem)
+@pytest.mark.parametrize("pickled", [False, True])
+def test_opens_and_predicts_as_it_did(path, pickled):
+    model = (
+        pickle.loads(path.with_suffix(".pickle").read_bytes()) if pickled else fastelm.load(path)
+    )
+    found = results(model, resume="stream" in path.stem)
     assert_allclose(found, np.loadtxt(path.with_suffix(".txt")), atol=1e-5)
 
 
@@ -47,6 +53,7 @@ def write_fixtures(folder):
     )
     for name, model in models.items():
         model.save(folder / f"{name}.npz")
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
         np.savetxt(folder / f"{name}.txt", results(model, resume="stream" in name), "%.8f")
 
 
