@@ -4,16 +4,16 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from . import kernels
-from ._config import __version__, show_config
+from ._installation import __version__, show_config
 
 if _TYPE_CHECKING:
     from . import baselines, datasets, plot
     from ._compare import compare
     from ._estimators.cascade import CascadeELMClassifier, CascadeELMRegressor
     from ._estimators.elm import ELMClassifier, ELMRegressor, RandomFeatures
+    from ._estimators.loading import load
     from ._estimators.lrf import LRFELMClassifier, LRFELMRegressor, LRFFeatures
     from ._fit import fit
-    from ._io.model_file import load
 
 # These need scikit-learn, which takes a second to import, so they load on first use.
 _MODULE_OF = {
@@ -27,7 +27,7 @@ _MODULE_OF = {
     "LRFFeatures": "._estimators.lrf",
     "compare": "._compare",
     "fit": "._fit",
-    "load": "._io.model_file",
+    "load": "._estimators.loading",
 }
 
 __all__ = [

@@ -15,7 +15,7 @@ from sklearn.utils import _safe_indexing, indexable
 from tqdm import tqdm
 
 from ._estimators.elm import ELMClassifier, ELMRegressor
-from ._fit import guess_task
+from ._fit import task_of
 from ._input import parameters
 from ._types import Array
 from .baselines import MLPClassifier, MLPRegressor
@@ -93,7 +93,8 @@ def compare(
     random_state : int, NumPy generator or None
         Seeds the folds, and any estimator whose own `random_state` is None.
     """
-    if hasattr(X, "fit") or isinstance(X, Mapping) or hasattr(_first(X), "fit"):
+    # Asked of the type, since a DataFrame has an attribute for each of its columns.
+    if isinstance(X, Mapping) or any(hasattr(type(each), "fit") for each in (X, _first(X))):
         raise TypeError("compare takes the data first: compare(X, y, estimators)")
     n_splits = parameters.count("n_splits", n_splits, least=2)
     n_repeats, seed = (
@@ -151,7 +152,7 @@ def _has_classes(task: str, estimators: list[Any], y: Any) -> bool:
     kinds = {is_classifier(each) for each in tagged if is_classifier(each) or is_regressor(each)}
     if len(kinds) > 1:
         raise ValueError("estimators mixes classifiers and regressors")
-    return kinds.pop() if kinds else guess_task(y) == "classification"
+    return kinds.pop() if kinds else task_of(y) == "classification"
 
 
 def _equal_pair(n_columns: int, classes: bool) -> dict[str, Any]:

@@ -1,35 +1,152 @@
-"""What this installation runs on."""
+"""An estimator's parameters, checked once. No later step reads the estimator."""
 
-import platform
-from importlib.metadata import version
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from . import _cpu
-from ._backend.devices import gpu_name, gpu_problem
-from ._backend.threads import thread_count
+from ._backend.layers import ACTIVATIONS, PRECISIONS
+from ._features.dense import INITS, INITS_FROM_DATA, DenseSpec
+from ._features.feature_map import Extent, FeatureSpec
+from ._features.identity import DirectLinks
+from ._features.image import ConvolutionSpec, read_window
+from ._input.memory import MemoryLimit
+from ._input.parameters import (
+    count,
+    count_or_auto,
+    flag,
+    flag_or_auto,
+    is_auto,
+    one_of,
+    positive,
+    seed,
+)
+from ._input.resources import Resources
+from ._input.views import AUGMENTS
+from ._solvers.cascade import Cascade
+from ._solvers.ridge import Ridge
+from ._solvers.solution import Solver
 
-__version__ = version("fastelm")
+SOLVERS: dict[str, type[Solver]] = {solver.kind: solver for solver in (Ridge, Cascade)}
+_MOST_REFINEMENTS = 100  # gains end after a few, and each is a fit
 
 
-def show_config() -> None:
-    """Print the versions, kernels, threads, BLAS and GPU in use."""
-    import numpy
-    import scipy.linalg
-    from threadpoolctl import threadpool_info
+@dataclass(frozen=True)
+class Config:
+    owner: str  # the estimator's name, for messages
+    task: str | None  # "classification", "regression", or None for a transformer
+    resources: Resources
+    precision: str
+    scale: bool
+    compress_tails: bool
+    blocks: tuple[FeatureSpec, ...]  # the hidden layer, then any others
+    solver: Solver = field(default_factory=Ridge)
+    fit_intercept: bool = True
+    class_weight: Any = None
+    keep_statistics: bool | str = False
+    forgetting_factor: float = 1.0
+    n_refine: int = 0
+    augment: str | None = None
+    grows: bool = False  # whether held-out rows choose the number of stages
+    warm_start: bool = False
 
-    blas = [
-        f"{pool['internal_api']} {pool['version']} ({pool.get('architecture', 'any CPU')})"
-        for pool in threadpool_info()
-        if pool["user_api"] == "blas"
-    ]
-    facts = {
-        "fastelm": __version__,
-        "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
-        "numpy": numpy.__version__,
-        "scipy": scipy.__version__,
-        "kernels": f"{_cpu.active_kernels()} (this CPU runs {', '.join(_cpu.runnable_kernels())})",
-        "threads": thread_count(None),
-        "blas": ", ".join(blas) or "the system's",
-        "gpu": gpu_problem() or gpu_name(),
+    @classmethod
+    def read(cls, p: Any, family: str, task: str | None) -> "Config":
+        """From the attributes of an estimator of the family "elm", "cascade" or "lrf"."""
+        scale = p.scale
+        scale = (
+            one_of("scale", scale, ("auto", "robust"))
+            if isinstance(scale, str)
+            else flag("scale", scale)
+        )
+        fields = _read_predictor(p) if task else {}
+        fields |= _FAMILIES[family](p, fields.get("solver"))
+        if task == "classification":
+            fields["class_weight"] = p.class_weight
+        precision = one_of("precision", p.precision, ("auto", *PRECISIONS))
+        resources, owner = read_resources(p), type(p).__name__
+        return cls(owner, task, resources, precision, bool(scale), scale == "robust", **fields)
+
+    @property
+    def classifies(self) -> bool:
+        return self.task == "classification"
+
+    @property
+    def layer(self) -> Any:
+        """The hidden layer's spec, for the steps that know its family."""
+        return self.blocks[0]
+
+    def with_layer(self, **changes: Any) -> "Config":
+        return replace(self, blocks=(replace(self.layer, **changes), *self.blocks[1:]))
+
+    def extent(self, shape: tuple[int, ...]) -> Extent:
+        return Extent.total([block.extent(shape) for block in self.blocks])
+
+
+def read_resources(p: Any) -> Resources:
+    verbose = getattr(p, "verbose", False)
+    verbose = bool(verbose) if isinstance(verbose, int) else flag_or_auto("verbose", verbose)
+    return Resources(p.device, p.n_jobs, MemoryLimit.read(p.memory_limit), verbose)
+
+
+def _read_predictor(p: Any) -> dict[str, Any]:
+    keep = flag_or_auto("keep_statistics", p.keep_statistics)
+    ridge = Ridge.checked(p.alpha, p.solver, p.fit_intercept, keep)
+    if (factor := positive("forgetting_factor", p.forgetting_factor)) > 1:
+        raise ValueError(f"forgetting_factor must be at most 1, not {factor}")
+    return {
+        "solver": ridge,
+        "fit_intercept": ridge.fit_intercept,
+        "keep_statistics": keep,
+        "forgetting_factor": factor,
     }
-    for name, fact in facts.items():
-        print(f"{name:8} {fact}")
+
+
+def _read_neurons(p: Any, stages: int | None = None) -> DenseSpec:
+    activation = one_of("activation", p.activation, ACTIVATIONS)
+    default_scale = 2.0 if activation == "sigmoid" else 1.0  # sigmoid(2z) is tanh(z), shifted
+    return DenseSpec(
+        count_or_auto("n_neurons", p.n_neurons),
+        activation,
+        one_of("init", p.init, INITS + INITS_FROM_DATA),
+        default_scale if is_auto(p.weight_scale) else positive("weight_scale", p.weight_scale),
+        seed(p.random_state),
+        stages,
+    )
+
+
+def _read_elm(p: Any, ridge: Ridge | None) -> dict[str, Any]:
+    links = (DirectLinks(),) if flag("direct_links", p.direct_links) else ()
+    n_refine = count("n_refine", p.n_refine, 0, _MOST_REFINEMENTS) if ridge else 0
+    return {"blocks": (_read_neurons(p), *links), "n_refine": n_refine}
+
+
+def _read_cascade(p: Any, ridge: Ridge | None) -> dict[str, Any]:
+    topology = one_of("topology", p.topology, ("shallow", "single", "full"))
+    n_stages, warm = count_or_auto("n_stages", p.n_stages), flag("warm_start", p.warm_start)
+    if topology == "shallow" or ridge is None:
+        return {"blocks": (_read_neurons(p), DirectLinks())}
+    one_of("a cascade's solver", ridge.route, ("auto", "svd"))
+    neurons = _read_neurons(p, n_stages or 1)
+    return {
+        "blocks": (neurons, DirectLinks()),
+        "solver": Cascade(ridge, topology == "full", neurons.n_neurons),
+        "grows": n_stages is None,
+        "warm_start": warm,
+    }
+
+
+def _read_lrf(p: Any, ridge: Ridge | None) -> dict[str, Any]:
+    spec = ConvolutionSpec(
+        count_or_auto("n_filters", p.n_filters),
+        count("filter_size", p.filter_size),
+        read_window(p.pool_size, p.pool_stride, p.padding),
+        one_of("filters", p.filters, ("orthogonal", "patches")),
+        one_of("pooling", p.pooling, ("sqrt", "rectified")),
+        seed(p.random_state),
+    )
+    if ridge is None or p.augment is None:
+        return {"blocks": (spec,)}
+    augment = one_of("augment", p.augment, ("auto", *filter(None, AUGMENTS)))
+    return {"blocks": (spec,), "augment": augment}
+
+
+_FAMILIES = {"elm": _read_elm, "cascade": _read_cascade, "lrf": _read_lrf}

@@ -1,29 +1,38 @@
-"""The settings that `fastelm.fit` starts from. They follow from the data's shape alone."""
+"""The settings that `fastelm.fit` starts from, given the data's shape and the caller's own."""
 
+import math
 from typing import Any
 
-from ._backend.layers import MAX_ROUNDED_INPUTS
+from ._input import parameters
+from ._solvers import precision
 
 _FEW_ROWS = 1024  # these are solved in the dual form, where width costs little
+# On the tables of docs/accuracy.md, error falls with width up to these, and time with its square.
 _LEAST_NEURONS, _AMPLE_NEURONS, _MOST_NEURONS = 2048, 4096, 8192
 
 
-def for_a_table(n_rows: int, n_columns: int, *, classes: bool, weighted: bool) -> dict[str, Any]:
-    recipe: dict[str, Any] = {"init": "anchored", "n_refine": 3, "scale": "robust"}
+def for_a_table(
+    shape: tuple[int, ...], given: dict[str, Any], *, classes: bool, weighted: bool
+) -> dict[str, Any]:
+    n_rows, n_columns = shape[0], math.prod(shape[1:])
+    # Refining redraws the neurons, so it is not done to a kind that the caller chose.
+    rounds = 3 if given.get("init", "anchored") == "anchored" else 0
+    recipe: dict[str, Any] = {"init": "anchored", "n_refine": rounds, "scale": "robust"}
     if n_rows <= _FEW_ROWS:
         return recipe | {"n_neurons": _AMPLE_NEURONS}
-    # Boundaries gain more from width than from precision, and real targets may need float64.
-    if classes and not weighted and n_columns <= MAX_ROUNDED_INPUTS // 2:
-        recipe["precision"] = "int8"
     most = min(max(8 * n_columns, _AMPLE_NEURONS), _MOST_NEURONS)
     width = min(max(n_rows // (4 if classes else 16), _LEAST_NEURONS), most)
-    return recipe | {"n_neurons": width // 256 * 256}
+    return recipe | {
+        "n_neurons": width // 256 * 256,  # whole panels of the Gram matrix
+        "precision": precision.for_recipe(n_columns, classes=classes, weighted=weighted),
+    }
 
 
-def for_images(height: int, width: int, channels: int = 1, *_: int) -> dict[str, Any]:
+def for_images(shape: tuple[int, ...], given: dict[str, Any]) -> dict[str, Any]:
     """Windows that are half as wide as the map, so that a square image has 3 x 3 of them."""
-    side = max(min(height, width), 1)
-    filter_size = min(7 if channels == 1 else 5, (side + 2) // 3)  # some 50 to 75 values
+    side, grey = max(min(shape[1:3]), 1), math.prod(shape[3:]) == 1
+    filter_size = min(7 if grey else 5, (side + 2) // 3)  # some 50 to 75 values
+    filter_size = parameters.count("filter_size", given.get("filter_size", filter_size))
     map_side = side - filter_size + 1
     stride = max(round(map_side / 4), 1)
     return {

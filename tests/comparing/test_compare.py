@@ -54,6 +54,13 @@ def test_tables_text_labels_and_functions(frames):
     assert result.scores["fit"].min() > 0.85
 
 
+@pytest.mark.parametrize("name", ["fit", "dtype", "shape", "_mask", "detach"])
+def test_a_column_may_have_any_name(name):
+    table = pd.DataFrame({name: X[:, 2], "width": X[:, 3]})
+    result = compare(table, y, {"fit": fastelm.fit}, n_splits=2, n_repeats=1, random_state=0)
+    assert result.scores["fit"].min() > 0.85
+
+
 def test_bad_arguments():
     with pytest.raises(TypeError, match="data first"):
         compare([ELMClassifier()], X, y)

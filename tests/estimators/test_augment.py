@@ -68,12 +68,17 @@ def test_an_image_is_held_out_with_all_its_views(rng):
         LRFELMClassifier(augment="shift", **SMALL).set_params(n_filters=200).fit(X[:300], y[:300])
     )
     assert model.predict_proba(X[300:]).max(axis=1).mean() < 0.6
+    X, y = bars(rng, 600, mirrored_alike=True)  # and yet it can be sure
+    assert model.fit(X[:300], y[:300]).predict_proba(X[300:]).max(axis=1).mean() > 0.7
 
 
 @pytest.mark.parametrize("shape", [(1, 6, 6), (2, 1, 1), (3, 5, 40, 3), (20, 7, 7, 2)])
 @pytest.mark.parametrize("blank", [False, True])
 def test_the_recipe_takes_tiny_and_blank_images(rng, shape, blank):
     X, y = np.zeros(shape) if blank else rng.random(shape), np.arange(shape[0]) % 2 == 0
-    model = fastelm.fit(X, y)
-    assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+    model = fastelm.fit(X, y, random_state=0)
     assert 2048 < model.coef_.shape[1] <= 4096
+    if blank:  # nothing but the share of each class can be learned
+        assert_allclose(model.decision_function(X), 2 * y.mean() - 1, atol=1e-6)
+    elif shape[1] > 1:
+        assert_array_equal(model.set_params(alpha=1e-3).fit(X, y).predict(X), y)

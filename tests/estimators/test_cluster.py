@@ -2,6 +2,7 @@
 
 import os
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -14,6 +15,8 @@ from sklearn.datasets import make_classification
 
 import fastelm
 from fastelm import CascadeELMClassifier, ELMClassifier, ELMRegressor, LRFELMClassifier
+from fastelm._backend import CpuBackend
+from fastelm._estimators import predictors
 
 X, y = make_classification(20_000, 16, n_informative=8, n_classes=3, random_state=0)
 
@@ -76,7 +79,7 @@ def test_dataframes_weights_and_the_cascade(client):
 def test_rows_stay_on_the_cluster(client, monkeypatch):
     monkeypatch.setattr(da.Array, "compute", lambda *_, **__: pytest.fail("computed on the client"))
     model = ELMRegressor(30, random_state=0).fit(da.from_array(X, 4000), da.from_array(X[:, 0]))
-    stream = model._fitted().stream
+    stream = model._fitted().summary
     assert (stream.sample, stream.waiting) == (None, ())
     assert model.partial_fit(X[:500], X[:500, 0]).score(X, X[:, 0]) > 0.8
 
@@ -103,3 +106,16 @@ def test_a_worker_dies_during_the_fit(client, tmp_path, fatal_read):
     together = clone(model).fit(da.from_array(X, 3000).map_blocks(read, meta=X[:0]), y)
     assert (tmp_path / "reads").stat().st_size > fatal_read
     assert_array_equal(together.coef_, model.fit(X, y).coef_)
+
+
+def test_partitions_keep_to_n_jobs(monkeypatch):
+    asked, init = [], CpuBackend.__init__
+    monkeypatch.setattr(
+        CpuBackend, "__init__", lambda self, n=None: (asked.append(n), init(self, n))[1]
+    )
+    monkeypatch.setattr(predictors, "run_on_a_worker", lambda job: job())
+    with dask.config.set(scheduler="synchronous"):
+        rows = da.from_array(X, 4000)
+        ELMClassifier(20, n_jobs=1).fit(rows, y).predict(rows).compute()
+    assert len(asked) > 10
+    assert set(asked) == {1}

@@ -1,9 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import make_friedman1
 
 import fastelm
 from fastelm import ELMClassifier, ELMRegressor
+from fastelm._input import memory
+from fastelm._model.setup import Setup
 
 ROWS = np.arange(300)
 
@@ -39,9 +43,40 @@ def test_a_doubtful_guess_warns_and_task_settles_it(device):
 
 
 def test_params_override_and_show(device):
-    assert fit(ROWS, activation="sine").get_params()["activation"] == "sine"
+    features = fit(ROWS, activation="threshold").features_.transform(ROWS[:, None])
+    assert set(np.unique(features[:, :5])) == {0, 1}
     with pytest.raises(ValueError, match="n_nuerons"):
         fit(ROWS, n_nuerons=3)
+
+
+@pytest.mark.parametrize("init", ["gaussian", "uniform", "orthogonal", "pairs"])
+def test_the_callers_init_is_honoured(init):
+    X, y = make_friedman1(500, 20, random_state=0)
+    given = {"n_neurons": 20, "init": init, "random_state": 0}
+    found, expected = fastelm.fit(X, y, **given), ELMRegressor(**given).fit(X, y)
+    assert_allclose(found.features_.transform(X)[:, :20], expected.features_.transform(X))
+
+
+def test_the_windows_suit_the_callers_filter_size(rng):
+    images, y = rng.random((20, 28, 28)), np.arange(20) % 2
+    model = fastelm.fit(images, y, filter_size=20, n_filters=2, augment=None)
+    assert model.coef_.shape == (1, 3 * 3 * 2 * 2)
+
+
+def test_the_number_of_filters_does_not_depend_on_free_memory(rng, monkeypatch):
+    class Planned(Exception): ...
+
+    def draw(setup):
+        widths.append(setup.config.extent(setup.data.rows.shape).width)
+        raise Planned
+
+    monkeypatch.setattr(Setup, "draw", draw)
+    images, widths = rng.random((9000, 6, 6)), []
+    for free in (1 << 29, 1 << 40):
+        monkeypatch.setattr(memory, "free_memory", lambda free=free: free)
+        with pytest.raises(Planned):
+            fastelm.fit(images, images[:, 0, 0], augment=None)
+    assert widths[0] == widths[1] > 8000
 
 
 @pytest.mark.too_large_to_emulate

@@ -6,6 +6,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastelm
 from fastelm import LRFELMClassifier, LRFELMRegressor, LRFFeatures
+from fastelm._features import image
 
 SMALL = {"filter_size": 3, "pool_size": 2, "pool_stride": 1, "random_state": 0}
 
@@ -18,9 +19,6 @@ def pictures(digits):
 
 class RowsAsImages:
     """scikit-learn checks only tables, so each row becomes an image one pixel high."""
-
-    def _recipe(self, shape):
-        return super()._recipe((1, *shape, 1))
 
     def __sklearn_tags__(self):
         tags = super().__sklearn_tags__()
@@ -48,7 +46,8 @@ ONE_PIXEL = {"n_filters": 2, "filter_size": 1, "pool_size": 1, "pool_stride": 1}
 @parametrize_with_checks(
     [Classifier(alpha=0.1, **ONE_PIXEL), Regressor(alpha=0.1, **ONE_PIXEL), Features(**ONE_PIXEL)]
 )
-def test_scikit_learn_checks(device, estimator, check):
+def test_scikit_learn_checks(device, estimator, check, monkeypatch):
+    monkeypatch.setattr(image, "image_shape", lambda shape: (1, *shape, 1))
     check(estimator)
 
 

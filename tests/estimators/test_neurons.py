@@ -67,8 +67,8 @@ def test_a_refined_model_is_ridge_on_its_features_and_is_saved_whole(device, rng
     X = rng.standard_cauchy((400, 5))
     y, weights = np.tanh(X[:, 0]) + np.tanh(X[:, 1]), rng.random(400)
     X[::7, 2] = np.nan
-    model = fastelm.fit(X, y, sample_weight=weights, n_neurons=60, random_state=0)
-    assert model._fitted().schema.tails
+    model = fastelm.fit(X, y, sample_weight=weights, n_neurons=60, alpha=0.01, random_state=0)
+    assert model._fitted().encoding.tails
     ridge = Ridge(model.alpha_).fit(model.features_.transform(X), y, weights)
     assert_allclose(model.coef_, ridge.coef_, atol=1e-6)
     model.save(tmp_path / "model.npz")
@@ -96,6 +96,31 @@ def test_a_stream_says_what_needs_a_second_pass(rng, params):
 @pytest.mark.parametrize("constant", [False, True])
 def test_the_recipe_takes_tiny_and_constant_tables(rng, shape, task, constant):
     X, y = np.ones(shape) if constant else rng.random(shape), np.arange(shape[0]) % 2
-    for targets in (y, 0 * y):
-        predicted = fastelm.fit(X, targets, task=task).predict(X)
-        assert np.abs(predicted - targets).max() < 1.5
+    assert_allclose(fastelm.fit(X, 0 * y + 7, task=task).predict(X), 7)
+    predicted = fastelm.fit(X, 100 + y, task=task, random_state=0).predict(X)
+    if task == "classification":
+        assert set(predicted) <= set(100 + y)
+    elif constant:
+        assert_allclose(predicted, 100 + y.mean())
+    else:  # a ridge fit keeps the mean, and is no farther from its targets than the mean is
+        assert predicted.mean() == pytest.approx(100 + y.mean())
+        assert np.std(predicted - y) <= y.std() + 1e-9
+
+
+@pytest.mark.parametrize("y", [lambda x: x > 0.5, lambda x: np.where(x > 0.5, "a", "b"), np.sqrt])
+def test_a_transformer_draws_pairs_from_its_targets(rng, y):
+    X = rng.random((60, 3))
+    kind = ELMRegressor if y is np.sqrt else ELMClassifier
+    model = kind(30, init="pairs", random_state=0).fit(X, y(X[:, 0]))
+    transformer = RandomFeatures(30, init="pairs", random_state=0)
+    assert_allclose(transformer.fit_transform(X, y(X[:, 0])), model.features_.transform(X))
+    with pytest.raises(ValueError, match="needs y"):
+        transformer.fit(X)
+
+
+@pytest.mark.parametrize("init", ["uniform", "orthogonal", "pairs"])
+def test_refining_keeps_the_kind_of_neuron(init):
+    X, y = make_friedman1(2000, 40, noise=0.1, random_state=1)
+    plain, refined = (ELMRegressor(400, init=init, n_refine=rounds) for rounds in (0, 3))
+    assert error(refined, X, y) < 0.7 * error(plain, X, y)
+    assert refined._fitted().features.blocks[0].layer.weights.all()  # none is sparse

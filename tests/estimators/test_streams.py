@@ -11,7 +11,7 @@ from sklearn.metrics import log_loss
 
 import fastelm
 from fastelm import CascadeELMClassifier, ELMClassifier, ELMRegressor, LRFELMClassifier
-from fastelm._statistics.sums import Statistics
+from fastelm._design.statistics import Statistics
 
 X, y = make_classification(12_000, 16, n_informative=8, n_classes=4, random_state=0)
 X.flags.writeable = y.flags.writeable = False
@@ -229,10 +229,28 @@ def test_rows_of_huge_or_no_weight():
     assert_allclose(model.predict_interval(X[:5]), expected, atol=1e-5)
 
 
-def test_new_parameters_solve_the_stream_again():
-    model = fed(prepared(ELMClassifier(20)), X[:100], y[:100])
+def test_new_parameters_apply_from_the_next_update():
+    model = fed(prepared(ELMClassifier(20)), X[:100], y[:100]).set_params(alpha=100)
     assert model.alpha_ == 1
-    assert model.set_params(alpha=100).alpha_ == 100
+    assert model.partial_fit(X[100:101], y[100:101]).alpha_ == 100
+
+
+@pytest.mark.parametrize("topology", ["single", "full"])
+def test_a_cascade_streams_with_the_svd(topology):
+    model = prepared(CascadeELMClassifier(5, n_stages=3, topology=topology))
+    by_svd = fed(copy.deepcopy(model).set_params(solver="svd"), X, y, [100])
+    assert by_svd.solver_ == "svd"
+    assert_allclose(by_svd.coef_, fed(model, X, y).coef_, atol=1e-5)
+    fresh = CascadeELMClassifier(5, n_stages=3, topology=topology, solver="svd")
+    assert fresh.partial_fit(X, y).solver_ == "svd"
+
+
+@pytest.mark.parametrize("solver", ["qr", "svd", "dual", "iterative"])
+def test_partial_fit_goes_on_from_any_route(solver):
+    model = ELMClassifier(60, alpha=1, solver=solver, random_state=0).fit(X[:900], y[:900])
+    model.partial_fit(X[900:], y[900:])
+    ridge = Ridge(1).fit(model.features_.transform(X), 2 * np.eye(4)[y] - 1)
+    assert_allclose(model.coef_, ridge.coef_, atol=1e-8)
 
 
 def test_declared_classes_outlast_their_rows():

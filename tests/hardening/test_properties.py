@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastelm import kernels
 from fastelm._backend.layers import PRECISIONS
-from fastelm._io.model_file import _ESTIMATORS
+from fastelm._estimators.loading import ESTIMATORS
 
 
 def misaligned(a):
@@ -33,9 +33,11 @@ LAYOUTS = [
 ]
 SIZES = st.sampled_from([1, 2, 3, 7, 8, 9, 16, 17, 47, 48, 49, 65, 130])
 REFUSALS = MemoryError, OverflowError, TypeError, ValueError
-NONSENSE = [None, True, -1, 0, 2.5, np.nan, np.inf, 2**40, 10**400, "", "x", b"x", [], {}, 1j]
-NONSENSE += [object(), [[1], [2, 3]], np.zeros(()), np.zeros((0, 3)), np.ones((2,) * 5)]
-NONSENSE += [np.ones(3), np.ones((3, 3)), np.full((6, 6), np.nan), np.full((6, 6), 1e308)]
+# Each of the first suits some argument, and none of the rest suits any.
+POSSIBLE = [None, True, -1, 0, 2.5, 2**40, 10**400, {}, np.zeros(()), np.ones(3), np.ones((3, 3))]
+POSSIBLE += [np.full((6, 6), np.nan), np.full((6, 6), 1e308)]
+NONSENSE = [*POSSIBLE, np.nan, np.inf, "", "x", b"x", [], 1j, object(), [[1], [2, 3]]]
+NONSENSE += [np.zeros((0, 3)), np.ones((2,) * 5)]
 
 
 @st.composite
@@ -113,7 +115,7 @@ def outputs(model, X):
     return [getattr(model, name)(X) for name in methods if hasattr(model, name)]
 
 
-@pytest.mark.parametrize("kind", _ESTIMATORS.values())
+@pytest.mark.parametrize("kind", ESTIMATORS.values())
 @given(st.data(), SIZES, st.integers(5, 9), st.sampled_from(PRECISIONS))
 def test_estimators(kind, data, n, side, precision):
     X, y = data.draw(arrays(n, side, 6)), np.arange(n) % 3
@@ -126,15 +128,18 @@ def test_estimators(kind, data, n, side, precision):
 
 
 def with_nonsense(function, arguments, names):
-    """Yields what each call returns. Any error but a plain refusal is let through."""
+    """What each call that is not plainly refused returns, by its argument. Other errors escape."""
+    accepted = {}
     for name in names:
-        for value in NONSENSE:
+        for number, value in enumerate(NONSENSE):
             try:
                 with warnings.catch_warnings(action="ignore"), suppress(*REFUSALS):
-                    yield function(**arguments | {name: value})
+                    accepted[name, number] = function(**arguments | {name: value})
             except Exception as error:
                 error.add_note(f"with {name}={value!r:.80}")
                 raise
+    assert [(name, n) for name, n in accepted if n >= len(POSSIBLE)] == []
+    return accepted.values()
 
 
 SQUARE, IMAGES = np.eye(6), np.arange(6.0**3).reshape(6, 6, 6)
@@ -157,13 +162,14 @@ def test_nonsense_to_a_kernel(name):
         assert not np.isnan(result[0]).any()
 
 
-@pytest.mark.parametrize("kind", _ESTIMATORS.values())
+@pytest.mark.parametrize("kind", ESTIMATORS.values())
 def test_nonsense_to_an_estimator(kind):
     def fit(X, y, **params):
         return outputs(small(kind, **params).fit(X, y), X)
 
     arguments = {"X": IMAGES, "y": np.arange(6) % 2}
-    for results in with_nonsense(fit, arguments, [*arguments, *kind().get_params()]):
+    used = ["X"] if hasattr(kind, "transform") else arguments
+    for results in with_nonsense(fit, arguments, [*used, *kind().get_params()]):
         assert all(np.isfinite(result).all() for result in results)
 
     model = small(kind).fit(**arguments)

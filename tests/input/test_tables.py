@@ -148,3 +148,10 @@ def test_a_text_column_that_was_empty():
     table = pd.DataFrame({"x": [1, 2], "note": pd.array([None, None], "string")})
     model = ELMRegressor(3).fit(table, [1, 2])
     assert np.isfinite(model.predict(table.fillna({"note": "late"}))).all()
+
+
+@pytest.mark.parametrize("scale", [True, False])
+def test_a_gap_counts_as_its_columns_mean(device, rng, scale):
+    X = rng.normal(50, 1, (200, 2))
+    model = ELMRegressor(20, direct_links=True, scale=scale, random_state=0).fit(X, X[:, 0])
+    assert_allclose(model.predict([[np.nan, 50]]), model.predict([[X[:, 0].mean(), 50]]))

@@ -10,7 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastelm
-from fastelm._io.model_file import _ESTIMATORS, VERSION
+from fastelm._estimators.loading import ESTIMATORS
+from fastelm._io.model_file import VERSION
 from fixtures import FIXTURES, LABELS, NUMBERS, TABLE, X, results
 
 
@@ -27,14 +28,14 @@ def test_opens_and_predicts_as_it_did(path, pickled):
 
 
 def test_every_kind_has_a_file_in_the_current_format():
-    assert {path.stem for path in FIXTURES.glob(f"v{VERSION}/*.npz")} >= set(_ESTIMATORS)
+    assert {path.stem for path in FIXTURES.glob(f"v{VERSION}/*.npz")} >= set(ESTIMATORS)
 
 
 def write_fixtures(folder):
     folder.mkdir()
     small = {"n_neurons": 5, "n_stages": 2, "n_filters": 2, "filter_size": 2, "pool_size": 2}
     models = {}
-    for name, kind in _ESTIMATORS.items():
+    for name, kind in ESTIMATORS.items():
         params = {key: value for key, value in small.items() if key in kind().get_params()}
         model = kind(**params, random_state=0, precision="int8" if "Class" in name else "float64")
         models[name] = model.fit(X, LABELS if "Class" in name else NUMBERS)

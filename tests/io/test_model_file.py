@@ -1,5 +1,7 @@
+import io
 import json
 import os
+import pickle
 import zipfile
 
 import numpy as np
@@ -40,6 +42,39 @@ def test_everything_survives(rng, tmp_path):
         assert_array_equal(getattr(loaded, method)(X), getattr(model, method)(X))
 
 
+def test_file_objects(saved, digits):
+    model, file = fastelm.load(saved), io.BytesIO()
+    model.save(file)
+    file.seek(0)
+    with open(saved, "rb") as opened:
+        for source in (file, opened):
+            assert_array_equal(fastelm.load(source).coef_, model.coef_)
+            assert not source.closed
+    with pytest.raises(ValueError, match="not a fastelm model"):
+        fastelm.load(io.BytesIO(b"nothing"))
+
+
+@pytest.mark.parametrize("name", ["no folder/model.npz", "m.npz/model.npz", "."])
+def test_an_error_names_the_callers_path(saved, name):
+    path = saved.parent / name
+    with pytest.raises(OSError, match=r"Errno|WinError") as caught:
+        fastelm.load(saved).save(path)
+    assert (caught.value.filename, caught.value.filename2) == (str(path), None)
+
+
+def test_a_pickle_names_no_private_class(saved):
+    class OnlyTheEstimator(pickle.Unpickler):
+        def find_class(self, module, name):
+            assert module.startswith("numpy") or name == "ELMClassifier"
+            return super().find_class(module, name)
+
+    model = fastelm.load(saved)
+    model.note = "kept"
+    copy = OnlyTheEstimator(io.BytesIO(pickle.dumps(model))).load()
+    assert_array_equal(copy.coef_, model.coef_)
+    assert copy.note == "kept"
+
+
 def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
     def full_disk(descriptor):
         raise OSError("No space left on device")
@@ -78,12 +113,12 @@ def test_truncated_or_altered(saved, digits, rng):
         (lambda header, _: header.update(version=99), "newer fastelm"),
         (lambda header, _: header.update(estimator="os.system"), "os.system"),
         (lambda header, _: header.update(estimator="ELMRegressor"), "class_weight"),
-        (lambda _, arrays: arrays.update({"state.coding.classes": np.arange(4)}), "coefficients"),
-        (lambda _, arrays: arrays["state.solution.network.coef"].fill(np.nan), "coefficients"),
+        (lambda _, arrays: arrays.update({"state.coding.classes": np.arange(4)}), "solution.coef"),
+        (lambda _, arrays: arrays["state.solution.coef"].fill(np.nan), "solution.coef"),
         # These were found by fuzzing.
         (lambda _, arrays: arrays["state.coding.classes"].fill(0), "classes"),
-        (lambda header, _: header["state"].update(stream=[]), "stream"),
-        (lambda header, _: header["state"]["schema"].update(shape={"tuple": [None]}), "shape"),
+        (lambda header, _: header["state"].update(summary=[]), "summary"),
+        (lambda header, _: header["state"]["encoding"].update(shape=[None]), "shape"),
         (lambda header, _: header["state"]["solution"].update(alpha="int8"), "alpha"),
     ],
 )

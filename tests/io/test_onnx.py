@@ -93,7 +93,7 @@ def test_gaps_and_heavy_tails(rng):
     y, X[:, 1] = X[:, 1] + X[:, 2], np.sinh(3 * X[:, 1])
     X[::7, 1:3] = np.nan
     model = ELMRegressor(30, scale="robust", direct_links=True, random_state=0).fit(X, y)
-    assert model._state.schema.tails
+    assert model._state.encoding.tails
     X[1, 0] = np.nan
     assert_allclose(run(model, X)[0], model.predict(X), atol=1e-9)
 

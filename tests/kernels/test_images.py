@@ -41,7 +41,11 @@ def test_fused_pass(instruction_set, go_portable, rng, geometry, precision, dtyp
     )
     features = model.set_params(precision=precision, random_state=0).fit_transform(images)
 
-    layer, filters, images = model._fitted().features.layer, model.filters_, np.float64(images)
+    layer, filters, images = (
+        model._fitted().features.blocks[0].layer,
+        model.filters_,
+        np.float64(images),
+    )
     if precision == "int8":
         filters = reference.round_rows(filters.reshape(count, -1), 127).reshape(filters.shape)
         images = images if dtype == "u1" else reference.round_images(images)
@@ -71,7 +75,7 @@ def test_patches_and_rectified_pooling(
     model.set_params(**dict(zip(("pool_size", "pool_stride", "padding"), window, strict=True)))
     features = model.set_params(precision=precision).fit_transform(images)
 
-    layer, bank = model._fitted().features.layer, model.filters_
+    layer, bank = model._fitted().features.blocks[0].layer, model.filters_
     pixels = (images - layer.centre) / layer.scale
     if precision == "int8":
         bank = reference.round_rows(bank.reshape(count, -1), 127).reshape(bank.shape)

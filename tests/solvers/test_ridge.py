@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import reference
+from fastelm._backend import CpuBackend
 from fastelm.kernels import ridge
 
 
@@ -100,3 +101,10 @@ def test_large_problems_get_a_nearly_best_alpha(device, rng, rows, noise, alphas
     best = ((H_test @ path - y_test[:, None]) ** 2).mean(axis=0).min()
     coef = ridge(H, y, alphas, fit_intercept=False).coef
     assert np.mean((H_test @ coef - y_test) ** 2) < (1.1 if rows < 1200 else 1.03) * best
+
+
+@pytest.mark.parametrize("solver", ["qr", "svd"])
+def test_the_orthogonal_routes_form_no_gram_matrix(rng, monkeypatch, solver):
+    monkeypatch.setattr(CpuBackend, "add_sums", lambda *_: pytest.fail("formed a Gram matrix"))
+    H, Y = problem(rng, 5000, 30)
+    assert_allclose(ridge(H, Y, 0.5, solver=solver).coef, reference.ridge(H, Y, 0.5)[0])

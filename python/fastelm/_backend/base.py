@@ -1,7 +1,7 @@
 """The interface that every device provides."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -9,9 +9,6 @@ from .._types import Array, DeviceArray
 from .arrays import on_host
 from .layers import Geometry, Layer
 from .triangle import Triangle
-
-if TYPE_CHECKING:
-    from .cpu import CpuBackend
 
 _PROBE_SEED = 0xD1B54A32D192ED03
 
@@ -23,18 +20,20 @@ class NotFiniteError(ValueError):
 class Backend(ABC):
     """Serves one fit or prediction, on one thread."""
 
+    device: str
     xp: Any  # NumPy, or the module that stands in for it on this device
-    host: "CpuBackend"
+    host: Any  # the CPU's backend
     # A tile of codes is best about the size of a last-level cache, with its packed copies; but a
     # wide one may grow, so as to have enough rows for each pass over the Gram matrix to pay.
     best_tile_bytes, most_tile_bytes, most_tile_rows = 16 << 20, 128 << 20, 16384
-    piece_bytes = 64 << 20  # of input in memory at once
+    piece_bytes = 64 << 20  # of input in memory at once, where it has to be converted
 
     @abstractmethod
     def to_device(self, array: Array | DeviceArray) -> DeviceArray: ...
 
     def fit_within(self, limit: int) -> None:
-        """Keep tiles to a small share of a limit on host memory."""
+        """Keep tiles to a small share of a limit on host memory: a fit holds about five tiles and
+        three pieces, so these take a fifth of it."""
         self.most_tile_bytes = min(self.most_tile_bytes, max(limit // 48, 1 << 18))
         self.piece_bytes = min(self.piece_bytes, max(limit // 32, 1 << 18))
 
@@ -102,6 +101,18 @@ class Backend(ABC):
         total = self.xp.zeros((len(codes), factors.shape[1]))
         self.add_product(codes, self.to_device(factors), total)
         return self.to_host(total)
+
+    def symmetric_product(self, matrix: Triangle, factors: Array) -> Array:
+        """``full @ factors`` for a symmetric matrix, on the host."""
+        product = np.zeros_like(factors, order="C")
+        for first, panel in matrix.panels():
+            own = slice(first, panel.shape[1])
+            corner = np.tril(self.to_host(panel[:, own]))
+            product[own] += self.host.product(corner + np.tril(corner, -1).T, factors[own])
+            if first:
+                product[own] += self.product(panel[:, :first], factors[:first])
+                product[:first] += self.product(panel[:, :first].T, factors[own])
+        return product
 
     def diagonal(self, matrix: Triangle) -> Array:
         return np.concatenate(

@@ -17,14 +17,14 @@ BLOCK = 256  # rows in a panel of a triangle; saved statistics have this layout
 
 
 class CpuBackend(Backend):
-    xp = np
+    device, xp = "cpu", np
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self.threads = thread_count(n_jobs)
         self._context = _cpu.Context(self.threads)
 
     @property
-    def host(self) -> "CpuBackend":  # type: ignore[override]
+    def host(self) -> "CpuBackend":
         return self
 
     def to_device(self, array: DeviceArray) -> Array:

@@ -1,1 +1,1 @@
-"""The scikit-learn interface: thin classes that read parameters and run the pipeline."""
+"""The scikit-learn classes: parameters, docstrings and delegation."""

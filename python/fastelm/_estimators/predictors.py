@@ -1,33 +1,29 @@
-"""Fitting and predicting, for any feature map."""
+"""The methods of every classifier and regressor."""
 
-import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
 
-from .._backend import Backend
-from .._backend.arrays import is_on_gpu, on_host
-from .._backend.threads import serial_blas
-from .._features.base import FeatureMap
+from .._backend.arrays import is_on_gpu, like, on_host
+from .._config import Config, read_resources
 from .._input import parameters
-from .._input.rows import Rows, is_dask
-from .._input.schema import Schema
-from .._input.targets import Coding, Labels
-from .._solvers.plan import MOST_KEPT, triangle_bytes
-from .._solvers.precision import first_precision, is_precise_enough
-from .._solvers.ridge import SOLVERS, Ridge
-from .._solvers.solution import Solver
-from .._statistics.stream import Stream, faded
-from .._statistics.training import Job, Training
+from .._input.cluster import run_on_a_worker
+from .._input.source import is_dask
+from .._model.fit import fit_model
+from .._model.model import Mapping, Model
+from .._model.reading import Data
+from .._model.stream import Stream
+from .._solvers import intervals
 from .._types import Array
-from .base import Estimator, Mapping, Recipe, Transformer
-from .model import Model
+from .estimator import Estimator, Transformer
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Predictor(Estimator[Model]):
+class Predictor(Estimator):
     alpha: Any = "auto"
     solver: str = "auto"
     fit_intercept: bool = True
@@ -36,134 +32,176 @@ class Predictor(Estimator[Model]):
     verbose: bool | str = "auto"
 
     _transformer: ClassVar[type[Transformer]]
-    _tolerates_rounding: ClassVar[bool] = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Draw the hidden layer and solve for the output layer."""
-        fit = partial(self._model_of, X, y, sample_weight)
-        if not is_dask(X):
-            return self._adopt(fit())
-        from .cluster import run_on_a_worker
 
-        return self._adopt(run_on_a_worker(fit))
+        def fit(config: Config) -> Model:
+            warm = config.warm_start and self.__sklearn_is_fitted__()
+            job = partial(
+                fit_model, config, Data(X, y, sample_weight), self._solved() if warm else None
+            )
+            return run_on_a_worker(job) if is_dask(X) else job()
+
+        return self._update(fit)
+
+    def prepare(self, X: Any) -> Self:
+        """Fix the hidden layer and its scaling from a sample of rows, and forget all learning.
+
+        Copies of a prepared model can learn apart, and be merged.
+        """
+        return self._update(lambda config: Stream.prepare(config, X))
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows, after `prepare`, `fit` or earlier chunks.
+
+        Without those, it prepares from this chunk. Labels may first appear in any chunk; any in
+        `classes` are in `classes_` even before they do.
+        """
+
+        def learn(config: Config) -> Stream:
+            fitted = self.__sklearn_is_fitted__()
+            stream = self._stream(config) if fitted else Stream.prepare(config, X)
+            return stream.learned(config, Data(X, y, sample_weight), classes)
+
+        return self._update(learn)
+
+    def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Take out rows that were learned, given as they were then."""
+        data = Data(X, y, sample_weight)
+        return self._update(lambda config: self._stream(config).without(config, data))
+
+    def merge(self, other: "Predictor") -> Self:
+        """Add all that another copy of the same prepared model has learned. It is not changed."""
+        if type(other) is not type(self):
+            raise ValueError(f"{type(self).__name__} cannot merge with {type(other).__name__}")
+        return self._update(
+            lambda config: self._stream(config).merged(other._stream(config), config.resources)
+        )
 
     def predict(self, X: Any) -> Array:
         """Each row's class or targets, in the form that y had."""
-        return self._apply(self._predict, X)
+        model = self._solved()
+        return self._apply(model.predict, model.encoding, X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy for a classifier, R² for a regressor."""
-        return self._judge(self.predict(X), y, sample_weight)
+        return self._score(self.predict(X), y, sample_weight)
 
     @property
     def features_(self) -> Transformer:
         """The hidden layer, as a fitted transformer."""
-        state, transformer = self._mapped(), self._transformer()
-        shared = transformer.get_params().keys() & self.get_params().keys()
+        state, transformer = self._fitted(), self._transformer()
+        shared = transformer.get_params().keys() & vars(self).keys()
         transformer.set_params(**{name: getattr(self, name) for name in shared})
-        transformer.set_params(precision=self.precision_)
-        return transformer._adopt(Mapping(state.schema, state.features))
+        for block in state.features.blocks:
+            transformer.set_params(**block.parameters, precision=state.features.precision)
+        transformer._state = Mapping(state.encoding, state.features)
+        return transformer
 
     @property
     def alpha_(self) -> float:
-        return self._fitted().solution.alpha
+        return self._solved().solution.alpha
 
     @property
     def solver_(self) -> str:
-        return self._fitted().solution.solver
+        return self._solved().solution.route
 
-    def _model_of(self, X: Any, y: Any, sample_weight: Any) -> Model:
-        backend, rows, schema = self._open_afresh(X)
-        y, coding, weights = self._read_targets(y, rows.count, sample_weight, whole=True)
-        weights = faded(weights, rows.count, self._forgetting_factor())
-        job = Job(backend, rows, y, coding, weights, self._verbosity(), self._memory(backend))
-        with serial_blas():
-            return self._learn(job, schema)
+    def _solved(self) -> Model:
+        state = self._fitted()
+        if isinstance(state, Model):
+            return state
+        if state.summary.coding is None:
+            raise NotFittedError(f"This {type(self).__name__} has no rows yet: call partial_fit.")
+        return state.solved(read_resources(self))
 
-    def _learn(self, job: Job, schema: Schema) -> Model:
-        return self._train(job, schema, self._recipe(job.rows.shape), self._ridge())
+    def _stream(self, config: Config) -> Stream:
+        return Stream.resume(config, self._fitted())
 
-    def _plan(self, job: Job, recipe: Recipe, solver: Solver) -> str:
-        """The first precision to try. Refuses what cannot fit, before any work."""
-        precision = self._precision()
-        if precision == "auto":
-            precision = first_precision(job, recipe.extent)
-        solver.plan(job, recipe.extent, precision)
-        return precision
+    def _to_save(self, statistics: bool | str) -> Model | Stream:
+        state = self._fitted()
+        if parameters.is_auto(statistics):
+            insisted = self.keep_statistics is True and state.summary is not None
+            statistics = isinstance(state, Stream) or insisted
+        if not parameters.flag("statistics", statistics):
+            return replace(self._solved(), summary=None)
+        if state.summary is None:
+            raise ValueError("This model has kept no statistics: fit it with keep_statistics=True.")
+        return state
 
-    def _draw(
-        self, job: Job, recipe: Recipe, solver: Solver, augment: str | None = None
-    ) -> Training:
-        views = job.augmented(augment)
-        precision = self._plan(views, recipe, solver)
-        return views.through(recipe.draw(job.backend, job.inputs, precision))
-
-    def _train(self, job: Job, schema: Schema, recipe: Recipe, solver: Solver) -> Model:
-        """Draw the features and solve, again in float64 if rounding them turns out to matter."""
-        training = self._draw(job, recipe, solver, schema.augment)
-        solution = solver.solve(training)
-        if self.precision == "auto" and not is_precise_enough(training, solution):
-            try:
-                solver.plan(training, recipe.extent, "float64")
-            except MemoryError as error:
-                message = f"Rounding costs this model accuracy, but float64 does not fit. {error}"
-                warnings.warn(message, stacklevel=2)
-            else:
-                training = training.through(training.features.unrounded("float64"))
-                solution = solver.solve(training)
-        stream, keep = None, self._keeps_statistics()
-        if keep is True or (keep and triangle_bytes(training.features.width) <= MOST_KEPT):
-            stream = Stream.after(training, self._forgetting_factor(), insist=keep is True)
-        return Model(schema, job.coding, solution, stream)
-
-    def _ridge(self) -> Ridge:
-        return Ridge(
-            parameters.alphas(self.alpha),
-            parameters.one_of("solver", self.solver, SOLVERS),
-            parameters.flag("fit_intercept", self.fit_intercept),
-            self._keeps_statistics(),
-        )
-
-    def _stream_recipe(self, shape: tuple[int, ...]) -> Recipe:
-        return self._recipe(shape)
-
-    def _stream_solver(self, features: FeatureMap) -> Solver:
-        return self._ridge()
-
-    def _keeps_statistics(self) -> bool | str:
-        return parameters.flag_or_auto("keep_statistics", self.keep_statistics)
-
-    def _forgetting_factor(self) -> float:
-        factor = parameters.positive("forgetting_factor", self.forgetting_factor)
-        if factor > 1:
-            raise ValueError(f"forgetting_factor must be at most 1, not {factor}")
-        return factor
-
-    def _verbosity(self) -> bool | str:
-        verbose = bool(self.verbose) if isinstance(self.verbose, int) else self.verbose
-        return parameters.flag_or_auto("verbose", verbose)
-
-    def _read_targets(
-        self, y: Any, n_rows: int, sample_weight: Any, *, whole: bool
-    ) -> tuple[Array, Coding, Array | None]:
-        raise NotImplementedError
-
-    def _judge(self, predicted: Any, y: Any, sample_weight: Any) -> float:
-        metric = accuracy_score if isinstance(self._fitted().coding, Labels) else r2_score
+    def _score(self, predicted: Any, y: Any, sample_weight: Any) -> float:
+        metric = accuracy_score if self._task == "classification" else r2_score
         y, predicted, weights = (
             on_host(each) if is_on_gpu(each) or is_dask(each) else each
             for each in (y, predicted, sample_weight)
         )
         return metric(y, predicted, sample_weight=weights)
 
-    def _predict(self, backend: Backend, rows: Rows) -> Array:
-        return self._fitted().coding.decode(self._scores(backend, rows))
 
-    def _scores(self, backend: Backend, rows: Rows) -> Array:
-        return self._fitted().solution.network.scores(
-            backend, rows, extrapolate=self._extrapolates()
-        )
+@dataclass(eq=False, repr=False, kw_only=True)
+class Classifier(ClassifierMixin, Predictor):
+    class_weight: Any = None
 
-    def _extrapolates(self) -> bool:
-        """A class survives saturation, but a number that levels off would be a wrong answer."""
-        return not self._tolerates_rounding and self.precision == "auto"
+    _task = "classification"
+    score = Predictor.score
+
+    def decision_function(self, X: Any) -> Array:
+        """Scores fitted to ±1: a column for each class, or for two classes a vector."""
+        model = self._solved()
+        return self._apply(model.decision_function, model.encoding, X)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities, calibrated on out-of-sample scores of the training rows."""
+        model = self._solved()
+        return self._apply(model.probabilities, model.encoding, X)
+
+    @property
+    def classes_(self) -> Array:
+        return self._solved().labels.classes.copy()
+
+    @property
+    def coef_(self) -> Array:
+        return self._solved().solution.network.coef.T.copy()
+
+    @property
+    def intercept_(self) -> Array:
+        return self._solved().solution.network.intercept.copy()
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class Regressor(RegressorMixin, Predictor):
+    _task = "regression"
+    score = Predictor.score
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
+        """Lower and upper bounds, each shaped like a prediction, that hold `coverage` of targets.
+
+        That is on average over rows like the training rows, and for each output apart.
+        """
+        if not parameters.positive("coverage", coverage) < 1:
+            raise ValueError(f"coverage must be between 0 and 1, not {coverage!r}")
+        model = self._solved()
+        half = intervals.half_widths(model.solution.out_of_sample, coverage)
+        half = like(X, half[0] if model.responses.flat else half)
+        predicted = self._apply(model.predict, model.encoding, X)
+        return predicted - half, predicted + half
+
+    @property
+    def coef_(self) -> Array:
+        model = self._solved()
+        coef = model.solution.network.coef.T.copy()
+        return coef[0] if model.responses.flat else coef
+
+    @property
+    def intercept_(self) -> Array | float:
+        model = self._solved()
+        return model.coding.decode(model.solution.network.intercept[None])[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

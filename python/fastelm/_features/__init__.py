@@ -1,1 +1,1 @@
-"""Feature maps: from a tile of rows to a tile of codes."""
+"""Feature maps: from a tile of inputs to a tile of codes."""

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._backend import Backend
+from .._input.sampling import sample_rows
 from .._types import Array
 from .sample import InputSample
 
 # These keep each kind of draw apart from the others.
 _PICKS, _KINDS, _WIRES = 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x27D4EB2F165667C5
-_MOST_WIRES = 4  # of a sparse neuron
-_ROWS_TO_NORMALISE = 256
-_CANDIDATES = 8  # pairs of rows, for each neuron
+_MOST_WIRES = 4  # of a sparse neuron: a tree of this depth covers most interactions in tables
+_ROWS_TO_NORMALISE = 256  # these give a deviation to 5%
+_CANDIDATES = 8  # pairs of rows for each neuron: with two even classes, 255 in 256 get a mixed pair
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,16 +21,19 @@ class Guide:
     """Which directions of the scaled input matter."""
 
     importance: Array  # of each input
-    mixing: Array | None = None  # a square matrix for the Gaussian weights, if not the diagonal
+    mixing: Array | None = None  # a symmetric matrix to use in place of `importance`
     sparse_share: float = 0.5  # of the neurons: these are wired to a few inputs only
+
+    def mix(self, backend: Backend, vectors: Array) -> Array:
+        """Stretches each row along the directions that matter."""
+        if self.mixing is None:
+            return vectors * self.importance
+        return backend.host.product(vectors.astype(np.float64), self.mixing)
 
 
 def guided_weights(backend: Backend, gaussian: Array, guide: Guide, seed: int) -> Array:
     """Dense neurons suit smooth, oblique functions, and sparse ones suit thresholds on columns."""
-    if guide.mixing is None:
-        weights = gaussian * guide.importance
-    else:
-        weights = backend.host.product(gaussian.astype(np.float64), guide.mixing)
+    weights = guide.mix(backend, gaussian)
     sparse = np.flatnonzero(sparse_neurons(backend, len(weights), guide, seed))
     draws = _uniform(backend, len(weights), 1 + _MOST_WIRES, seed ^ _WIRES)
     wires = 2 + draws[sparse, 0] * (_MOST_WIRES - 1)
@@ -44,9 +48,9 @@ def guided_weights(backend: Backend, gaussian: Array, guide: Guide, seed: int) -
 
 def anchor(backend: Backend, weights: Array, z: Array, seed: int) -> tuple[Array, Array]:
     """Weights whose sums over rows z have a deviation of 1, and biases that bend at one row."""
-    some = z[:: max(len(z) // _ROWS_TO_NORMALISE, 1)]
+    some = z[sample_rows(len(z), _ROWS_TO_NORMALISE)]
     deviations = backend.host.product(weights, some.T).std(axis=1)
-    # A neuron wired to inputs that seldom vary must not be deafening when they do.
+    # A neuron wired to inputs that seldom vary must not drown the rest when they do.
     weights = (
         weights / np.maximum(deviations, np.linalg.norm(weights, axis=1) / 10 + 1e-30)[:, None]
     )

@@ -2,26 +2,30 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._backend import Backend
 from .._backend.layers import ACTIVATIONS, DenseLayer
+from .._onnx.graph import Tensor
+from .._onnx.layers import dense_codes
+from .._record import Fields, Record
 from .._types import Array
 from .anchored import Guide, anchor, from_pairs, guided_weights
-from .base import Extent, FeatureMap
-from .rounding import with_precision
+from .feature_map import Extent
+from .layer_block import LayerBlock
+from .quantization import calibrate
 from .sample import InputSample
-from .scaling import centre_and_scale
+from .scaling import Scaling
 
 INITS = ("gaussian", "uniform", "orthogonal")
 INITS_FROM_DATA = ("anchored", "pairs")
 
-_BIAS_SPREAD = 0.6  # beside the spread of weights @ x
+_BIAS_DEVIATION = 0.6  # over that of weights @ x, so that nearly every neuron bends among the rows
 _BIAS_STREAM = 0x9E3779B97F4A7C15  # keeps the biases' draws apart from the weights'
-_PER_NEURON = ("weights", "bias", "offset", "step")
 _NARROW = 64  # up to this many inputs, rounding each to two bytes costs little
+_ACTIVATION_COST = 150  # in the int8 operations that take as long as one activation
 
 
 def random_weights(backend: Backend, n_neurons: int, n_inputs: int, init: str, seed: int) -> Array:
@@ -37,82 +41,145 @@ def input_digits(n_inputs: int) -> int:
     return 2 if n_inputs <= _NARROW else 1
 
 
-@dataclass(frozen=True)
-class DenseRecipe:
-    """How to draw a layer, with every "auto" resolved."""
+def default_neurons(n_inputs: int, *, in_a_stage: bool) -> int:
+    """The documented meaning of ``n_neurons="auto"``."""
+    in_a_stage_of_16 = min(max(n_inputs, 32), 256)
+    return in_a_stage_of_16 if in_a_stage else 16 * in_a_stage_of_16
 
-    n_inputs: int
-    n_neurons: int
-    activation: str
-    init: str
-    weight_scale: float  # the typical deviation of weights @ x
-    scale_inputs: bool
-    direct_links: bool
-    seed: int
-    kept: DenseLayer | None = None  # a fitted layer, whose neurons and scaling come first
-    guide: Guide | None = None  # for "anchored"
+
+def _extent(n_inputs: int, n_neurons: int) -> Extent:
+    operations = n_neurons * (2 * n_inputs + _ACTIVATION_COST)
+    return Extent(n_neurons, 0, n_inputs * n_neurons, n_inputs, operations)
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(LayerBlock[DenseLayer]):
+    kind: ClassVar[str] = "dense"
+
+    fill: Array
+
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(self.layer.centre, self.layer.scale, self.fill)
 
     @property
     def extent(self) -> Extent:
-        return Extent.dense(self.n_inputs, self.n_neurons, self.direct_links)
+        return _extent(len(self.fill), len(self.step))
 
-    def draw(self, backend: Backend, sample: InputSample, precision: str) -> FeatureMap:
-        if self.scale_inputs:
-            centre, scale, spread = centre_and_scale(sample)
-        else:
-            centre, scale, spread = np.zeros(self.n_inputs), *np.ones((2, self.n_inputs))
-        if self.kept:
-            centre, scale, spread = (
-                self.kept.centre,
-                self.kept.scale,
-                spread * scale / self.kept.scale,
-            )
-        if self.init in INITS:
-            weights, bias = self._blind(backend, spread)
-        else:
-            weights, bias = self._placed(backend, sample, (sample.x - centre) / scale, spread)
+    @property
+    def saturates(self) -> bool:
+        return self.precision == "int8" and self.layer.activation == "relu"
+
+    @property
+    def parameters(self) -> Fields:
+        activation = self.layer.activation
+        return {"n_neurons": len(self.step), "activation": activation, "direct_links": False}
+
+    def select(self, units: slice) -> tuple[Array, Self]:
+        fields = {name: getattr(self.layer, name)[units] for name in _PER_NEURON}
+        return np.arange(units.start, units.stop), self._changed(**fields)
+
+    def to_onnx(self, x: Tensor) -> Tensor:
+        return dense_codes(x, self.layer)
+
+    def write(self) -> Fields:
+        return {
+            **self._write_codes(),
+            **self.scaling.write(),
+            "weights": self.layer.weights,
+            "bias": self.layer.bias,
+            "activation": self.layer.activation,
+            "input_digits": self.layer.input_digits,
+        }
+
+    @classmethod
+    def read(cls, record: Record, shape: tuple[int, ...]) -> Self:
+        scaling = Scaling.read(record, math.prod(shape))
+        weights = record.array("weights", None, math.prod(shape), dtype=np.float32)
+        layer = DenseLayer(
+            **cls._read_codes(record, len(weights)),
+            centre=scaling.centre,
+            scale=scaling.scale,
+            weights=weights,
+            bias=record.array("bias", len(weights)),
+            activation=record.choice("activation", ACTIVATIONS),
+            input_digits=record.choice("input_digits", (1, 2)),
+        )
+        return cls(layer, scaling.fill)
+
+
+_PER_NEURON = ("weights", "bias", "offset", "step")
+
+
+@dataclass(frozen=True)
+class DenseSpec:
+    n_neurons: int | None  # in each stage; None for the default
+    activation: str
+    init: str
+    weight_scale: float  # the typical deviation of weights @ x
+    seed: int
+    stages: int | None = None  # of a cascade
+    kept: Dense | None = None  # a fitted block, whose neurons come first
+    guide: Guide | None = None  # the directions of the input that matter
+
+    def stage_size(self, n_inputs: int) -> int:
+        return self.n_neurons or default_neurons(n_inputs, in_a_stage=self.stages is not None)
+
+    def extent(self, shape: tuple[int, ...]) -> Extent:
+        n_inputs = math.prod(shape)
+        return _extent(n_inputs, self.stage_size(n_inputs) * (self.stages or 1))
+
+    def draw(self, backend: Backend, sample: InputSample, precision: str) -> Dense:
+        count, scaling = self.extent(sample.shape).width, sample.scaling
+        draw = self._random if self.init in INITS else self._from_data
+        weights, bias = draw(backend, sample, count)
         layer = DenseLayer(
             precision="float64",
-            offset=np.zeros(self.n_neurons),
-            step=np.ones(self.n_neurons),
-            centre=centre,
-            scale=scale,
+            offset=np.zeros(count),
+            step=np.ones(count),
+            centre=scaling.centre,
+            scale=scaling.scale,
             weights=weights,
             bias=bias,
             activation=self.activation,
-            input_digits=input_digits(self.n_inputs),
+            input_digits=input_digits(weights.shape[1]),
         )
-        precision = self.kept.precision if self.kept else precision
-        layer = with_precision(backend, layer, precision, sample, ACTIVATIONS[self.activation])
+        layer = calibrate(backend, layer, precision, sample, ACTIVATIONS[self.activation])
         if self.kept:
             merged: dict[str, Any] = {}
             for name in _PER_NEURON:
-                old = getattr(self.kept, name)
+                old = getattr(self.kept.layer, name)
                 merged[name] = np.concatenate([old, getattr(layer, name)[len(old) :]])
             layer = replace(layer, **merged)
-        return FeatureMap(layer, self.direct_links)
+        return Dense(layer, scaling.fill)
 
-    def _blind(self, backend: Backend, spread: Array) -> tuple[Array, Array]:
-        variance = max(float((spread * spread).sum()), 1.0)
-        weights = random_weights(backend, self.n_neurons, self.n_inputs, self.init, self.seed)
-        weights *= self.weight_scale / math.sqrt(variance)
-        bias = backend.draw(self.n_neurons, 1, self.seed ^ _BIAS_STREAM)[:, 0].astype(np.float64)
-        return weights, bias * (_BIAS_SPREAD * self.weight_scale)
+    def _random(self, backend: Backend, sample: InputSample, count: int) -> tuple[Array, Array]:
+        deviation = sample.deviation
+        weights = random_weights(backend, count, len(deviation), self.init, self.seed)
+        variance = float((deviation * deviation).sum())
+        if self.guide:
+            weights = self.guide.mix(backend, weights).astype(np.float32)
+            variance = float(np.mean(weights**2, axis=0) @ deviation**2)
+        weights *= self.weight_scale / math.sqrt(max(variance, 1.0))
+        bias = backend.draw(count, 1, self.seed ^ _BIAS_STREAM)[:, 0].astype(np.float64)
+        return weights, bias * (_BIAS_DEVIATION * self.weight_scale)
 
-    def _placed(
-        self, backend: Backend, sample: InputSample, z: Array, spread: Array
-    ) -> tuple[Array, Array]:
+    def _from_data(self, backend: Backend, sample: InputSample, count: int) -> tuple[Array, Array]:
+        z = (sample.x - sample.scaling.centre) / sample.scaling.scale
         if self.init == "anchored":
-            gaussian = backend.draw(self.n_neurons, self.n_inputs, self.seed)
-            guide = self.guide or Guide(spread + 1e-9)
+            gaussian = backend.draw(count, z.shape[1], self.seed)
+            guide = self.guide or Guide(sample.deviation + 1e-9)
             weights = guided_weights(backend, gaussian, guide, self.seed)
             weights, bias = anchor(backend, weights, z, self.seed)
         elif sample.y is None:
             raise ValueError(
-                "init='pairs' needs the targets before it draws, which takes a second pass over "
-                "the rows. Fit a classifier or regressor on a first batch; partial_fit goes on "
-                "from it."
+                "init='pairs' needs y before it draws the neurons, which in a stream takes a "
+                "second pass over the rows. Call fit(X, y); partial_fit goes on from it."
             )
+        elif self.guide:
+            z = self.guide.mix(backend, z)
+            weights, bias = from_pairs(backend, count, z, sample, self.seed)
+            weights = self.guide.mix(backend, weights)
         else:
-            weights, bias = from_pairs(backend, self.n_neurons, z, sample, self.seed)
+            weights, bias = from_pairs(backend, count, z, sample, self.seed)
         return (weights * self.weight_scale).astype(np.float32), bias * self.weight_scale

@@ -1,23 +1,29 @@
 """The local receptive fields of an LRF-ELM: random filters, then pooling."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._backend import Backend
-from .._backend.layers import Geometry, ImageLayer
+from .._backend.layers import POOLINGS, Geometry, ImageLayer
 from .._input import parameters
+from .._onnx.graph import Tensor
+from .._onnx.layers import image_codes
+from .._record import Fields, Record
 from .._types import Array
-from .base import Extent, FeatureMap
+from .feature_map import Extent
+from .layer_block import LayerBlock
 from .patches import contrast_floor, normalised, sample_patches, typical_response, whitened_filters
-from .rounding import with_precision
+from .quantization import calibrate
 from .sample import InputSample
 
+DEFAULT_FEATURES = 4096  # for n_filters="auto" on few images: as wide as the widest default ELM
 _MOST_CHANNELS = 4  # a first axis this short, beside a longer last one, looks like channels
 _FILTER_GROUP = 16  # the kernels work on this many at once
-_THRESHOLD = 0.5  # of rectified pooling, in typical responses
+_THRESHOLD = 0.5  # of rectified pooling, in typical responses: about a third of them pass
+_POOLING_COST = 150  # in the int8 operations that take as long as pooling one response
 
 
 def orthogonal_filters(backend: Backend, count: int, size: int, channels: int, seed: int) -> Array:
@@ -41,29 +47,23 @@ def image_shape(shape: tuple[int, ...], name: str = "X") -> tuple[int, int, int]
     return height, width, channels
 
 
-def read_geometry(
-    shape: tuple[int, int, int],
-    n_filters: Any,
-    size: Any,
-    pool_size: Any,
-    stride: Any,
-    padding: Any,
-) -> Geometry:
+def read_window(pool_size: Any, stride: Any, padding: Any) -> tuple[int, int, int]:
     pool_size = parameters.count("pool_size", pool_size)
     if isinstance(padding, str):
         same = parameters.one_of("padding", padding, ("valid", "same")) == "same"
         if same and pool_size % 2 == 0:
             raise ValueError("padding='same' needs an odd pool_size: give padding as a number")
         padding = same * (pool_size // 2)
-    geometry = Geometry(
-        *shape,
-        parameters.count("n_filters", n_filters),
-        parameters.count("filter_size", size),
-        pool_size,
+    stride, padding = (
         parameters.count("pool_stride", stride),
-        parameters.count("padding", padding, least=0),
+        parameters.count("padding", padding, 0),
     )
-    return check_geometry(geometry)
+    return pool_size, stride, padding
+
+
+def read_geometry(shape: tuple[int, int, int], n_filters: Any, size: Any, *window: Any) -> Geometry:
+    sizes = parameters.count("n_filters", n_filters), parameters.count("filter_size", size)
+    return check_geometry(Geometry(*shape, *sizes, *read_window(*window)))
 
 
 def check_geometry(geometry: Geometry) -> Geometry:
@@ -81,28 +81,107 @@ def check_geometry(geometry: Geometry) -> Geometry:
     return geometry
 
 
-@dataclass(frozen=True)
-class ImageRecipe:
-    geometry: Geometry
-    filters: str
-    pooling: str
-    scale_inputs: bool
-    seed: int
+def _extent(g: Geometry) -> Extent:
+    width, fan_in = math.prod(g.pooled_shape), g.filter_size**2 * g.channels
+    positions = (g.height - g.filter_size + 1) * (g.width - g.filter_size + 1)
+    operations = (3 * fan_in + _POOLING_COST) * positions * g.filters
+    return Extent(width, 0, fan_in * g.filters, fan_in, operations, width // g.filters)
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(LayerBlock[ImageLayer]):
+    kind: ClassVar[str] = "convolution"
+    fill: ClassVar[None] = None
 
     @property
     def extent(self) -> Extent:
-        return Extent.image(self.geometry)
+        return _extent(self.layer.geometry)
 
-    def with_width(self, features: int) -> "ImageRecipe":
-        """With as many filters as give at most this many features, and at least one."""
-        filters = max(features // self.extent.least_block, 1)
-        if filters > _FILTER_GROUP:
-            filters -= filters % _FILTER_GROUP
-        return replace(self, geometry=self.geometry._replace(filters=filters))
+    @property
+    def saturates(self) -> bool:
+        return self.precision == "int8"
 
-    def draw(self, backend: Backend, sample: InputSample, precision: str) -> FeatureMap:
-        g = self.geometry
-        centre, scale = _pixel_scale(sample) if self.scale_inputs else (0.0, 1.0)
+    @property
+    def parameters(self) -> Fields:
+        count, size = self.layer.filters.shape[:2]
+        return {"n_filters": count, "filter_size": size, **self._write_pooling()}
+
+    def select(self, units: slice) -> tuple[Array, Self]:
+        filters = self.layer.filters
+        columns = np.arange(len(self.step)).reshape(-1, len(filters))[:, units].ravel()
+        offset, step = self.offset[columns], self.step[columns]
+        return columns, self._changed(offset=offset, step=step, filters=filters[units])
+
+    def to_onnx(self, x: Tensor) -> Tensor:
+        return image_codes(x, self.layer)
+
+    def write(self) -> Fields:
+        return {
+            **self._write_codes(),
+            **self._write_pooling(),
+            "centre": self.layer.centre,
+            "scale": self.layer.scale,
+            "filters": self.layer.filters,
+            "threshold": self.layer.threshold,
+            "contrast_floor": self.layer.contrast_floor,
+        }
+
+    @classmethod
+    def read(cls, record: Record, shape: tuple[int, ...]) -> Self:
+        shape = image_shape(shape)
+        filters = record.array("filters", None, None, None, shape[2])
+        record.require(filters.shape[1] == filters.shape[2], "filters")
+        pooling = record.choice("pooling", POOLINGS)
+        window = record.count("pool_size"), record.count("pool_stride"), record.count("padding", 0)
+        g = read_geometry(shape, len(filters), filters.shape[1], *window).with_pooling(pooling)
+        layer = ImageLayer(
+            **cls._read_codes(record, _extent(g).width),
+            image_shape=shape,
+            centre=record.number("centre"),
+            scale=record.number("scale", least=1e-300),
+            filters=filters,
+            pooling=pooling,
+            pool_size=g.pool_size,
+            pool_stride=g.pool_stride,
+            padding=g.padding,
+            threshold=record.number("threshold", least=0),
+            contrast_floor=record.number("contrast_floor", least=0),
+        )
+        return cls(layer)
+
+    def _write_pooling(self) -> Fields:
+        return {
+            "pooling": self.layer.pooling,
+            "pool_size": self.layer.pool_size,
+            "pool_stride": self.layer.pool_stride,
+            "padding": self.layer.padding,
+        }
+
+
+@dataclass(frozen=True)
+class ConvolutionSpec:
+    n_filters: int | None  # None for as many as give at most `most_features`
+    filter_size: int
+    window: tuple[int, int, int]  # the pooling's size, stride and padding
+    filters: str
+    pooling: str
+    seed: int
+    most_features: int = DEFAULT_FEATURES
+
+    def geometry(self, shape: tuple[int, ...]) -> Geometry:
+        g = Geometry(*image_shape(shape), self.n_filters or 1, self.filter_size, *self.window)
+        g = check_geometry(g).with_pooling(self.pooling)
+        if self.n_filters:
+            return g
+        count = max(self.most_features // _extent(g).width, 1)
+        return g._replace(filters=count - count % _FILTER_GROUP or count)
+
+    def extent(self, shape: tuple[int, ...]) -> Extent:
+        return _extent(self.geometry(shape))
+
+    def draw(self, backend: Backend, sample: InputSample, precision: str) -> Convolution:
+        g = self.geometry(sample.shape)
+        centre, scale = _pixel_scale(sample) if sample.scaled else (0.0, 1.0)
         threshold = floor = 0.0
         if self.filters == "orthogonal":
             filters = orthogonal_filters(backend, g.filters, g.filter_size, g.channels, self.seed)
@@ -117,8 +196,8 @@ class ImageRecipe:
             threshold = _THRESHOLD * typical_response(patches, filters)
         layer = ImageLayer(
             precision="float64",
-            offset=np.zeros(self.extent.width),
-            step=np.ones(self.extent.width),
+            offset=np.zeros(_extent(g).width),
+            step=np.ones(_extent(g).width),
             image_shape=(g.height, g.width, g.channels),
             centre=centre,
             scale=scale,
@@ -130,11 +209,11 @@ class ImageRecipe:
             threshold=threshold,
             contrast_floor=floor,
         )
-        return FeatureMap(with_precision(backend, layer, precision, sample, (0.0, math.inf)))
+        return Convolution(calibrate(backend, layer, precision, sample, (0.0, math.inf)))
 
 
 def _pixel_scale(sample: InputSample) -> tuple[float, float]:
     """Maps all pixels to [0, 1] alike, so that a filter means the same everywhere. They are not
     centred: squaring would then confuse dark with bright."""
-    low, high = float(sample.low.min()), float(sample.high.max())
+    low, high = float(sample.columns.low.min()), float(sample.columns.high.max())
     return low, high - low or 1.0

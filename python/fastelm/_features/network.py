@@ -1,4 +1,4 @@
-"""A feature map with its linear read-out: all that prediction needs."""
+"""Features with their linear read-out: all that prediction needs."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -7,30 +7,26 @@ import numpy as np
 
 from .._backend import Backend
 from .._input.rows import Rows
+from .._input.sampling import row_numbers, runs
 from .._types import Array, Index
-from .base import FeatureMap, Tile
+from .concat import Concat
+from .quantization import HIGHEST_CODE
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
     """``scores = features @ coef + intercept``."""
 
-    features: FeatureMap
+    features: Concat
     coef: Array  # (features, outputs)
     intercept: Array
 
-    def tile_scores(self, backend: Backend, tile: Tile) -> Array:
-        coef, intercept = self.for_codes
-        scores = tile.times(backend, coef)
-        scores += intercept
-        return scores
-
     def scores(self, backend: Backend, rows: Rows, *, extrapolate: bool = False) -> Array:
         """If `extrapolate`, rows whose 8-bit features saturate are scored in floating point."""
-        if rows.count == 1:
+        if rows.count == 1:  # skips the arithmetic of tiles, which is a tenth of this call
             return self._some_scores(backend, rows, slice(None), extrapolate)
         scores = np.empty((rows.count, len(self.intercept)))
-        for index in rows.slices(self.features.tile_rows(backend, rows)):
+        for index in runs(rows.count, self.features.tile_rows(backend)):
             scores[index] = self._some_scores(backend, rows, index, extrapolate)
         return scores
 
@@ -41,15 +37,16 @@ class Network:
         return self.features.step[:, None] * self.coef, self.intercept + constant
 
     @cached_property
-    def unrounded(self) -> "Network":
-        return replace(self, features=self.features.unrounded("float32"))
+    def dequantized(self) -> "Network":
+        return replace(self, features=self.features.dequantized("float32"))
 
     def _some_scores(self, backend: Backend, rows: Rows, index: Index, extrapolate: bool) -> Array:
-        tile = self.features.encode(backend, rows, index)
-        scores = self.tile_scores(backend, tile)
-        if extrapolate and self.features.saturates:
-            beyond = np.flatnonzero(backend.to_host(tile.codes.max(axis=1)) == 127)
+        tile, (coef, intercept) = self.features.encode(backend, rows, index), self.for_codes
+        scores = tile.times(backend, coef)
+        scores += intercept
+        if extrapolate and self.features.blocks[0].saturates:
+            beyond = np.flatnonzero(backend.to_host(tile.parts[0].max(axis=1)) == HIGHEST_CODE)
             if len(beyond):
-                numbers = np.asarray(rows.numbers(index))[beyond]
-                scores[beyond] = self.unrounded._some_scores(backend, rows, numbers, False)
+                numbers = row_numbers(index, rows.count)[beyond]
+                scores[beyond] = self.dequantized._some_scores(backend, rows, numbers, False)
         return scores

@@ -6,8 +6,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from .._backend.layers import Geometry
 from .._types import Array
 
-_MOST_PATCHES, _MOST_VALUES = 20_000, 4_000_000
-_CONTRAST_FLOOR = 0.03  # of the mean variance within a patch
+_MOST_PATCHES = 20_000  # hundreds for each value of a patch, to estimate their covariance
+_MOST_VALUES = 4_000_000  # 32 MB
+_CONTRAST_FLOOR = 0.03  # of the mean variance within a patch: flatter ones are mostly noise
 _WHITENING_FLOOR = 0.7  # of the mean eigenvalue: weaker directions are mostly noise
 
 
@@ -49,6 +50,6 @@ def whitened_filters(patches: Array, count: int) -> Array:
 
 
 def typical_response(patches: Array, filters: Array) -> float:
-    """The root mean square, from the first of each."""
+    """The root mean square response, of enough filters and patches to give it to a few percent."""
     some = filters.reshape(len(filters), -1)[:64]
     return float(np.sqrt(np.mean((patches[-2048:] @ some.T) ** 2)))

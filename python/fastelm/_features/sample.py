@@ -6,78 +6,85 @@ from functools import cached_property
 import numpy as np
 
 from .._backend import Backend
-from .._input.rows import Rows, spread
+from .._input.rows import Rows
+from .._input.sampling import SAMPLE_ROWS, runs, sample_rows
 from .._input.targets import Coding
 from .._types import Array, Index
+from .scaling import ColumnSummary, Scaling, standardise
 
-_LEAST_ROWS, _MOST_ROWS = 32, 4096
-_MOST_BYTES = 32 << 20  # as float32; the same on every device and for every type
-_MANY_COLUMNS = 16
+_LEAST_ROWS = 32  # these give a deviation to an eighth, however wide the rows are
+_MOST_BYTES = 32 << 20  # as float32, so that the sample is the same on every device and type
 
 
 @dataclass(frozen=True, eq=False)
 class InputSample:
     index: Index
+    shape: tuple[int, ...]  # of a row
     x: Array  # all finite
-    mean: Array  # this and the rest describe each column
-    deviation: Array
-    low: Array
-    high: Array
-    at_extreme: Array  # the share of the rows at `low`, or at `high`
+    columns: ColumnSummary
+    scaled: bool  # False if the inputs are to be used as they are
     y: Array | None = None  # with its coding, where the targets are known
     coding: Coding | None = None
+    fixed: Scaling | None = None  # an earlier fit's, to be kept
 
     @classmethod
-    def of(cls, backend: Backend, rows: Rows, weights: Array | None = None) -> "InputSample":
-        most = min(
-            max(min(backend.piece_bytes, _MOST_BYTES) // (4 * rows.size), _LEAST_ROWS), _MOST_ROWS
-        )
-        index = spread(rows.count, most, weights)
+    def of(
+        cls, backend: Backend, rows: Rows, weights: Array | None = None, *, scaled: bool
+    ) -> "InputSample":
+        fitting = min(backend.piece_bytes, _MOST_BYTES) // (4 * rows.size)
+        most = min(max(fitting, _LEAST_ROWS), SAMPLE_ROWS)
+        index = sample_rows(rows.count, most, weights)
         x = backend.to_host(rows.take(index))
         shares = np.ones(len(x)) if weights is None else weights[index]
         summary = backend.host.summarise_columns(x, shares)
-        if len(rows.shape) == 1 and not np.isfinite(summary).all() and not np.isinf(x).any():
-            x = _with_means(x, shares)
-            summary = backend.host.summarise_columns(x, shares)
         if not np.isfinite(summary).all():
-            raise rows.not_finite(index)
-        sample = cls(index, x, *summary)
-        if rows.count > most and len(rows.shape) == 1:
-            sample._find_rare_values(backend, rows, weights, most)
-        return sample
-
-    @cached_property
-    def reach(self) -> Array:
-        """How far values lie from the mean."""
-        return np.maximum(self.high - self.mean, self.mean - self.low)
-
-    @cached_property
-    def shares_units(self) -> Array:
-        """Which columns start from the floor of a range that most columns span, as pixels do."""
-        low, high = np.median(self.low), np.median(self.high)
-        from_floor = np.abs(self.low - low) <= (high - low) / 50
-        spanning = from_floor & (np.abs(self.high - high) <= (high - low) / 50)
-        return from_floor & (high > low and spanning.sum() >= max(len(spanning) / 2, _MANY_COLUMNS))
-
-    def _find_rare_values(
-        self, backend: Backend, rows: Rows, weights: Array | None, step: int
-    ) -> None:
-        """The sample says nothing of the units of a column that is constant in it, so look on."""
-        constant = self.low == self.high
-        if not constant.any() or not len(columns := np.flatnonzero(constant & ~self.shares_units)):
-            return
-        for index in rows.slices(step):
-            values = backend.to_host(rows.take(index))[:, columns]
-            values = values if weights is None else values[weights[index] > 0]
-            if np.isinf(values).any():
+            if len(rows.shape) == 1 and not np.isinf(x).any():
+                x = _with_means(x, shares)
+                summary = backend.host.summarise_columns(x, shares)
+            if not np.isfinite(summary).all():
                 raise rows.not_finite(index)
-            if len(values):
-                self.low[columns] = np.fmin(self.low[columns], np.fmin.reduce(values))
-                self.high[columns] = np.fmax(self.high[columns], np.fmax.reduce(values))
+        columns = ColumnSummary(*summary)
+        if rows.count > most and len(rows.shape) == 1:
+            _find_rare_values(backend, rows, weights, columns, most)
+        return cls(index, rows.shape, x, columns, scaled)
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        centre, scale, _ = self._standardised
+        if self.scaled or self.fixed:
+            return self.fixed or Scaling(centre, scale, centre)
+        return Scaling(np.zeros(len(centre)), np.ones(len(centre)), centre)
+
+    @property
+    def deviation(self) -> Array:
+        """The deviation of each scaled input. Inputs that are not scaled count as standardised."""
+        scale = self.scaling.scale
+        return self._standardised[2] / scale if self.scaled else np.ones(len(scale))
+
+    @cached_property
+    def _standardised(self) -> tuple[Array, Array, Array]:
+        return standardise(self.x, self.columns)
+
+
+def _find_rare_values(
+    backend: Backend, rows: Rows, weights: Array | None, summary: ColumnSummary, step: int
+) -> None:
+    """Widens the range of columns that are constant in the sample to that of all the rows."""
+    constant = summary.low == summary.high
+    if not constant.any() or not len(columns := np.flatnonzero(constant & ~summary.shares_units)):
+        return
+    for index in runs(rows.count, step):
+        values = backend.to_host(rows.take(index))[:, columns]
+        values = values if weights is None else values[weights[index] > 0]
+        if np.isinf(values).any():
+            raise rows.not_finite(index)
+        if len(values):
+            summary.low[columns] = np.fmin(summary.low[columns], np.fmin.reduce(values))
+            summary.high[columns] = np.fmax(summary.high[columns], np.fmax.reduce(values))
 
 
 def _with_means(x: Array, weights: Array) -> Array:
-    """In place of NaN; 0 in a column that has nothing else."""
+    """Replaces NaN with its column's mean, or with 0 in a column that has nothing else."""
     known = ~np.isnan(x)
     shares = known * weights[:, None]
     means = (np.where(known, x, 0) * (shares / shares.sum(axis=0).clip(1e-300))).sum(axis=0)

@@ -1,1 +1,1 @@
-"""Checks what the caller gave, and hands it on a tile of rows at a time."""
+"""Checks what the caller gave, reads it a tile of rows at a time, and encodes its columns."""

@@ -8,7 +8,7 @@ from typing import Any
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
-_AUTO_SHARE = 0.6  # of what is free
+_AUTO_SHARE = 0.6  # of what is free, which leaves room for other programs and for estimates to err
 _ALWAYS_FREE = 64 << 20  # so that small fits need not ask
 _CGROUPS = (
     ("memory.max", "memory.stat", "anon"),

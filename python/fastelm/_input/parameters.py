@@ -40,6 +40,10 @@ def count(name: str, value: Any, least: int = 1, most: float = MOST_COUNT) -> in
     return int(value)
 
 
+def count_or_auto(name: str, value: Any) -> int | None:
+    return None if is_auto(value) else count(name, value)
+
+
 def positive(name: str, value: Any) -> float:
     if not isinstance(value, float | int | np.floating | np.integer) or not 1e-15 <= value <= 1e15:
         raise ValueError(f"{name} must be a number from 1e-15 to 1e15, not {value!r}")

@@ -1,8 +1,7 @@
-"""DataFrames as people have them, and the encoding that makes numbers of them."""
+"""Reads the columns of pandas and polars DataFrames as numbers and category codes."""
 
 import math
 from collections import Counter
-from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -11,47 +10,11 @@ import numpy as np
 
 from .._types import Array
 
-MOST_CATEGORIES = 64  # of a column; the rarer ones count as unknown
+MOST_CATEGORIES = 64  # of a column, since each becomes an input; the rarer ones count as unknown
 _NUMBERS = (int, float, np.number, np.bool_, Decimal)
 
 
-@dataclass(frozen=True)
-class Encoding:
-    """For each column: its categories, or None if it is numeric; and whether it is flagged.
-
-    The inputs are the numeric columns, then one for each category of the others (and one if it has
-    none), then one for each flagged column, which says where that is missing.
-    """
-
-    categories: tuple[tuple[str, ...] | None, ...]
-    flagged: tuple[bool, ...]
-
-    @cached_property
-    def sources(self) -> Array:
-        """The column that each input comes from."""
-        numeric = [j for j, known in enumerate(self.categories) if known is None]
-        text = [
-            j
-            for j, known in enumerate(self.categories)
-            if known is not None
-            for _ in known or ("",)
-        ]
-        return np.array([*numeric, *text, *np.flatnonzero(self.flagged)], int)
-
-    @property
-    def has_categories(self) -> bool:
-        return any(known is not None for known in self.categories)
-
-    def expand(self, block: Array) -> Array:
-        """From numbers and category codes. What is missing or unknown is NaN, to be imputed."""
-        parts = [block[:, [known is None for known in self.categories]]]
-        for codes, known in zip(block.T[..., None], self.categories, strict=True):
-            if known is not None:
-                parts.append(
-                    np.where(codes < len(known), codes == np.arange(len(known) or 1), np.nan)
-                )
-        parts.append(np.isnan(block[:, list(self.flagged)]))
-        return np.ascontiguousarray(np.hstack(parts))
+Categories = tuple[tuple[str, ...] | None, ...]  # of each column; None for a numeric one
 
 
 class Table:
@@ -71,24 +34,22 @@ class Table:
 
     @cached_property
     def _as_numbers(self) -> Array:
-        return self.numbers(None)
+        return self.numbers(())
 
-    def learn(self) -> Encoding:
-        categories = (
+    def survey(self) -> tuple[Categories, Array]:
+        """The columns' categories, or () if all are numeric; and which columns have gaps."""
+        categories = tuple(
             _common(column, _is_categorical(series)) if isinstance(column, list) else None
             for column, series in zip(self._columns, self._series, strict=True)
         )
-        flagged = (
-            None in each if isinstance(each, list) else np.isnan(each).any()
-            for each in self._columns
-        )
-        return Encoding(tuple(categories), tuple(map(bool, flagged)))
+        gaps = [None in c if isinstance(c, list) else np.isnan(c).any() for c in self._columns]
+        return categories if set(categories) != {None} else (), np.array(gaps)
 
-    def numbers(self, encoding: Encoding | None) -> Array:
+    def numbers(self, categories: Categories) -> Array:
         """A category is its position, any other is one past the last, and NaN is missing."""
         block = np.empty(self.shape, order="F")
         for j, column in enumerate(self._columns):
-            known = encoding.categories[j] if encoding else None
+            known = categories[j] if categories else None
             if known is not None:
                 codes: dict[str | None, float] = {name: i for i, name in enumerate(known)} | {
                     None: math.nan

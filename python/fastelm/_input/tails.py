@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._types import Array, DeviceArray
+from .sampling import SAMPLE_ROWS, sample_rows
 
 _HEAVY = 2  # root-mean-square over median distance from the median: a Gaussian has 1.48
 
@@ -20,9 +21,9 @@ class Tails:
 
     @classmethod
     def of(cls, sample: Array) -> "Tails | None":
-        """None if no column needs it."""
+        """The heavy-tailed columns of a sample, or None if it has none."""
         found = []
-        for j, column in enumerate(sample.T):
+        for j, column in enumerate(sample[sample_rows(len(sample), SAMPLE_ROWS)].T):
             values = column[np.isfinite(column)].astype(np.float64)
             centre = float(np.median(values)) if len(values) else 0.0
             distances = np.abs(values - centre)

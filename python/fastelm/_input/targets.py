@@ -9,9 +9,10 @@ import numpy as np
 
 from .._backend.arrays import on_host
 from .._types import Array
-from .rows import is_sparse
+from .source import is_masked, is_sparse
 
-MAX_CLASSES = 100_000
+MAX_CLASSES = 100_000  # beyond this, y is surely an identifier or a count
+_FEW_VALUES = 20  # whole numbers: rating scales and coded labels seldom have more
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +41,11 @@ class Labels:
         if self.width == 1:
             return self._ends.take(scores[:, 0] > 0)
         return self.classes.take(scores.argmax(axis=1))
+
+    def losses(self, scores: Array, targets: Array) -> Array:
+        """The squared hinge loss, capped: a score is not wrong for being sure, nor worse for being
+        wild."""
+        return (1 - scores * targets).clip(0, 2) ** 2
 
     def union(self, other: "Coding") -> "Labels":
         """Itself, if `other` adds no class."""
@@ -105,6 +111,12 @@ class Responses:
         values = scores + self.shift
         return values[:, 0] if self.flat else values
 
+    def losses(self, scores: Array, targets: Array) -> Array:
+        """Squared errors, capped at twice the targets' range: a wild row is predicted wildly by any
+        model, and must not choose the model for the rest."""
+        reach = targets.max(axis=0).clip(0) - targets.min(axis=0).clip(max=0)
+        return np.minimum((scores - targets) ** 2, (2 * reach) ** 2)
+
     def union(self, other: "Coding") -> "Responses":
         if not isinstance(other, Responses) or (other.width, other.flat) != (self.width, self.flat):
             raise ValueError("y does not have the shape that it had before")
@@ -162,10 +174,40 @@ def read_responses(
     return y, Responses(shift, flat=y.ndim == 1)
 
 
+def guess_task(y: Any) -> tuple[str, str | None]:
+    """ "classification" or "regression", and a warning if y could be either."""
+    if str(getattr(y, "dtype", "")).lower().startswith(("categor", "enum")):
+        return "classification", None
+    y = y.toarray() if is_sparse(y) else on_host(y)
+    if y.dtype.kind == "O":
+        y = np.array(y.tolist())
+    if y.dtype.kind not in "fiu":
+        return "classification", None
+    values = np.unique(y)
+    if y.size == 0 or not np.isfinite(values).all() or (values != values.round()).any():
+        return "regression", None
+    if y.ndim == 2 and y.shape[1] > 1:
+        return "classification" if np.isin(values, (0, 1)).all() else "regression", None
+
+    count = len(values)
+    gapless = values[0] in (0, 1) and values[-1] == values[0] + (count - 1)
+    if count < len(y) and (count <= _FEW_VALUES or gapless):
+        # Classes are usually numbered in a row, and have several rows each.
+        task, ambiguous = "classification", count > 2 and (not gapless or len(y) < 5 * count)
+    else:
+        # Measurements seldom repeat each of a few values many times.
+        task, ambiguous = "regression", count <= max(_FEW_VALUES, min(len(y) / 20, 100))
+    warning = (
+        f"y holds {count} different whole numbers, so fastelm guessed {task}. "
+        "Pass task='classification' or task='regression' to say which."
+    )
+    return task, warning if ambiguous else None
+
+
 def _as_array(y: Any, n_rows: int) -> Array:
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
-    if np.ma.is_masked(y):
+    if is_masked(y):
         raise ValueError("y has masked values: drop those rows")
     if isinstance(y, list | tuple) and len({isinstance(each, str) for each in y}) > 1:
         y = np.array(y, object)  # NumPy would turn the numbers, and NaN, into text

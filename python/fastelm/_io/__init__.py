@@ -1,1 +1,1 @@
-"""Models to and from files. Nothing in the pipeline imports this."""
+"""Fitted models to and from files and pickles. docs/model-file.md describes the formats."""

@@ -5,6 +5,7 @@ import math
 import os
 import secrets
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,25 +13,37 @@ import numpy as np
 
 from .._types import Array
 
+File = str | os.PathLike[str] | BinaryIO
 
-def write_arrays(path: str | os.PathLike[str], arrays: dict[str, Any]) -> None:
-    target = Path(path).resolve()
+
+def write_arrays(file: File, arrays: dict[str, Any]) -> None:
+    """A path is replaced whole or not at all. A file object is written from where it stands."""
+    if not isinstance(file, str | os.PathLike):
+        np.savez(file, **arrays)
+        return
+    target = Path(file).resolve()
     temporary = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
-        with temporary.open("xb") as file:
-            np.savez(file, **arrays)
-            file.flush()
-            os.fsync(file.fileno())
+        with temporary.open("xb") as opened:
+            np.savez(opened, **arrays)
+            opened.flush()
+            os.fsync(opened.fileno())
         if target.exists():
             temporary.chmod(target.stat().st_mode)
         temporary.replace(target)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, os.fspath(file)) from None
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def read_arrays(file: BinaryIO) -> dict[str, Array]:
     """Unlike `np.load`, never allocates more than the file holds, and checks every checksum."""
-    size = os.fstat(file.fileno()).st_size
+    file = file if file.seekable() else io.BytesIO(file.read())
+    size = file.seek(0, os.SEEK_END)
     with zipfile.ZipFile(file) as archive:
         members = archive.infolist()
         if any(member.compress_type != zipfile.ZIP_STORED for member in members):

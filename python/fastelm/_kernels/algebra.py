@@ -1,21 +1,22 @@
 """The Gram matrix and the ridge solve, for features that the caller made."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import open_backend
 from .._backend.arrays import like
 from .._backend.threads import serial_blas
-from .._features.base import GivenFeatures
-from .._input import parameters
+from .._design.dataset import Dataset
+from .._design.design import Design
+from .._features.concat import Concat
+from .._features.identity import Identity
+from .._input.memory import MemoryLimit
+from .._input.resources import Resources
 from .._input.rows import Rows
 from .._input.targets import read_responses
 from .._input.weights import read_sample_weight
-from .._solvers.precision import is_precise_enough
-from .._solvers.ridge import SOLVERS, Ridge
-from .._statistics.training import Job, Training
+from .._solvers.precision import for_given_features, solve_precisely
+from .._solvers.ridge import Ridge
 from .._types import Array
 
 
@@ -40,20 +41,20 @@ def gram(
     Y : (rows,) or (rows, outputs), optional
     sample_weight : (rows,), optional
     """
-    training = _training(
-        H, np.zeros(Rows(H, name="H").count) if Y is None else Y, sample_weight, n_jobs
+    design = _design(
+        H, np.zeros(Rows.of(H, name="H").count) if Y is None else Y, sample_weight, n_jobs
     )
-    width, training.copies = training.features.width, None
-    training.memory.require(28 * width**2, f"The Gram matrix of {width:,} features")
-    backend, statistics = training.backend, training.statistics()
-    square = backend.to_square(statistics.gram)
+    backend, width, precision = design.backend, design.features.width, design.features.precision
+    # The triangle, the square, and two more while that is made symmetric or whole.
+    design.data.resources.memory.require(28 * width**2, f"The Gram matrix of {width:,} features")
+    square = backend.to_square(design.statistics.gram)
     if not np.isfinite(square.diagonal()).all():
-        raise ValueError(f"the squares of H overflow {training.features.precision}")
-    if training.features.precision == "int8" and sample_weight is None:
+        raise ValueError(f"the squares of H overflow {precision}")
+    if precision == "int8" and sample_weight is None:
         square = square.astype(np.int64)
     if Y is None:
         return like(H, square)
-    cross = training.coding.decode(backend.to_host(statistics.cross)[:, :-1])
+    cross = design.data.coding.decode(backend.to_host(design.statistics.cross)[:, :-1])
     return like(H, square), like(H, cross)
 
 
@@ -83,32 +84,25 @@ def ridge(
     A named tuple of `coef`, (features,) or (features, outputs); `intercept`; and the `alpha` and
     `solver` that were used.
     """
-    problem = Ridge(
-        parameters.alphas(alpha),
-        parameters.one_of("solver", solver, SOLVERS),
-        parameters.flag("fit_intercept", fit_intercept),
-    )
-    training = _training(H, Y, sample_weight, n_jobs, centre=fit_intercept)
+    problem = Ridge.checked(alpha, solver, fit_intercept)
+    design = _design(H, Y, sample_weight, n_jobs, centre=fit_intercept)
+    asked = for_given_features(design.features.precision, searching=problem.alphas is None)
     with serial_blas():
-        solution = problem.solve(training)
-        single = training.features.precision == "float32"
-        if single and problem.alphas is None and not is_precise_enough(training, solution):
-            rows = Rows(H, name="H", in_place=(np.float64,), otherwise=np.float64)
-            solution = problem.solve(replace(training, rows=rows).through(GivenFeatures.like(rows)))
+        design, solution = solve_precisely(problem, design, asked)
     coef, intercept = solution.network.coef, solution.network.intercept
     return RidgeResult(
-        like(H, coef[:, 0] if training.y.ndim == 1 else coef),
-        like(H, training.coding.decode(intercept[None])[0]),
+        like(H, coef[:, 0] if design.data.y.ndim == 1 else coef),
+        like(H, design.data.coding.decode(intercept[None])[0]),
         solution.alpha,
-        solution.solver,
+        solution.route,
     )
 
 
-def _training(
-    H: Any, Y: Any, sample_weight: Any, n_jobs: int | None, centre: bool = False
-) -> Training:
-    backend = open_backend("auto", H, n_jobs)
-    rows = Rows(H, name="H", in_place=(np.float64, np.float32, np.int8), otherwise=np.float64)
+def _design(H: Any, Y: Any, sample_weight: Any, n_jobs: int | None, centre: bool = False) -> Design:
+    resources = Resources("auto", n_jobs, MemoryLimit())
+    backend = resources.open(H)
+    rows = Rows.of(H, name="H", in_place=(np.float64, np.float32, np.int8), otherwise=np.float64)
     weights = read_sample_weight(sample_weight, rows.count)
     y, coding = read_responses(Y, rows.count, weights, centre=centre)
-    return Job(backend, rows, y, coding, weights).through(GivenFeatures.like(rows))
+    features = Concat((Identity(range(rows.size), rows.source.dtype.name),))
+    return Design(Dataset(backend, resources, rows, y, coding, weights), features)

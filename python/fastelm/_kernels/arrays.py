@@ -8,9 +8,8 @@ import numpy as np
 from .._backend import Backend, NotFiniteError
 from .._backend.arrays import as_cupy, is_on_gpu, like, moved_to
 from .._input.rows import Rows
+from .._input.sampling import runs
 from .._types import DeviceArray
-
-_INPUT_BYTES = 64 << 20  # converted at once, when the input cannot be read in place
 
 
 def fill(
@@ -26,7 +25,7 @@ def fill(
     xp = rows.xp
     result = xp.empty(shape, dtype) if out is None else _checked(out, shape, dtype, source, xp)
     flat = result.reshape(rows.count, -1)
-    for index in rows.slices(max(_INPUT_BYTES // rows.row_bytes, 1)):
+    for index in runs(rows.count, backend.piece_bytes // rows.row_bytes):
         piece = flat[index] if backend.xp is xp else backend.xp.empty(flat[index].shape, dtype)
         try:
             kernel(backend.to_device(rows.take(index)), piece)

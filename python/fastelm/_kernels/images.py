@@ -48,7 +48,7 @@ def convolve(
     -------
     (n, height - size + 1, width - size + 1, n_filters): float64 if the images are, else float32.
     """
-    rows, bank = Rows(images, name="images"), Rows(filters, name="filters")
+    rows, bank = Rows.of(images, name="images"), Rows.of(filters, name="filters")
     shape = image.image_shape(rows.shape, "images")
     if bank.shape != (bank.shape[0], bank.shape[0], shape[2]):
         raise ValueError(f"filters must be square, with {shape[2]} channel(s), not {bank.shape}")
@@ -58,7 +58,7 @@ def convolve(
     geometry = image.check_geometry(Geometry(*shape, bank.count, bank.shape[0], 1, 1, 0))
     step = np.ones(math.prod(geometry.pooled_shape))
     layer = ImageLayer(
-        precision=np.result_type(rows.dtype, np.float32).name,
+        precision=np.result_type(rows.source.dtype, np.float32).name,
         offset=0 * step,
         step=step,
         image_shape=shape,
@@ -99,7 +99,7 @@ def sqrt_pool(
     (n, rows, columns, n_maps): float32 for float32 or narrower maps, else float64.
     """
     backend = open_backend("auto", maps, n_jobs)
-    rows = Rows(maps, name="maps", in_place=(np.float64, np.float32))
+    rows = Rows.of(maps, name="maps", in_place=(np.float64, np.float32))
     if len(rows.shape) != 3:
         raise ValueError(
             f"maps must be (n, height, width, n_maps), not {(rows.count, *rows.shape)}"
@@ -115,5 +115,5 @@ def sqrt_pool(
             raise NotFiniteError
 
     return fill(
-        out, (rows.count, *geometry.pooled_shape), rows.dtype.name, maps, rows, backend, pool
+        out, (rows.count, *geometry.pooled_shape), rows.source.dtype.name, maps, rows, backend, pool
     )

@@ -61,8 +61,8 @@ def project(
     -------
     (rows, neurons): int8 with a `step`; otherwise float64 if X or `weights` is, else float32.
     """
-    backend, rows = open_backend("auto", X, n_jobs), Rows(X)
-    matrix = Rows(weights, name="weights", in_place=(np.float64, np.float32))
+    backend, rows = open_backend("auto", X, n_jobs), Rows.of(X)
+    matrix = Rows.of(weights, name="weights", in_place=(np.float64, np.float32))
     if len(rows.shape) > 1 or len(matrix.shape) > 1:
         raise ValueError("X and weights must be 2-D")
     if (matrix.count,) != rows.shape:
@@ -70,7 +70,7 @@ def project(
     weights, (n_neurons,) = on_host(matrix.take(slice(None))), matrix.shape
     if not np.isfinite(weights).all():
         raise matrix.not_finite(slice(None))
-    real = np.result_type(rows.dtype, weights.dtype).name
+    real = np.result_type(rows.source.dtype, weights.dtype).name
     layer = DenseLayer(
         precision=real if step is None else "int8",
         offset=_per_neuron("offset", offset, n_neurons),
@@ -89,7 +89,8 @@ def project(
 
 
 def _per_neuron(name: str, value: Any, n_neurons: int) -> Array:
-    array = np.asarray(on_host(value), np.float64)
+    array = on_host(value)
+    array = np.asarray(np.nan if array.dtype.kind == "c" else array, np.float64)
     if array.shape not in ((), (n_neurons,)) or not np.isfinite(array).all():
         raise ValueError(f"{name} must be a finite number, or {n_neurons} of them")
     return np.broadcast_to(array, n_neurons).copy()

@@ -1,1 +1,1 @@
-"""Fitted models as ONNX graphs. Nothing in the pipeline imports this."""
+"""The parts from which a model's ONNX graph is built. The onnx package loads on first use."""

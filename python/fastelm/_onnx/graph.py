@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._config import __version__
 from .._extras import import_extra
+from .._installation import __version__
 
 _OPSET, _IR_VERSION = 18, 8
 _MOST_BYTES = 2**31 - 2**24  # a protocol buffer holds 2 GiB, nodes included
@@ -85,6 +85,9 @@ class Tensor:
 
     def replaced(self, where: "Tensor", value: Any) -> "Tensor":
         return self.graph.node("Where", [where, self._operand(value), self], self.dtype)
+
+    def is_nan(self) -> "Tensor":
+        return self.astype(np.float32).apply("IsNaN", gives=np.bool_)
 
     def __add__(self, other: Any) -> "Tensor":
         return self.apply("Add", other)

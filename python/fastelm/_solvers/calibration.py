@@ -8,14 +8,14 @@ maximise the likelihood of out-of-sample scores, which is a convex problem.
 import numpy as np
 from scipy.special import log_softmax, softmax
 
+from .._design.holdout import OutOfSample
 from .._input.targets import Labels
 from .._types import Array
-from .system import OutOfSample
 
 # Scores estimate 2p − 1, so the log-probability bends most just above −1.
 _KNOTS = np.array([-np.inf, -1.0, -0.75, -0.4, 0.2, np.inf])
 _TYPICAL_SLOPE = 3.0  # the mode of a weak gamma prior, which also keeps slopes positive
-_MOST_SCORES = 400_000
+_MOST_SCORES = 400_000  # ample for five slopes, and 16 MB once cut into pieces
 
 
 def fit_slopes(held: OutOfSample, labels: Labels) -> Array:
@@ -29,8 +29,8 @@ def fit_slopes(held: OutOfSample, labels: Labels) -> Array:
     parts -= parts[np.arange(len(truth)), truth, None]
 
     def loss(slopes: Array) -> float:
-        surprise = -log_softmax(parts @ slopes, axis=1)[np.arange(len(truth)), truth]
-        return (weights * surprise).sum() + (slopes / _TYPICAL_SLOPE - np.log(slopes)).sum()
+        log_loss = -log_softmax(parts @ slopes, axis=1)[np.arange(len(truth)), truth]
+        return (weights * log_loss).sum() + (slopes / _TYPICAL_SLOPE - np.log(slopes)).sum()
 
     slopes = np.full(len(_KNOTS) - 1, _TYPICAL_SLOPE)
     for _ in range(100):

@@ -2,128 +2,130 @@
 the number of stages and the probabilities all come from a cascade grown without some rows."""
 
 from dataclasses import dataclass
-from functools import cache
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from .._features.base import Extent
+from .._design.dataset import Dataset
+from .._design.design import Design
+from .._design.holdout import Holdout, OutOfSample, block_sums
+from .._features.dense import default_neurons
+from .._features.feature_map import Extent
 from .._features.network import Network
+from .._input.sampling import SAMPLE_ROWS
 from .._input.targets import Labels
-from .._statistics.batch import Batch
-from .._statistics.sums import Statistics
-from .._statistics.training import Job, Training
+from .._record import Fields, Record
 from .._types import Array
-from .plan import Planner
-from .primal import SAMPLE_ROWS, Primal
+from .alpha import search
+from .paths import Path
+from .primal import Primal
+from .ridge import Ridge
+from .route import Sizes
 from .solution import Solution, Stages
 from .stages import StageSolver
-from .system import OutOfSample
-
-_HELD_OUT_SHARE = 5  # one row in so many
-_LEAST_GAIN = 1e-3  # the share of the error that later stages must remove to be worth having
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
+class Trial(NamedTuple):
     alpha: float
-    errors: Array  # after each stage
-    out_of_sample: OutOfSample  # of the last stage
-
-    @property
-    def useful_stages(self) -> int:
-        return int(np.argmax(self.errors <= (1 + _LEAST_GAIN) * self.errors.min())) + 1
+    errors: Array  # (blocks of judges, stages)
+    out_of_sample: OutOfSample  # of the stage that judges: the last, or the best
 
 
 @dataclass(frozen=True, eq=False)
 class Cascade:
-    alphas: list[float] | None
-    solver: str
-    fit_intercept: bool
+    kind: ClassVar[str] = "cascade"
+    needs_rows: ClassVar[bool] = False
+
+    ridge: Ridge  # of each stage
     full: bool  # whether a stage gets all earlier outputs, or only the last
-    stage_size: int
+    n_neurons: int | None  # in each stage; None for the default
     kept: Stages | None = None  # earlier stages, which stay as they are
     near: float | None = None  # the penalty that suited fewer stages, to search from
 
-    def plan(self, job: Job, extent: Extent, precision: str) -> None:
-        columns = extent.width // self.stage_size * job.coding.width
-        stages = 8 * (
-            4 * extent.width * columns
-            + 4 * (extent.links + columns) ** 2
-            + 3 * SAMPLE_ROWS * columns
-        )
-        # A warm start needs the whole square, which is two triangles more.
-        needed = Planner(job, extent, precision).gram_bytes(5 if self.kept else 3) + stages
-        job.memory.require(needed, f"A cascade of {extent.width:,} features")
+    def stage_size(self, extent: Extent) -> int:
+        size = self.n_neurons or default_neurons(extent.fan_in, in_a_stage=True)
+        if (extent.width - extent.fan_in) % size:
+            raise ValueError("n_neurons cannot change during a stream")
+        return size
 
-    def solve(self, training: Training) -> Solution:
-        trial = self.trial(training, may_stop_early=False)
-        solver = self._stage_solver(training, training.statistics())
-        coef = solver.solve(trial.alpha, self._kept_coef(training))
+    def plan(self, data: Dataset, extent: Extent, precision: str) -> None:
+        columns = extent.width // self.stage_size(extent) * data.coding.width
+        # The read-outs; a stage's system; the judges' scores after each stage.
+        stages = columns * (4 * extent.width + 3 * SAMPLE_ROWS) + 4 * (extent.fan_in + columns) ** 2
+        # A warm start needs the whole square, which is two triangles more.
+        needed = Sizes(data, extent, precision).gram_bytes(5 if self.kept else 3) + 8 * stages
+        data.resources.memory.require(needed, f"A cascade of {extent.width:,} features")
+
+    def solve(self, design: Design) -> Solution:
+        trial = self.trial(design, may_stop_early=False)
+        solver = self._stage_solver(design)
+        coef = solver.solve(trial.alpha, self._kept_coef(design))
         intercept = np.array([solver.system.network(each).intercept for each in coef])
         if self.kept:
             intercept[: len(self.kept.intercept)] = self.kept.intercept
-        name = "svd" if solver.used_svd else "cholesky"
-        return Solution(
-            Network(training.features, coef[-1], intercept[-1]),
-            trial.alpha,
-            name,
-            trial.out_of_sample,
-            Stages(coef, intercept),
-        )
+        network = Network(design.features, coef[-1], intercept[-1])
+        route = "svd" if solver.used_svd else "cholesky"
+        return Solution(network, trial.alpha, route, trial.out_of_sample, Stages(coef, intercept))
 
-    def trial(self, training: Training, *, may_stop_early: bool) -> Trial:
+    def trial(self, design: Design, *, may_stop_early: bool) -> Trial:
         """The best cascade by the error on held-out rows, after its last stage or its best one."""
-        statistics, weights = training.statistics(), training.weights
-        n_rows = training.rows.count if weights is None else int(np.count_nonzero(weights))
-        n_rows = n_rows if training.has_all_rows else max(round(statistics.count), n_rows)
-        held = training.sample(min(max(n_rows // _HELD_OUT_SHARE, 1), SAMPLE_ROWS))
-        rest = statistics.copy()
-        if len(held) < n_rows:
-            rest.add(training.backend, held, sign=-1)
-        solver = self._stage_solver(training, rest)
-        system = solver.system
-        grid = np.maximum(system.typical_diagonal * np.logspace(-10, 0, 11), system.least_alpha)
-        alphas = self.alphas or np.unique(grid).tolist()
-        attempt = cache(lambda i: _try(solver, alphas[i], held))
+        left_out, judges = design.holdout.split()
+        with design.without(left_out) as rest:
+            path = _CascadePath(self._stage_solver(rest), design.holdout, judges, may_stop_early)
+            if self.near is not None:
+                path.start, path.reach = self.near, 10.0
+            return path.trial(search(path, self.ridge.alphas))
 
-        def error(i: int) -> float:
-            return attempt(i).errors.min() if may_stop_early else attempt(i).errors[-1]
+    def write(self) -> Fields:
+        return {**self.ridge.write(), "full": self.full, "n_neurons": self.n_neurons}
 
-        if self.near is None:
-            return attempt(min(range(len(alphas)), key=error))
-        at = int(np.argmin(np.abs(np.array(alphas) - self.near)))
-        for step in (1, -1):
-            while 0 <= at + step < len(alphas) and error(at + step) < error(at):
-                at += step
-        return attempt(at)
+    @classmethod
+    def read(cls, record: Record) -> Self:
+        n_neurons = record.count("n_neurons") if "n_neurons" in record else None
+        return cls(Ridge.read(record), record.value("full", bool), n_neurons)
 
-    def _stage_solver(self, training: Training, statistics: Statistics) -> StageSolver:
-        system = Primal(training, statistics, self.fit_intercept)
+    def _stage_solver(self, design: Design) -> StageSolver:
+        system = Primal(design, self.ridge.fit_intercept)
         # Outputs are penalised as inputs to later stages, so real targets go in units of their
         # own deviation. Otherwise the fit would depend on the units of y.
-        units = np.ones(training.coding.width)
-        if not isinstance(training.coding, Labels):
-            variances = system.target_squares / statistics.totals[-1]
+        units, variances = np.ones(design.data.coding.width), system.target_variances
+        if not isinstance(design.data.coding, Labels):
             units = np.sqrt(np.where(variances > 1e-300, variances, 1))
-        return StageSolver(
-            system, units, self.stage_size, full=self.full, by_svd=self.solver == "svd"
-        )
+        size, by_svd = self.stage_size(design.features.extent), self.ridge.route == "svd"
+        return StageSolver(system, units, size, full=self.full, by_svd=by_svd)
 
-    def _kept_coef(self, training: Training) -> Array | None:
+    def _kept_coef(self, design: Design) -> Array | None:
         """With zeros for the new neurons, which go between the old ones and the links."""
         if self.kept is None:
             return None
-        coef = self.kept.coef
-        neurons, added = len(coef) * self.stage_size, training.features.width - coef.shape[1]
+        coef, extent = self.kept.coef, design.features.extent
+        neurons, added = coef.shape[1] - extent.fan_in, extent.width - coef.shape[1]
         return np.insert(coef, [neurons] * added, 0, axis=1)
 
 
-def _try(solver: StageSolver, alpha: float, held: Batch) -> Trial:
-    backend, centring = solver.system.backend, solver.system.centring
-    coef = solver.solve(alpha)
-    scores = centring.times(backend, held.tile, np.hstack(list(coef))).reshape(
-        len(held), len(coef), -1
-    )
-    scores += centring.targets
-    errors = np.average(((scores - held.targets[:, None]) ** 2).sum(axis=2), 0, held.row_weights)
-    return Trial(alpha, errors, OutOfSample(scores[:, -1].copy(), held.targets, held.row_weights))
+class _CascadePath(Path):
+    per_decade = 1  # each alpha is a whole cascade
+
+    def __init__(
+        self, solver: StageSolver, holdout: Holdout, judges: Array, may_stop_early: bool
+    ) -> None:
+        super().__init__(solver.system, holdout, judges)
+        self._solver, self._may_stop_early = solver, may_stop_early
+        self._trials: dict[float, Trial] = {}
+
+    def trial(self, alpha: float) -> Trial:
+        if alpha not in self._trials:
+            coef, truth = self._solver.solve(alpha), self.truth
+            scores = self.system.scores(self.judges, np.hstack(list(coef)))
+            scores = scores.reshape(len(scores), len(coef), -1) + self.system.mean
+            losses = self.holdout.data.coding.losses(scores, truth.targets[:, None])
+            errors = block_sums(losses.sum(axis=2), truth.weights)
+            judging = scores[
+                :, np.argmin(errors.sum(axis=0)) if self._may_stop_early else -1
+            ].copy()
+            held = OutOfSample(judging, truth.targets, truth.weights)
+            self._trials[alpha] = Trial(alpha, errors, held)
+        return self._trials[alpha]
+
+    def scores(self, alphas: Array, outputs: slice) -> Array:
+        return np.stack([self.trial(a).out_of_sample.scores[:, outputs] for a in alphas], axis=1)

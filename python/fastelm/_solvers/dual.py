@@ -1,124 +1,129 @@
 """``(HHᵀ + alpha I) a = Y``, with β = Hᵀa: the smaller system when rows are fewer than features.
 
-HHᵀ is summed over blocks of features, so H need not fit in memory. If it does, it is kept.
+HHᵀ is summed over sets of features, so H need not fit in memory. If it does, it is kept.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from .._backend import Triangle
-from .._features.base import Tile
+from .._design.design import Design
+from .._design.holdout import OutOfSample
 from .._features.network import Network
-from .._statistics.training import Training
-from .._types import Array, Index
-from .primal import exact_sample_rows
-from .system import Centring, Factor, OutOfSample, System
+from .._input.sampling import row_numbers, runs
+from .._types import Array, DeviceArray, Index
+from .primal import exact_sample
+from .route import Sizes, triangle_bytes
+from .system import Centring, Factor, System
 
-_RUN_BYTES = 4096  # of a row of codes, copied or widened at a time
+_RUN_BYTES = 4096  # of a row of codes, copied or widened at a time: what the kernels sum at once
+
+
+def dual_bytes(sizes: Sizes, n_rows: int) -> float:
+    """The least memory for a dual system of so many rows."""
+    # A set of features; a run of its columns and two packings; the rows left out, three times.
+    least = sizes.extent.unit_width * sizes.code_bytes + 8 * sizes.extent.float64_width
+    row = least + 5 * min(sizes.width * sizes.code_bytes, _RUN_BYTES) + 24 * min(n_rows, 1024)
+    return sizes.base + 2 * triangle_bytes(n_rows) + n_rows * (row + 64 * sizes.outputs)
 
 
 class Dual(System):
-    def __init__(self, training: Training, fit_intercept: bool, block_columns: int) -> None:
-        self.backend = backend = training.backend
-        self._training, self._block_columns = training, block_columns
-        self._kept: list[tuple[Index, Tile]] = []
-        self.rows = training.targets(slice(None))
-        weights, features = self.rows.row_weights, training.features
-        self._roots = np.sqrt(weights)
-        totals = np.append(np.einsum("i,ik->k", weights, self.rows.targets), weights.sum())
+    """Holds `most_columns` features at a time. Rows are scaled by the roots of their weights."""
 
-        kernel, shift = backend.triangle(len(weights)), np.zeros(len(weights))
-        origin = -features.offset
-        for columns, tile in self._blocks("fitting"):
-            step = features.step[columns]
-            if fit_intercept:
-                origin[columns] = (
-                    step * tile.transposed_times(backend, weights[:, None] / totals[-1])[:, 0]
-                )
-            shift += tile.times(backend, (step * origin[columns])[:, None])[:, 0]
-            self._add_kernel(tile, step, kernel)
-            del tile
-        self.centring = Centring.at(features, origin, totals, fit_intercept)
-        self.rhs = self._roots[:, None] * (self.rows.targets - self.centring.targets)
-        self.weight = totals[-1]
-        self.freedom = self.rows.distinct - fit_intercept
-        shift -= (origin * origin).sum() / 2
-        super().__init__(kernel, self._roots, self._roots, self._roots * shift)
-
-    def times(self, coef: Array) -> Array:
-        """``H @ coef``, for H weighted and centred."""
-        centring = self.centring
-        scaled = centring.features.step[:, None] * coef
-        product = sum(
-            tile.times(self.backend, scaled[columns]) for columns, tile in self._blocks("solving")
-        )
-        return self._roots[:, None] * (product - np.einsum("j,jk->k", centring.origin, coef))
-
-    def transposed_times(self, solution: Array) -> Array:
-        centring, amounts = self.centring, self._roots[:, None] * solution
-        coef = np.empty((centring.features.width, amounts.shape[1]))
-        for columns, tile in self._blocks("solving"):
-            coef[columns] = self._precise_transposed_times(tile, amounts)
-            del tile
-        coef *= centring.features.step[:, None]
-        return coef - centring.origin[:, None] * amounts.sum(axis=0)
+    def __init__(self, design: Design, fit_intercept: bool, most_columns: int) -> None:
+        self.design, self.backend, self._most_columns = design, design.backend, most_columns
+        self._fit_intercept, offset = fit_intercept, design.features.offset
+        if "kernel" not in design.shared:
+            design.shared["kernel"] = self._sum_kernel()
+        self._kernel, to_offset = design.shared["kernel"]
+        self._weights = weights = design.data.row_weights(slice(None))
+        self._targets, self._roots = design.data.targets(slice(None)), np.sqrt(weights)
+        self.weight = weights.sum()
+        self.leverage = fit_intercept / self.weight
+        self.mean = self.leverage * np.einsum("i,ik->k", weights, self._targets)
+        self.rhs = self._roots[:, None] * (self._targets - self.mean)
+        # Centred, rows i and j have the product kernel[i, j] - shift[i] - shift[j].
+        if fit_intercept:
+            to_mean = self.backend.symmetric_product(self._kernel, weights[:, None] / self.weight)
+            self._shift = to_mean[:, 0] - weights @ to_mean[:, 0] / self.weight / 2
+        else:
+            self._shift = -to_offset - offset @ offset / 2
+        roots = self._roots
+        super().__init__(design, self._kernel, roots, roots, roots * self._shift)
 
     def network(self, solution: Array) -> Network:
-        return self.centring.network(self.transposed_times(solution))
+        coef, centring = self.transposed_times(solution)
+        return centring.network(coef)
 
-    def out_of_sample(self, factor: Factor, alpha: float, solution: Array) -> OutOfSample:
-        index = self._training.sample_index(exact_sample_rows(self.size))
-        numbers, rows = np.arange(self.size)[index], self._training.targets(index)
-        picks = np.zeros((self.size, len(rows)))
-        picks[numbers, np.arange(len(rows))] = 1
-        scores = rows.targets - alpha * solution[index] / self._roots[index, None]
-        leverage = (
-            1 - alpha * factor.inverse_form(picks) + self.centring.leverage * rows.row_weights
-        )
-        return OutOfSample.leaving_out(rows, scores, leverage)
+    def transposed_times(self, solution: Array) -> tuple[Array, Centring]:
+        """``Hᵀ solution`` for H weighted and centred, and from the same pass, the centring."""
+        features, amounts = self.design.features, self._roots[:, None] * solution
+        factors = np.column_stack([amounts, self._weights])
+        sums = np.empty((features.width, factors.shape[1]))
+        for columns, codes in self._column_sets("solving"):
+            sums[columns] = self._widened_times(codes, factors)
+            del codes
+        totals = np.append(self.mean * self.weight, self.weight)
+        centring = Centring.of(features, sums[:, -1], totals, self._fit_intercept)
+        coef = features.step[:, None] * sums[:, :-1]
+        return coef - centring.origin[:, None] * amounts.sum(axis=0), centring
 
-    def residual_squares(self, solution: Array, alpha: float) -> float:
-        return float(((alpha * solution) ** 2).sum())
+    def scores(self, index: Index, solutions: Array) -> Array:
+        amounts = self._roots[:, None] * solutions
+        scores = self.backend.symmetric_product(self._kernel, amounts)[index]
+        return scores - self._shift[index, None] * amounts.sum(axis=0) - self._shift @ amounts
 
-    def residual_change(self, eigenvalues: Array, alpha: float, other: Array) -> Array:
-        return (other * (eigenvalues + alpha) / (eigenvalues + other)) ** 2 - alpha**2
+    def rotated(self, index: Index, eigenvalues: Array, vectors: Array) -> tuple[Array, Array]:
+        singular, projected = np.sqrt(eigenvalues), self.backend.host.product(vectors.T, self.rhs)
+        return vectors[index] * singular / self._roots[index, None], singular[:, None] * projected
 
-    def _blocks(self, purpose: str) -> Iterator[tuple[Index, Tile]]:
-        training, features = self._training, self._training.features
-        if self._block_columns >= features.width:
-            self._kept = self._kept or [
-                (slice(None), features.encode(self.backend, training.rows, slice(None)))
-            ]
-            yield from self._kept
+    def leave_one_out(self, factor: Factor, alpha: float, solution: Array) -> OutOfSample:
+        index = row_numbers(exact_sample(self.design, self.size), self.size)
+        picks = np.zeros((self.size, len(index)))
+        picks[index, np.arange(len(index))] = 1
+        fitted = self._targets[index] - alpha * solution[index] / self._roots[index, None]
+        forms = (1 - alpha * factor.inverse_form(picks)) / self._weights[index]
+        return self.design.holdout.left_out(index, fitted, forms + self.leverage)
+
+    def _column_sets(self, purpose: str) -> Iterator[tuple[Index, DeviceArray]]:
+        design = self.design
+        if self._most_columns >= design.features.width:
+            design.cache(design.count)
+            yield from design.tile(slice(None)).columns()
             return
-        for units in training.progress(
-            features.unit_slices(self._block_columns), features.units, purpose
-        ):
-            columns, block = features.block(units)
-            yield columns, block.encode(self.backend, training.rows, slice(None))
+        sets = design.features.select(self._most_columns)
+        for run in design.data.resources.progress(runs(len(sets), 1), purpose):
+            columns, some = sets[run.start]
+            yield columns, some.encode(self.backend, design.data.rows, slice(None)).parts[0]
+            sets[run.start] = columns, design.features  # frees its packed weights
 
-    def _add_kernel(self, tile: Tile, step: Array, kernel: Triangle) -> None:
+    def _sum_kernel(self) -> tuple[Triangle, Array]:
+        """The rows' products with one another, and with the offsets, before offsets are added."""
+        features, count = self.design.features, self.design.count
+        kernel, to_offset = self.backend.triangle(count), np.zeros(count)
+        for columns, codes in self._column_sets("fitting"):
+            step = features.step[columns]
+            self._add_kernel(codes, step, kernel)
+            if not self._fit_intercept:
+                offsets = step * features.offset[columns]
+                to_offset += self.backend.product(codes, offsets[:, None])[:, 0]
+            del codes
+        return kernel, to_offset
+
+    def _add_kernel(self, codes: DeviceArray, step: Array, kernel: Triangle) -> None:
         """Columns that share a step are summed together, which keeps 8-bit codes in integers."""
-        backend, codes = self.backend, tile.codes
-        step, run = step[: codes.shape[1]], _RUN_BYTES // codes.dtype.itemsize
         for level in np.unique(step):
             columns = np.flatnonzero(step == level)
-            for start in range(0, len(columns), run):
-                some = codes.take(backend.to_device(columns[start : start + run]), axis=1)
-                backend.add_gram(some.T, level * level, kernel)
-        if tile.links is not None:
-            backend.add_gram(tile.links.T, 1.0, kernel)
+            for run in runs(len(columns), _RUN_BYTES // codes.dtype.itemsize):
+                some = codes.take(self.backend.to_device(columns[run]), axis=1)
+                self.backend.add_gram(some.T, level * level, kernel)
 
-    def _precise_transposed_times(self, tile: Tile, amounts: Array) -> Array:
-        if tile.codes.dtype != np.float32:
-            return tile.transposed_times(self.backend, amounts)
+    def _widened_times(self, codes: DeviceArray, amounts: Array) -> Array:
+        if codes.dtype != np.float32:
+            return self.backend.product(codes.T, amounts)
         # The amounts are large and nearly cancel, which float32 sums would not survive.
-        width, run = tile.codes.shape[1], _RUN_BYTES // 4
-        parts = []
-        for start in range(0, width, run):
-            some = replace(tile, codes=tile.codes[:, start : start + run].astype(np.float64))
-            some = some if start + run >= width else Tile(some.codes)
-            parts.append(some.transposed_times(self.backend, amounts))
-        return np.concatenate(parts)
+        widened = (
+            codes[:, run].astype(np.float64) for run in runs(codes.shape[1], _RUN_BYTES // 4)
+        )
+        return np.concatenate([self.backend.product(some.T, amounts) for some in widened])

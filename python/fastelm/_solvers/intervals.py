@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from .._design.holdout import OutOfSample
 from .._types import Array
-from .system import OutOfSample
 
 
 def half_widths(held: OutOfSample, coverage: float) -> Array:

@@ -6,132 +6,150 @@ whichever form is smaller. Held in 8 bits, it has eight times the rank of a Nyst
 of the same size.
 """
 
+import math
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
-from .._statistics.batch import Batch
-from .._statistics.training import Training
+from .._design.design import Design
 from .._types import Array
-from .dual import Dual
-from .primal import SAMPLE_ROWS
+from .alpha import validate
+from .dual import Dual, dual_bytes
+from .primal import Primal
+from .route import Cost, Objective, Sizes, keeps_statistics
 from .solution import Solution
-from .system import Centring, OutOfSample, System
+from .system import Centring, System
 
-MOST_PASSES = 200
-_TOLERANCE = 2e-4  # it stops when two steps together lower the objective by less than this share
-_HELD_OUT_SHARE = 20  # one row in so many, or in five if that gives few
+MOST_PASSES = 200  # a well-posed problem takes 10 to 50
+_TOLERANCE = 2e-4  # of the objective, for two steps together: the scores are then within about 1%
+_LEAST_SKETCH = 256  # rows in a preconditioner: one panel of a triangle
+_SKETCH_ROWS_A_FEATURE = 8  # these leave a condition number of about 4
+_PASSES = 12  # about what conjugate gradients then need, and half again: exactness has a worth
+_PASS_COST = 500  # operations a feature, for the two products of a pass with up to six outputs
 
 Operator = Callable[[Array], Array]
 
 
-class Passes:
-    """The rows, again and again."""
+class Iterative:
+    name, automatic, needs_rows = "iterative", True, True
 
-    def __init__(self, training: Training, cache_bytes: int) -> None:
-        self._training, self._room = training, cache_bytes
-        self._cache: dict[int, Batch] = {}
-        self.count = 0
+    def cost(self, sizes: Sizes, objective: Objective) -> Cost:
+        needed, data = _sketch_bytes(sizes, min(sizes.rows, _LEAST_SKETCH)), sizes.data
+        cheap_passes = data.rows.source.in_memory and data.backend is data.backend.host
+        if not cheap_passes or keeps_statistics(objective.keep_statistics, sizes.width):
+            return Cost(needed, math.inf)
+        a_feature = _PASS_COST * max(sizes.outputs / 6, 1) + 16 * sizes.extent.float64_width
+        a_pass = sizes.rows * (sizes.extent.operations + sizes.width * a_feature)
+        return Cost(needed, _PASSES * (a_pass + sizes.width**3))
 
-    def __iter__(self) -> Iterator[tuple[slice, Batch]]:
-        training, rows = self._training, self._training.rows
-        self.count += 1
-        slices = rows.slices(training.features.tile_rows(training.backend, rows))
-        for index in training.progress(slices, rows.count, f"pass {self.count}"):
-            batch = self._cache.get(index.start) or training.batch(index)
-            size = batch.tile.nbytes + batch.targets.nbytes
-            if self.count == 1 and size <= self._room:
-                self._cache[index.start], self._room = batch, self._room - size
-            yield index, batch
+    def solve(self, design: Design, sizes: Sizes, objective: Objective) -> Solution:
+        count = min(sizes.rows, _SKETCH_ROWS_A_FEATURE * sizes.width)
+        while count > _LEAST_SKETCH and not sizes.memory.allows(_sketch_bytes(sizes, count)):
+            count = max(min(count, sizes.width) * 15 // 16, _LEAST_SKETCH)
+        sample = design.subset(design.data.sample_index(count))
+
+        def system_of(some: Design) -> System:
+            if some.count < sizes.width:
+                return Dual(some, objective.fit_intercept, sizes.width)
+            return Primal(some, objective.fit_intercept)
+
+        if (alpha := objective.fixed_alpha) is None:
+            alpha = validate(sample, objective, min(sample.count, sizes.width), system_of)[0]
+        sketch = system_of(sample)
+        if objective.alphas is None and sample.count < sizes.width:
+            # The best penalty hardly depends on the number of rows, if it counts what acts as one:
+            # the part of each row that the others miss. That part shrinks as rows are added.
+            shortfall = 1 - (sample.count / sizes.rows) ** 0.5
+            alpha += max(_unexplained(sketch, alpha) - alpha, 0) * shortfall
+        spare = int(sizes.memory.bytes - _sketch_bytes(sizes, count)) // sizes.row_bytes
+        design.cache(sizes.rows if spare >= sizes.rows else spare - spare % design.tile_rows)
+        return _solve(design, sketch, alpha, objective.fit_intercept)
 
 
-def solve_iteratively(
-    training: Training, sketch: System, alpha: float, cache_bytes: int
-) -> Solution:
+def _sketch_bytes(sizes: Sizes, n_rows: int) -> float:
+    if n_rows >= sizes.width:
+        return sizes.gram_bytes(2)
+    return dual_bytes(sizes, n_rows) + n_rows * sizes.row_bytes
+
+
+def _solve(design: Design, sketch: System, alpha: float, fit_intercept: bool) -> Solution:
     """Solves twice at once, the second time without some rows, to get out-of-sample scores."""
-    backend, features, k = training.backend, training.features, training.coding.width
-    n = training.rows.count
-    held = np.zeros(n, bool)
-    held[
-        training.sample_index(min(max(n // _HELD_OUT_SHARE, min(n // 5, 200), 1), SAMPLE_ROWS))
-    ] = True
+    backend, data, features, k = design.backend, design.data, design.features, sketch.rhs.shape[1]
+    left_out, judges = design.holdout.split()
+    both = data, data.without(left_out)
 
-    def weigh(index: slice, batch: Batch, values: Array) -> Array:
-        weighted = values * batch.row_weights[:, None]
-        weighted[held[index], values.shape[1] // 2 :] = 0
-        return weighted
+    def transposed_times(purpose: str, values_of: Callable[..., Array]) -> tuple[Array, Array]:
+        """Σ w c vᵀ and Σ w v, where the second half of a row's values v is for the second fit."""
+        product: Array | None = None
+        for index in design.passing(purpose):
+            tile = design.tile(index)
+            halves = zip(both, np.hsplit(values_of(index, tile), 2), strict=True)
+            weighted = np.hstack([each.row_weights(index)[:, None] * v for each, v in halves])
+            if product is None:
+                product, amounts = backend.xp.zeros((features.width, weighted.shape[1])), 0.0
+            tile.add_transposed_times(backend, weighted, product)
+            amounts += weighted.sum(axis=0)
+        return backend.to_host(product), np.asarray(amounts)
 
-    passes = Passes(training, cache_bytes)
-    cross, totals, squares = np.zeros((features.width, 2 * k + 2)), np.zeros(2 * k + 2), 0.0
-    for index, batch in passes:
-        side = weigh(
-            index, batch, np.tile(np.column_stack([batch.targets, np.ones(len(batch))]), 2)
-        )
-        cross += batch.tile.transposed_times(backend, side)
-        totals += side.sum(axis=0)
-        squares += float((side[:, :k] * batch.targets).sum())
-    centring = Centring.of(features, cross[:, k], totals[: k + 1], sketch.centring.leverage > 0)
+    squares = []
+
+    def targets_and_ones(index: slice, tile: object) -> Array:
+        targets = data.targets(index)
+        squares.append(np.einsum("i,ik,ik->", data.row_weights(index), targets, targets))
+        return np.tile(np.column_stack([targets, np.ones(len(targets))]), 2)
+
+    cross, totals = transposed_times("summing", targets_and_ones)
+    centring = Centring.of(features, cross[:, k], totals[: k + 1], fit_intercept)
     sums = features.step[:, None] * cross - centring.origin[:, None] * totals
     rhs = np.hstack([half[:, :k] - half[:, k:] * centring.targets for half in np.hsplit(sums, 2)])
-    squares -= float(totals[:k] @ centring.targets)
 
     def multiply(vectors: Array) -> Array:
-        product, amounts = np.zeros_like(vectors), np.zeros(vectors.shape[1])
-        scaled, shift = (
-            features.step[:, None] * vectors,
-            np.einsum("j,jk->k", centring.origin, vectors),
+        scaled, shift = features.step[:, None] * vectors, centring.origin @ vectors
+        product, amounts = transposed_times(
+            "iterating", lambda _, tile: tile.times(backend, scaled) - shift
         )
-        for index, batch in passes:
-            weighted = weigh(index, batch, batch.tile.times(backend, scaled) - shift)
-            batch.tile.add_transposed_times(backend, weighted, product)
-            amounts += weighted.sum(axis=0)
-        return (
-            features.step[:, None] * product - centring.origin[:, None] * amounts + alpha * vectors
-        )
+        centred = features.step[:, None] * product - centring.origin[:, None] * amounts
+        return centred + alpha * vectors
 
-    precondition = _preconditioner(sketch, alpha, totals[k] / sketch.weight)
-    coef = _conjugate_gradients(multiply, precondition, rhs, squares)
-    rows = training.subset(np.flatnonzero(held))
-    known = rows.targets(slice(None))
-    held_scores = centring.network(np.ascontiguousarray(coef[:, k:])).scores(backend, rows.rows)
-    out_of_sample = OutOfSample(held_scores, known.targets, known.row_weights)
-    return Solution(centring.network(coef[:, :k].copy()), alpha, "iterative", out_of_sample)
+    precondition = _preconditioner(sketch, centring, alpha, totals[k] / sketch.weight)
+    objective = sum(squares) - float(totals[:k] @ centring.targets)
+    coef = _conjugate_gradients(multiply, precondition, rhs, objective)
+    held = design.holdout.judged(
+        judges, centring.times(design, judges, coef[:, k:]) + centring.targets
+    )
+    return Solution(centring.network(coef[:, :k].copy()), alpha, "iterative", held)
 
 
-def alpha_for_all_rows(sketch: System, alpha: float, share: float) -> float:
-    """From the best alpha for the sketch, which has this share of the rows.
-
-    The best penalty hardly depends on the number of rows, if it counts what acts as one: with
-    fewer rows than features, that is the part of each row that the others miss. That part shrinks
-    as rows are added, and alpha has to make up for it.
-    """
-    if not isinstance(sketch, Dual):
-        return alpha
-    return alpha + max(_missed(sketch, alpha) - alpha, 0) * (1 - share**0.5)
-
-
-def _missed(sketch: Dual, penalty: float) -> float:
-    """How much of a row's square the other rows miss, plus the penalty: the last pivots say."""
+def _unexplained(sketch: System, penalty: float) -> float:
+    """How much of a row's square the other rows miss, plus the penalty, from the last pivots."""
     if (factor := sketch.factorise(penalty)) is None:
         return penalty
     pivots = sketch.backend.diagonal(factor.lower)[-max(sketch.size // 8, 2) : -1]
     return float(np.mean(pivots**2)) if len(pivots) else penalty
 
 
-def _preconditioner(sketch: System, alpha: float, ratio: float) -> Operator:
+def _preconditioner(sketch: System, centring: Centring, alpha: float, ratio: float) -> Operator:
     """Up to a factor, the inverse of ``ratio * SᵀS + penalty I`` for the sampled rows S."""
-    penalty = max(alpha / ratio, 100 * sketch.least_alpha)
-    if isinstance(sketch, Dual) and ratio > 1.001:
-        penalty = _missed(sketch, penalty)  # stands in for the directions that S does not span
-    factor = sketch.factorise(penalty)
-    if factor is None:
+    penalty = max(alpha / ratio, 100 * sketch.least_alpha)  # two digits to spare
+    if isinstance(sketch, Dual) and ratio > 1 + 1e-3:
+        penalty = _unexplained(sketch, penalty)  # stands in for the directions that S does not span
+    if (factor := sketch.factorise(penalty)) is None:
         raise np.linalg.LinAlgError(
             "the features are too close to collinear to iterate: raise alpha"
         )
-    if isinstance(sketch, Dual):
-        return lambda r: r - sketch.transposed_times(factor.solve(sketch.times(r)))  # Woodbury
-    return factor.solve
+    if not isinstance(sketch, Dual):
+        return factor.solve
+    sample, weights = sketch.design, sketch.design.data.row_weights(slice(None))
+
+    def by_woodbury(residual: Array) -> Array:
+        scores = centring.times(sample, slice(None), residual)
+        scores -= sketch.leverage * (weights @ scores)  # the sample has a mean of its own
+        return (
+            residual - sketch.transposed_times(factor.solve(np.sqrt(weights)[:, None] * scores))[0]
+        )
+
+    return by_woodbury
 
 
 def _conjugate_gradients(

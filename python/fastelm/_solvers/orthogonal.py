@@ -1,112 +1,125 @@
 """QR and the SVD. They work on H itself, so they keep the digits that forming HᵀH loses."""
 
-from collections.abc import Iterator
+import math
 
 import numpy as np
 
-from .._statistics.training import Training
+from .._backend import Backend
+from .._design.design import Design
+from .._design.holdout import OutOfSample
+from .._design.statistics import QR_ROWS, Root, Statistics
+from .._input.sampling import runs
 from .._types import Array
-from .primal import Primal, leave_one_out, widened_rows
+from .alpha import validate
+from .dual import Dual
+from .primal import Primal, exact_sample
+from .route import Cost, Objective, Sizes
 from .solution import Solution
-from .system import Centring, Factor
+from .system import Centring, Factor, System
 
-_QR_ROWS = 2048
+
+class QR:
+    name, automatic, needs_rows, by_svd = "qr", False, True, False
+
+    def cost(self, sizes: Sizes, objective: Objective) -> Cost:
+        return Cost(sizes.base + _bytes(sizes.rows, sizes.width, self.by_svd), math.inf)
+
+    def solve(self, design: Design, sizes: Sizes, objective: Objective) -> Solution:
+        def system_of(some: Design) -> System:
+            if sizes.rows < sizes.width:
+                return Dual(some, objective.fit_intercept, sizes.width)
+            root = some.summed(Root)
+            sums = Statistics.of_root(
+                some.backend, root.matrix(some.backend), sizes.width, root.count
+            )
+            return Primal(some, objective.fit_intercept, sums)
+
+        alpha, held = validate(design, objective, min(sizes.rows, sizes.width), system_of)
+        return solve_orthogonally(design, objective.fit_intercept, alpha, held, by_svd=self.by_svd)
+
+
+class SVD(QR):
+    name, by_svd = "svd", True
 
 
 def solve_orthogonally(
-    training: Training, centring: Centring, alpha: float, *, by_svd: bool
+    design: Design, fit_intercept: bool, alpha: float, held: OutOfSample | None, *, by_svd: bool
 ) -> Solution:
     """By QR, unless `by_svd` is set or QR finds the penalised problem singular."""
-    backend, width = training.backend, training.features.width
-    # Directions weaker than this, beside the strongest, are the features' own rounding.
-    cutoff = np.finfo("f" if training.features.precision == "float32" else "d").eps * max(
-        width**0.5, 16
+    backend, features, width = design.backend, design.features, design.features.width
+    design.data.resources.memory.require(
+        _bytes(design.count, width, by_svd),
+        f"With alpha={alpha:g}, a safe solve of {width:,} features",
     )
-    height = min(training.rows.count, width) if by_svd else width
-    needed = 8 * width * (6 * height + 3 * min(_QR_ROWS, training.rows.count))
-    training.memory.require(needed, f"With alpha={alpha:g}, a safe solve of {width:,} features")
-    sample = training.sample(widened_rows(backend, width))
-    centred = centring.dense(backend, sample.tile)
-    if by_svd and training.rows.count <= width:
-        reduced = next(_weighted_rows(training, centring, training.rows.count))
-    else:
-        reduced = _r_factor(training, centring)
+    root = design.summed(Root).matrix(backend)
+    ones, sums = root[:, :1], np.einsum("i,ij->j", root[:, 0], root)
+    totals = np.append(sums[width + 1 :], sums[0])
+    centring = Centring.of(features, sums[1 : width + 1], totals, fit_intercept)
+    reduced = root[:, 1:] * np.append(features.step, np.ones(len(totals) - 1))
+    reduced -= ones * np.append(centring.origin, centring.targets)
+
+    # Directions weaker than this, beside the strongest, are the features' own rounding.
+    cutoff = np.finfo("f" if features.precision == "float32" else "d").eps * max(width**0.5, 16)
+    index, times = exact_sample(design, width), backend.host.product
+    rows = centring.rows(design, index)
+
+    def leave_one_out(coef: Array, forms: Array) -> OutOfSample:
+        fitted = times(rows, coef) + centring.targets
+        return held or design.holdout.left_out(index, fitted, forms + centring.leverage)
 
     if not by_svd:
-        penalised = _with_penalty(training, reduced, alpha)[:width]
-        factor = Factor(backend, backend.from_square(penalised[:, :width].T))
-        if _has_full_rank(factor, penalised[:, :width], cutoff):
-            coef = backend.substitute(factor.lower, penalised[:, width:], transposed=True)
-            held = leave_one_out(backend, centring, sample, coef, factor.inverse_form(centred.T))
-            return Solution(centring.network(coef), alpha, "qr", held)
+        r = _penalised_r(backend, reduced, width, alpha)
+        factor = Factor(backend, backend.from_square(r[:, :width].T))
+        if _has_full_rank(factor, r[:, :width], cutoff):
+            coef = backend.substitute(factor.lower, r[:, width:], transposed=True)
+            scores = leave_one_out(coef, factor.inverse_form(rows.T))
+            return Solution(centring.network(coef), alpha, "qr", scores)
 
-    host = backend.host
     left, singular, right = np.linalg.svd(reduced[:, :width], full_matrices=False)
     # Centring leaves rounding in proportion to the features' size before it.
-    mean = centring.features.offset + centring.origin
-    uncentred = np.sqrt((mean * mean).sum() / centring.leverage) if centring.leverage else 0
+    uncentred = np.linalg.norm(features.offset + centring.origin) * np.sqrt(totals[-1])
     kept = singular > cutoff * max(singular[0], uncentred)
     left, singular, right = left[:, kept], singular[kept], right[kept]
-    projected = host.product(left.T, reduced[:, width:])
+    projected = times(left.T, reduced[:, width:])
 
     def coef_at(penalty: float) -> Array:
-        return host.product(right.T, (singular / (singular**2 + penalty))[:, None] * projected)
+        return times(right.T, (singular / (singular**2 + penalty))[:, None] * projected)
 
     # Left-out residuals are 0/0 for a fit that interpolates, so take them just short of that.
     slight = alpha or 1e-3 * singular.min(initial=np.inf) ** 2
-    forms = (host.product(centred, right.T) ** 2 / (singular**2 + slight)).sum(axis=1)
-    held = leave_one_out(backend, centring, sample, coef_at(slight), forms)
-    return Solution(centring.network(coef_at(alpha)), alpha, "svd", held)
+    forms = (times(rows, right.T) ** 2 / (singular**2 + slight)).sum(axis=1)
+    scores = leave_one_out(coef_at(slight), forms)
+    return Solution(centring.network(coef_at(alpha)), alpha, "svd", scores)
 
 
-def solve_by_eigenvalues(training: Training, system: Primal, alpha: float) -> Solution:
+def solve_by_eigenvalues(system: Primal, alpha: float, held: OutOfSample | None) -> Solution:
     """The most that HᵀH alone allows: directions within its rounding noise are dropped."""
-    backend, host, centring = training.backend, training.backend.host, system.centring
-    training.memory.require(
+    design, times = system.design, system.backend.host.product
+    design.data.resources.memory.require(
         40 * system.size**2, f"With alpha={alpha:g}, a safe solve of {system.size:,} features"
     )
-    eigenvalues, vectors = np.linalg.eigh(backend.to_square(system.matrix(0)))
-    kept = eigenvalues > system.noise * system.size
-    vectors, shrinkage = vectors[:, kept], 1 / (eigenvalues[kept] + alpha)
-    coef = host.product(vectors, shrinkage[:, None] * host.product(vectors.T, system.rhs))
-    sample = training.sample(widened_rows(backend, system.size))
-    forms = (centring.times(backend, sample.tile, vectors) ** 2 * shrinkage).sum(axis=1)
-    return Solution(
-        centring.network(coef),
-        alpha,
-        "eigen",
-        leave_one_out(backend, centring, sample, coef, forms),
-    )
+    eigenvalues, vectors = system.spectrum(margin=system.size)
+    index, shrinkage = exact_sample(design, system.size), 1 / (eigenvalues + alpha)
+    rows, rhs = system.rotated(index, eigenvalues, vectors)
+    coef, forms = shrinkage[:, None] * rhs, (rows * rows * shrinkage).sum(axis=1)
+    fitted = times(rows, coef) + system.mean
+    held = held or design.holdout.left_out(index, fitted, forms + system.leverage)
+    return Solution(system.network(times(vectors, coef)), alpha, "eigen", held)
 
 
-def _weighted_rows(training: Training, centring: Centring, step: int) -> Iterator[Array]:
-    """√w [H, Y], centred."""
-    rows = training.rows
-    for index in training.progress(rows.slices(step), rows.count, "QR"):
-        batch = training.batch(index)
-        centred = centring.dense(training.backend, batch.tile), batch.targets - centring.targets
-        yield np.hstack(centred) * np.sqrt(batch.row_weights)[:, None]
+def _bytes(n_rows: int, width: int, by_svd: bool) -> float:
+    """The root, its centred copy, and LAPACK's results and workspace; three copies of new rows."""
+    return 8 * width * (6 * (min(n_rows, width) if by_svd else width) + 3 * min(QR_ROWS, n_rows))
 
 
-def _r_factor(training: Training, centring: Centring) -> Array:
-    backend, size = training.backend, training.features.width + training.coding.width
-    r = backend.xp.zeros((size, size), order="F")
-    step = min(_QR_ROWS, training.features.tile_rows(backend, training.rows))
-    for rows in _weighted_rows(training, centring, step):
-        r = backend.update_qr(r, backend.to_device(rows))
-    return backend.to_host(r)
-
-
-def _with_penalty(training: Training, r: Array, alpha: float) -> Array:
-    """The R of [H, Y] stacked on [√alpha I, 0]."""
-    if alpha == 0:
-        return r
-    backend, width = training.backend, training.features.width
-    penalised = backend.to_device(r.copy(order="F"))
-    for start in range(0, width, _QR_ROWS):
-        rows = np.sqrt(alpha) * np.eye(min(_QR_ROWS, width - start), len(r), start)
-        penalised = backend.update_qr(penalised, backend.to_device(rows))
-    return backend.to_host(penalised)
+def _penalised_r(backend: Backend, reduced: Array, width: int, alpha: float) -> Array:
+    """The first rows of the R of [H, Y] stacked on [√alpha I, 0]."""
+    r = np.zeros((reduced.shape[1],) * 2, order="F")
+    r[range(width), range(width)] = math.sqrt(alpha)
+    r = backend.to_device(r)
+    for run in runs(len(reduced), QR_ROWS):
+        r = backend.update_qr(r, backend.to_device(reduced[run].copy(order="F")))
+    return backend.to_host(r)[:width]
 
 
 def _has_full_rank(factor: Factor, r: Array, cutoff: float) -> bool:

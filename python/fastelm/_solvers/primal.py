@@ -2,78 +2,60 @@
 
 import numpy as np
 
-from .._backend import Backend
+from .._design.design import Design
+from .._design.holdout import OutOfSample
+from .._design.statistics import Statistics
 from .._features.network import Network
-from .._statistics.batch import Batch
-from .._statistics.sums import Statistics
-from .._statistics.training import Training
-from .._types import Array
-from .system import Centring, Factor, OutOfSample, System
+from .._input.sampling import SAMPLE_ROWS
+from .._types import Array, Index
+from .system import Centring, Factor, System
 
-SAMPLE_ROWS = 4096
-_SMALL = 384  # features
-_SKETCH = 32  # random directions that stand in for all the features in a leverage
+_SKETCH = 32  # random directions that give a leverage to within a quarter
+_ROWS_TO_SKETCH = 4  # for each feature: leverages are then under a quarter, and need no more
 
 
 class Primal(System):
-    def __init__(self, training: Training, statistics: Statistics, fit_intercept: bool) -> None:
-        self.backend = backend = training.backend
-        self.sample, features = training.sample, training.features
-        cross, totals = backend.to_host(statistics.cross), statistics.totals
-        self.weight = weight = totals[-1]
+    def __init__(
+        self, design: Design, fit_intercept: bool, statistics: Statistics | None = None
+    ) -> None:
+        statistics, features = statistics or design.statistics, design.features
+        cross, totals = design.backend.to_host(statistics.cross), statistics.totals
         self.centring = Centring.of(features, cross[:, -1], totals, fit_intercept)
-        origin, mean = self.centring.origin, self.centring.targets
-        sums = features.step * cross[:, -1]
+        _, origin, self.mean, self.leverage = self.centring
+        self.weight, self._count = totals[-1], statistics.count
         # Either the centred features sum to 0 or the mean is 0, so the targets need no centring.
         self.rhs = features.step[:, None] * cross[:, :-1] - origin[:, None] * totals[:-1]
-        self.target_squares = statistics.squares - weight * mean * mean
-        self.freedom = statistics.count - fit_intercept
-        super().__init__(statistics.gram, features.step, origin, sums - weight / 2 * origin)
+        self.target_variances = statistics.squares / self.weight - self.mean * self.mean
+        half = features.step * cross[:, -1] - self.weight / 2 * origin
+        super().__init__(design, statistics.gram, features.step, origin, half)
 
     def network(self, solution: Array) -> Network:
         return self.centring.network(solution)
 
-    def out_of_sample(self, factor: Factor, alpha: float, solution: Array) -> OutOfSample:
-        backend, centring, size = self.backend, self.centring, self.size
-        if size > _SKETCH and self.freedom > 4 * size:
-            # Leverages are small here, so an error of a quarter in each barely moves the scores.
-            mix = backend.probes(size, _SKETCH) / np.sqrt(_SKETCH)
-        elif size <= _SMALL:
-            mix = np.eye(size)
+    def scores(self, index: Index, solutions: Array) -> Array:
+        return self.centring.times(self.design, index, solutions)
+
+    def rotated(self, index: Index, eigenvalues: Array, vectors: Array) -> tuple[Array, Array]:
+        return self.scores(index, vectors), self.backend.host.product(vectors.T, self.rhs)
+
+    def leave_one_out(self, factor: Factor, alpha: float, solution: Array) -> OutOfSample:
+        backend, holdout, outputs = self.backend, self.design.holdout, solution.shape[1]
+        if self.size > _SKETCH and self._count > _ROWS_TO_SKETCH * self.size:
+            index = holdout.sample(SAMPLE_ROWS)
+            probes = backend.probes(self.size, _SKETCH) / np.sqrt(_SKETCH)
+            directions = backend.substitute(factor.lower, probes, transposed=True)
+            both = self.scores(index, np.concatenate([solution, directions], axis=1))
+            fitted, halves = both[:, :outputs], both[:, outputs:]
+            forms = np.einsum("ij,ij->i", halves, halves)
         else:
-            batch = self.sample(widened_rows(backend, size))
-            forms = factor.inverse_form(centring.dense(backend, batch.tile).T)
-            return leave_one_out(backend, centring, batch, solution, forms)
-        batch = self.sample(SAMPLE_ROWS)
-        directions = backend.substitute(factor.lower, mix, transposed=True)
-        both = centring.times(backend, batch.tile, np.hstack([solution, directions]))
-        scores, halves = both[:, : solution.shape[1]], both[:, solution.shape[1] :]
-        leverage = (np.einsum("ij,ij->i", halves, halves) + centring.leverage) * batch.row_weights
-        return OutOfSample.leaving_out(batch, scores + centring.targets, leverage)
-
-    def residual_squares(self, solution: Array, alpha: float) -> float:
-        explained = float((solution * (self.rhs + alpha * solution)).sum())
-        total = float(self.target_squares.sum())
-        return max(total - explained, 1e-14 * total)
-
-    def residual_change(self, eigenvalues: Array, alpha: float, other: Array) -> Array:
-        growth = (other - alpha) * (eigenvalues * (other + alpha) + 2 * other * alpha)
-        return growth / (eigenvalues + other) ** 2
+            index = exact_sample(self.design, self.size)
+            fitted = self.scores(index, solution)
+            forms = factor.inverse_form(self.centring.rows(self.design, index).T)
+        return holdout.left_out(index, fitted + self.mean, forms + self.leverage)
 
 
-def exact_sample_rows(size: int) -> int:
-    """Each exact leverage costs size² operations, so large systems get fewer."""
-    return SAMPLE_ROWS if size <= 512 else 1024 if size <= 2048 else 512
-
-
-def widened_rows(backend: Backend, size: int) -> int:
-    """As many of those as a tile has room for in float64."""
-    return max(min(exact_sample_rows(size), backend.most_tile_bytes // (8 * size)), 1)
-
-
-def leave_one_out(
-    backend: Backend, centring: Centring, batch: Batch, coef: Array, forms: Array
-) -> OutOfSample:
-    """`forms` holds ``hᵀ inv(HᵀH + alpha I) h`` for each centred row h of the batch."""
-    scores = centring.times(backend, batch.tile, coef) + centring.targets
-    return OutOfSample.leaving_out(batch, scores, (forms + centring.leverage) * batch.row_weights)
+def exact_sample(design: Design, size: int) -> Index:
+    """Rows whose exact leverage is affordable. Each costs size² operations, so large systems get
+    fewer, down to the 512 that give a 90% quantile to 1.3%; and all are in float64 at once."""
+    most = SAMPLE_ROWS if size <= 512 else 1024 if size <= 2048 else 512
+    return design.holdout.sample(max(min(most, design.backend.most_tile_bytes // (8 * size)), 1))

@@ -1,13 +1,15 @@
-"""What every solver returns."""
+"""What every solver takes and returns."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import ClassVar, Protocol, Self
 
-from .._features.base import Extent
+from .._design.dataset import Dataset
+from .._design.design import Design
+from .._design.holdout import OutOfSample
+from .._features.feature_map import Extent
 from .._features.network import Network
-from .._statistics.training import Job, Training
+from .._record import Fields, Record
 from .._types import Array
-from .system import OutOfSample
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,13 +24,26 @@ class Stages:
 class Solution:
     network: Network
     alpha: float
-    solver: str
+    route: str
     out_of_sample: OutOfSample
     stages: Stages | None = None
 
 
 class Solver(Protocol):
-    def plan(self, job: Job, extent: Extent, precision: str) -> object:
-        """Raises MemoryError if it cannot keep within the job's limit."""
+    """A loss and a way to minimise it."""
 
-    def solve(self, training: Training) -> Solution: ...
+    kind: ClassVar[str]  # its name in a model file
+
+    @property
+    def needs_rows(self) -> bool:
+        """Whether the statistics alone are not enough."""
+
+    def plan(self, data: Dataset, extent: Extent, precision: str) -> object:
+        """Raises MemoryError, before any work, if it cannot keep within the limit."""
+
+    def solve(self, design: Design) -> Solution: ...
+
+    def write(self) -> Fields: ...
+
+    @classmethod
+    def read(cls, record: Record) -> Self: ...

@@ -10,6 +10,7 @@ from scipy.linalg import blas, lapack
 
 from .._types import Array
 from .primal import Primal
+from .system import DOUBLE
 
 
 class StageSolver:
@@ -21,7 +22,7 @@ class StageSolver:
         self.system, self._size, self._full = system, stage_size, full
         self._units = units  # of each output
         self._always_svd = self.used_svd = by_svd
-        self._neurons = len(system.centring.features.layer.step)
+        self._neurons = system.design.features.blocks[0].extent.width
         self._matrix = system.matrix(0)
         self._link_rows = system.backend.rows_of(self._matrix, self._neurons, system.size)
 
@@ -76,7 +77,9 @@ class StageSolver:
     def _ridge(self, inner: Array, targets: Array, alpha: float) -> Array:
         """Stage outputs are close to collinear, and for several classes exactly so. A penalty above
         the rounding noise hides that; without one, directions within the noise are dropped."""
-        noise = max(self.system.noise, 2e-16 * inner.diagonal().max()) * 10 * len(inner)
+        # Each entry has been through some ten products, and Cholesky's method keeps two digits
+        # only with a penalty of a hundred times the noise.
+        noise = max(self.system.noise, DOUBLE.epsilon * inner.diagonal().max()) * 10 * len(inner)
         if not self._always_svd and alpha > 100 * noise:
             penalised = inner.copy()
             penalised.flat[:: len(inner) + 1] += alpha

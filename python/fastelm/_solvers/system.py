@@ -7,45 +7,41 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Backend, Triangle
-from .._features.base import FeatureMap, Tile
+from .._design.design import Design
+from .._design.holdout import OutOfSample
+from .._features.concat import Concat
 from .._features.network import Network
-from .._statistics.batch import Targets
-from .._types import Array
+from .._types import Array, Index
 
 
-@dataclass(frozen=True, eq=False)
-class Centring:
+class Centring(NamedTuple):
     """The point that the fit passes through: the weighted mean, or 0 if it has no intercept."""
 
-    features: FeatureMap
+    features: Concat
     origin: Array  # a centred feature is step * code - origin
     targets: Array
     leverage: float  # the intercept's, on a row of weight 1
 
     @classmethod
     def of(
-        cls, features: FeatureMap, code_sums: Array, totals: Array, fit_intercept: bool
+        cls, features: Concat, code_sums: Array, totals: Array, fit_intercept: bool
     ) -> "Centring":
         """From Σ w c and Σ w [y, 1]."""
-        origin = features.step * code_sums / totals[-1] if fit_intercept else -features.offset
-        return cls.at(features, origin, totals, fit_intercept)
+        if not fit_intercept:
+            return cls(features, -features.offset, 0 * totals[:-1], 0.0)
+        weight = totals[-1]
+        return cls(features, features.step * code_sums / weight, totals[:-1] / weight, 1 / weight)
 
-    @classmethod
-    def at(
-        cls, features: FeatureMap, origin: Array, totals: Array, fit_intercept: bool
-    ) -> "Centring":
-        return cls(
-            features, origin, fit_intercept * totals[:-1] / totals[-1], fit_intercept / totals[-1]
-        )
-
-    def dense(self, backend: Backend, tile: Tile) -> Array:
-        centred = backend.to_host(tile.joined(backend)) * self.features.step
+    def rows(self, design: Design, index: Index) -> Array:
+        """Centred features, in float64."""
+        codes = design.backend.to_host(design.tile(index).joined(design.backend))
+        centred = codes * self.features.step
         centred -= self.origin
         return centred
 
-    def times(self, backend: Backend, tile: Tile, factors: Array) -> Array:
-        """``dense(tile) @ factors``, without widening the codes."""
-        product = tile.times(backend, self.features.step[:, None] * factors)
+    def times(self, design: Design, index: Index, factors: Array) -> Array:
+        """``rows(design, index) @ factors``, without widening the codes."""
+        product = design.times(index, self.features.step[:, None] * factors)
         product -= np.einsum("j,jk->k", self.origin, factors)
         return product
 
@@ -54,8 +50,7 @@ class Centring:
         return Network(self.features, coef, self.targets - np.einsum("j,jk->k", mean, coef))
 
 
-@dataclass(frozen=True, eq=False)
-class Factor:
+class Factor(NamedTuple):
     """The L of ``A + alpha I = L Lᵀ``."""
 
     backend: Backend
@@ -71,70 +66,42 @@ class Factor:
         return np.einsum("ij,ij->j", half, half)
 
 
-@dataclass(frozen=True, eq=False)
-class OutOfSample:
-    """Scores of some training rows by models that did not see them, to calibrate on."""
-
-    scores: Array
-    targets: Array
-    weights: Array
-
-    @classmethod
-    def leaving_out(cls, batch: Targets, scores: Array, leverage: Array) -> "OutOfSample":
-        """From in-sample scores: leaving a row out divides its residual by 1 − leverage."""
-        if batch.copies is not None:
-            leverage = leverage * batch.copies
-        # A row that is interpolated leaves 0/0, and says only that the model may be no good.
-        slack = (1 - leverage)[:, None]
-        held = np.where(
-            slack > 1e-11, batch.targets - (batch.targets - scores) / slack.clip(1e-11), 0
-        )
-        return cls(held, batch.targets, batch.row_weights)
-
-    def error(self, *, classes: bool) -> float:
-        """Squared; but a class's score is not wrong for being sure, nor worse for being wild."""
-        misses = (
-            (1 - self.scores * self.targets).clip(0, 2) if classes else self.scores - self.targets
-        )
-        return float(np.average((misses**2).sum(axis=1), weights=self.weights))
-
-    def mean_squares(self) -> Array:
-        """The error in each output."""
-        return np.average((self.scores - self.targets) ** 2, axis=0, weights=self.weights)
-
-
-class Accuracy(NamedTuple):
+@dataclass(frozen=True)
+class Accuracy:
     epsilon: float  # of the entries of a Gram matrix
-    tolerance: float  # the relative error in a solution that a safer solver is not needed for
+    tolerance: float  # the relative error in a solution that a safer route is not needed for
 
-    @classmethod
-    def of(cls, precision: str) -> "Accuracy":
-        return cls(6e-8, 1e-2) if precision == "float32" else cls(2e-16, 1e-4)
+
+SINGLE, DOUBLE = Accuracy(6e-8, 1e-2), Accuracy(2e-16, 1e-4)  # int8 sums are exact in float64
 
 
 class System(ABC):
-    backend: Backend
-    centring: Centring
     rhs: Array
+    mean: Array  # of the targets, or 0 if there is no intercept
+    leverage: float  # the intercept's, on a row of weight 1
     weight: float  # of all its rows
-    freedom: float  # how many different rows there are, less one for an intercept
 
-    def __init__(self, gram: Triangle, scale: Array, u: Array, v: Array) -> None:
-        """A is what Backend.assemble makes of the arguments."""
-        self.size = gram.size
+    def __init__(self, design: Design, gram: Triangle, scale: Array, u: Array, v: Array) -> None:
+        """A is what Backend.assemble makes of the last four arguments."""
+        self.design, self.backend, self.size = design, design.backend, gram.size
         self._terms = gram, scale, u, v
-        uncentred = scale * scale * self.backend.diagonal(gram)
-        if not np.isfinite(uncentred).all():
+        self._uncentred = uncentred = scale * scale * self.backend.diagonal(gram)
+        if not np.isfinite(trace := float(uncentred.sum())):
             raise ValueError("the features' squares overflow: scale the input or the weights")
-        self.typical_diagonal = _median_above_zero(uncentred - 2 * u * v)
-        self._accuracy, self._uncentred = Accuracy.of(self.centring.features.precision), uncentred
-        # Rounding moves A by about `noise`; below `least_alpha`, that may spoil the solution.
-        # Cholesky's method does not mind a few columns in larger units, hence the median.
-        epsilon, tolerance = self._accuracy
-        self.noise = epsilon * float(uncentred.sum()) / self.size
-        self.least_alpha = max(
-            epsilon * _median_above_zero(uncentred) * self.size**0.5 / tolerance, 1e-200
-        )
+        self._accuracy = accuracy = SINGLE if design.features.precision == "float32" else DOUBLE
+        self.noise = accuracy.epsilon * trace / self.size  # how far rounding moves A
+
+    @property
+    def diagonal(self) -> Array:
+        _, _, u, v = self._terms
+        return self._uncentred - 2 * u * v
+
+    @property
+    def least_alpha(self) -> float:
+        """Below this, rounding may spoil the solution. Cholesky's method does not mind a few
+        columns in larger units, hence the median."""
+        noise = self._accuracy.epsilon * median_above_zero(self._uncentred) * self.size**0.5
+        return max(noise / self._accuracy.tolerance, 1e-200)
 
     def matrix(self, alpha: float) -> Triangle:
         return self.backend.assemble(*self._terms, alpha)
@@ -143,32 +110,37 @@ class System(ABC):
         matrix = self.matrix(alpha)
         return Factor(self.backend, matrix) if self.backend.factorise(matrix) else None
 
+    def spectrum(self, margin: float) -> tuple[Array, Array]:
+        """The eigenvalues of A that are over `margin` times its noise, and their vectors."""
+        eigenvalues, vectors = np.linalg.eigh(self.backend.to_square(self.matrix(0)))
+        kept = eigenvalues > margin * self.noise
+        return eigenvalues[kept], np.ascontiguousarray(vectors[:, kept])
+
     def is_accurate(self, factor: Factor, alpha: float) -> bool:
         """Estimates how far rounding noise in A moves the solution, by solving for noise."""
-        epsilon, tolerance = self._accuracy
-        if alpha >= self.noise * self.size**0.5 / tolerance:
+        if alpha >= self.noise * self.size**0.5 / self._accuracy.tolerance:
             return True
         roots = np.sqrt(self._uncentred)[:, None]
         with np.errstate(over="ignore", invalid="ignore"):
             moved = roots * factor.solve(roots * self.backend.probes(self.size, 4))
-            return bool(epsilon * np.sqrt((moved * moved).sum() / 4) <= tolerance)
+            error = self._accuracy.epsilon * np.sqrt((moved * moved).sum(axis=0).mean())
+        return bool(error <= self._accuracy.tolerance)
 
     @abstractmethod
     def network(self, solution: Array) -> Network: ...
 
     @abstractmethod
-    def out_of_sample(self, factor: Factor, alpha: float, solution: Array) -> OutOfSample: ...
+    def scores(self, index: Index, solutions: Array) -> Array:
+        """Some rows' scores, less `mean`, for each column of `solutions`."""
 
     @abstractmethod
-    def residual_squares(self, solution: Array, alpha: float) -> float:
-        """The weighted sum of squared residuals, given the solution for this alpha."""
+    def rotated(self, index: Index, eigenvalues: Array, vectors: Array) -> tuple[Array, Array]:
+        """Some centred rows of H, and HᵀY, in the basis of the eigenvectors of HᵀH."""
 
     @abstractmethod
-    def residual_change(self, eigenvalues: Array, alpha: float, other: Array) -> Array:
-        """What a unit of squared solution along each eigenvector adds to `residual_squares`
-        when the penalty goes from alpha to `other`."""
+    def leave_one_out(self, factor: Factor, alpha: float, solution: Array) -> OutOfSample: ...
 
 
-def _median_above_zero(values: Array) -> float:
+def median_above_zero(values: Array) -> float:
     ordered = np.sort(values[values > 0])
     return float(ordered[len(ordered) // 2]) if len(ordered) else 0.0

@@ -12,11 +12,36 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._docstrings import documented
+from .._estimators.glossary import FILTERS
 from .._features.image import image_shape, read_geometry
 from .._input import parameters
 from .._types import Array
 from ._layers import ACTIVATIONS, Convolution, Dense, Layer
 from ._training import Loss, Network, Schedule, cross_entropy, squared_error
+
+_GLOSSARY = """
+    n_neurons : int
+    n_filters : int
+    activation : "relu", "sigmoid" or "tanh"
+    scale : bool
+        Whether to standardise the columns.
+    alpha : float
+        The L2 penalty on each batch's summed loss, as in scikit-learn's MLP.
+    learning_rate : float
+    batch_size : int
+    max_epochs : int
+    patience : int or None
+        Stop after this many epochs with no lower loss on held-out rows, and restore the best
+        weights. None trains on all rows for `max_epochs`.
+    validation_fraction : float
+        The share of the rows to hold out, rounded down.
+    random_state : int, NumPy generator or None
+    n_iter_ : int
+        The epochs that ran.
+    validation_losses_ : list of float
+    classes_ : (classes,)
+"""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -30,6 +55,7 @@ class Baseline(BaseEstimator):
     random_state: Any = None
 
     _takes_images: ClassVar[bool] = False
+    _learns: ClassVar[tuple[str, ...]] = "n_iter_", "validation_losses_"
 
     def fit(self, X: Any, y: Any) -> Self:
         """Train from fresh weights."""
@@ -101,6 +127,8 @@ class Perceptron(Baseline):
 
 
 class Classifier(ClassifierMixin, Baseline):
+    _learns = *Baseline._learns, "classes_"
+
     def predict(self, X: Any) -> Array:
         """Each row's class."""
         best = self._scores(X).argmax(axis=1)
@@ -116,37 +144,30 @@ class Classifier(ClassifierMixin, Baseline):
         return codes, len(self.classes_), cross_entropy
 
 
+@documented(_GLOSSARY)
 class MLPClassifier(Perceptron, Classifier):
     """One dense hidden layer and a softmax, trained by Adam.
 
-    Parameters
-    ----------
-    n_neurons : int
-    activation : "relu", "sigmoid" or "tanh"
-    scale : bool
-        Whether to standardise the columns.
-    alpha : float
-        The L2 penalty on each batch's summed loss, as in scikit-learn's MLP.
-    learning_rate : float
-    batch_size, max_epochs : int
-    patience : int or None
-        Stop after this many epochs with no lower loss on held-out rows, and restore the best
-        weights. None trains on all rows for `max_epochs`.
-    validation_fraction : float
-        The share of the rows to hold out, rounded down.
-    random_state : int, NumPy generator or None
-
-    Attributes
-    ----------
-    n_iter_ : int
-        The epochs that ran.
-    validation_losses_ : list of float
-    classes_ : (classes,)
+    Examples
+    --------
+    >>> from fastelm import baselines, datasets
+    >>> X, y = datasets.make_hyperspheres(random_state=0)
+    >>> baselines.MLPClassifier(random_state=0).fit(X, y).score(X, y) > 0.95
+    True
     """
 
 
+@documented(_GLOSSARY)
 class MLPRegressor(RegressorMixin, Perceptron):
-    """One dense hidden layer, trained by Adam on standardised targets. See `MLPClassifier`."""
+    """One dense hidden layer, trained by Adam on standardised targets.
+
+    Examples
+    --------
+    >>> from fastelm import baselines, datasets
+    >>> X, y = datasets.make_linear(random_state=0)
+    >>> baselines.MLPRegressor(random_state=0).fit(X, y).score(X, y) > 0.95
+    True
+    """
 
     def predict(self, X: Any) -> Array:
         """Each row's targets, in the form that y had."""
@@ -164,12 +185,18 @@ class MLPRegressor(RegressorMixin, Perceptron):
         return targets.astype(np.float32), targets.shape[1], squared_error
 
 
+@documented(FILTERS, _GLOSSARY)
 @dataclass(eq=False, repr=False, kw_only=True)
 class CNNClassifier(Classifier):
     """An LRF-ELM's network with its filters trained: a convolution, √Σx² pooling, a softmax.
 
-    X and the parameters from `n_filters` to `padding` are as for `fastelm.LRFELMClassifier`. The
-    rest are those of `MLPClassifier` from `alpha` on.
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from fastelm.baselines import CNNClassifier
+    >>> X, y = load_digits().images, load_digits().target
+    >>> CNNClassifier(filter_size=3, pool_size=2, random_state=0).fit(X, y).score(X, y) > 0.9
+    True
     """
 
     n_filters: int = field(default=10, kw_only=False)

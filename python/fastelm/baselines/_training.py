@@ -13,7 +13,7 @@ from ._layers import Layer
 Loss = Callable[[Array, Array], tuple[float, Array]]  # summed over the rows, and its gradient
 
 _DECAYS, _EPSILON = (0.9, 0.999), 1e-8  # Kingma and Ba's
-_PREDICTED_ROWS = 256
+_PREDICTED_ROWS = 256  # at a time, since a convolution holds all their patches
 
 
 def cross_entropy(scores: Array, classes: Array) -> tuple[float, Array]:

@@ -22,7 +22,7 @@ _COMPILERS: dict[type[Layer], Any] = {DenseLayer: Dense, ImageLayer: Image}
 
 
 class CudaBackend(Backend):
-    xp = cupy
+    device, xp = "cuda", cupy
     best_tile_bytes, most_tile_bytes, most_tile_rows = 512 << 20, 512 << 20, 32768
     piece_bytes = 256 << 20
 

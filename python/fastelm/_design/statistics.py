@@ -1,0 +1,183 @@
+"""HᵀH, HᵀY and the other sums over rows. They add, so H never has to exist whole."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from .._backend import Backend, Triangle
+from .._features.concat import Tile
+from .._input.sampling import runs
+from .._types import Array, DeviceArray
+
+QR_ROWS = 2048  # for each update of R, which reads and writes all of it
+_ROWS_A_LEVEL = 256  # with fewer, a pass over the Gram matrix for each weight does not pay
+_MOST_LEVELS = 16  # so many of those make up the 4,096 rows that the kernels sum at once
+_WIDENED_ROWS = 1024  # that the float32 kernels sum at once
+
+
+class Batch(NamedTuple):
+    tile: Tile
+    targets: Array  # (rows, outputs)
+    weights: Array | None
+
+
+@dataclass(eq=False)
+class Statistics:
+    """Weighted sums over rows, of their codes c and coded targets y."""
+
+    gram: Triangle  # Σ w c cᵀ
+    cross: DeviceArray  # Σ w c [y, 1]ᵀ
+    totals: Array  # Σ w [y, 1]
+    squares: Array  # Σ w y²
+    count: float = 0  # of the rows that have weight
+
+    @classmethod
+    def zeros(cls, backend: Backend, width: int, outputs: int) -> "Statistics":
+        cross = backend.xp.zeros((width, outputs + 1))
+        return cls(backend.triangle(width), cross, np.zeros(outputs + 1), np.zeros(outputs))
+
+    @classmethod
+    def of_root(cls, backend: Backend, root: Array, width: int, count: float) -> "Statistics":
+        """From the matrix of a `Root`."""
+        total = cls.zeros(backend, width, root.shape[1] - width - 1)
+        codes, side = root[:, 1 : width + 1], np.hstack([root[:, width + 1 :], root[:, :1]])
+        move = backend.to_device
+        backend.add_sums(move(codes), move(side), 1, total.gram, total.cross)
+        total.totals, total.squares = side[:, -1] @ side, (side[:, :-1] ** 2).sum(axis=0)
+        return replace(total, count=count)
+
+    def on(self, backend: Backend) -> "Statistics":
+        """Itself, if it is on the backend's device already."""
+        if isinstance(self.cross, backend.xp.ndarray):
+            return self
+        gram = backend.from_square(backend.to_square(self.gram))
+        return replace(self, gram=gram, cross=backend.to_device(self.cross))
+
+    def recoded(self, columns: Array, signs: Array, constants: Array) -> "Statistics":
+        """For new targets, ``signs * targets[:, columns] + constants``. On the host."""
+        cross = signs * self.cross[:, columns] + constants * self.cross[:, -1:]
+        totals, weight = signs * self.totals[columns], self.totals[-1]
+        return replace(
+            self,
+            cross=np.hstack([cross, self.cross[:, -1:]]),
+            totals=np.append(totals + constants * weight, weight),
+            squares=signs**2 * self.squares[columns]
+            + constants * (2 * totals + constants * weight),
+        )
+
+    def __iadd__(self, other: "Statistics") -> Self:
+        for ours, theirs in zip(self._sums(), other._sums(), strict=True):
+            ours += theirs
+        self.count += other.count
+        return self
+
+    def __imul__(self, factor: float) -> Self:
+        for sums in self._sums():
+            sums *= factor
+        self.count *= factor
+        return self
+
+    def _sums(self) -> tuple[DeviceArray, ...]:
+        return self.gram.data, self.cross, self.totals, self.squares
+
+    def copy(self) -> "Statistics":
+        gram = replace(self.gram, data=self.gram.data.copy())
+        return Statistics(
+            gram, self.cross.copy(), self.totals.copy(), self.squares.copy(), self.count
+        )
+
+    def add(self, backend: Backend, batch: Batch, sign: int = 1) -> None:
+        """Add rows, or with a sign of -1 take them out again."""
+        tile, targets, weights = batch
+        if weights is not None:
+            if not weights.all():
+                kept = np.flatnonzero(weights)
+                tile, targets, weights = tile[kept], targets[kept], weights[kept]
+            weights = None if (weights == 1).all() else weights
+        if not len(targets):
+            return
+        side = np.ones((len(targets), len(self.totals)))
+        side[:, :-1] = targets
+        weighted = side if weights is None else side * weights[:, None]
+        self.count += sign * len(targets)
+        self.totals += sign * np.einsum("ij->j", weighted)
+        self.squares += sign * np.einsum("ij,ij->j", weighted[:, :-1], targets)
+
+        (codes, *others), side = tile.parts, backend.to_device(side)
+        if not others:
+            _add_weighted(backend, codes, side, weights, sign, self.gram, self.cross)
+            return
+        # The other blocks go through the same product as the targets, which keeps their digits.
+        side = backend.xp.concatenate([side, *others], axis=1)
+        sums = backend.xp.zeros((self.gram.size, side.shape[1]))
+        _add_weighted(backend, codes, side, weights, sign, self.gram, sums[: codes.shape[1]])
+        rest = side[:, len(self.totals) :] * backend.to_device(sign * weighted[:, -1:])
+        backend.add_product(rest.T, side, sums[codes.shape[1] :])
+        self.cross += sums[:, : len(self.totals)]
+        self.gram.add_last_rows(sums[:, len(self.totals) :].T)
+
+
+@dataclass(eq=False)
+class Root:
+    """A matrix with the Gram matrix of the rows √w [1, c, y], and the digits that forming it loses.
+
+    It is those rows while they are fewer than their columns, and from then on their R factor.
+    """
+
+    size: int
+    count: float = 0
+    _rows: list[Array] = field(default_factory=list)
+    _r: DeviceArray | None = None
+
+    @classmethod
+    def zeros(cls, backend: Backend, width: int, outputs: int) -> "Root":
+        return cls(1 + width + outputs)
+
+    def add(self, backend: Backend, batch: Batch) -> None:
+        tile, targets, weights = batch
+        self.count += len(tile) if weights is None else np.count_nonzero(weights)
+        for run in runs(len(tile), QR_ROWS):
+            codes = backend.to_host(tile[run].joined(backend))
+            rows = np.hstack([np.ones((len(codes), 1)), codes, targets[run]])
+            self._rows.append(rows if weights is None else rows * np.sqrt(weights[run, None]))
+            if self._r is None and sum(map(len, self._rows)) > self.size:
+                self._r = backend.xp.zeros((self.size, self.size), order="F")
+            while self._r is not None and self._rows:
+                self._r = backend.update_qr(self._r, backend.to_device(self._rows.pop()))
+
+    def matrix(self, backend: Backend) -> Array:
+        return np.vstack(self._rows) if self._r is None else backend.to_host(self._r)
+
+
+def has_few_levels(weights: Array | None) -> bool:
+    """Whether rows with these weights can be summed in integers, a weight at a time."""
+    if weights is None:
+        return True
+    return len(np.unique(weights)) <= min(max(len(weights) // _ROWS_A_LEVEL, 1), _MOST_LEVELS)
+
+
+def _add_weighted(
+    backend: Backend,
+    codes: DeviceArray,
+    side: DeviceArray,
+    weights: Array | None,
+    sign: int,
+    gram: Triangle,
+    cross: DeviceArray,
+) -> None:
+    """Backend.add_sums with a weight for each row."""
+    if weights is None:
+        backend.add_sums(codes, side, sign, gram, cross)
+    elif codes.dtype == np.int8 and has_few_levels(weights):
+        for level in np.unique(weights):
+            rows = backend.to_device(np.flatnonzero(weights == level))
+            backend.add_sums(codes[rows], side[rows], sign * level, gram, cross)
+    else:
+        heaviest = weights.max()
+        real = np.float32 if codes.dtype == np.float32 else np.float64
+        roots = backend.to_device(np.sqrt(weights / heaviest).astype(real)[:, None])
+        for run in runs(len(codes), _WIDENED_ROWS):
+            backend.add_sums(
+                codes[run] * roots[run], side[run] * roots[run], sign * heaviest, gram, cross
+            )

@@ -1,0 +1,148 @@
+"""What all estimators share. They are dataclasses so that each parameter is declared once."""
+
+import math
+import os
+import threading
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+
+from .._backend.devices import gpu_problem
+from .._config import Config, read_resources
+from .._input.encoding import Encoding
+from .._io import model_file, version1
+from .._io.archive import File
+from .._model.fit import fit_mapping
+from .._model.model import Method, apply
+from .._model.onnx import to_onnx
+from .._model.reading import Data
+from .._types import Array
+
+version1.provide_pickled_names()  # a pickle names its estimator's class before any of those
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Estimator(BaseEstimator):
+    """All that is fitted is in `_state`, which is replaced whole and never changed. So a method
+    that reads it once needs no lock."""
+
+    precision: str = "auto"
+    scale: bool | str = "auto"
+    memory_limit: int | str = "auto"
+    device: str = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+
+    _family: ClassVar[str]
+    _task: ClassVar[str | None] = None
+
+    def save(self, path: File, *, statistics: bool | str = "auto") -> None:
+        """Write the fitted model, as an .npz file that `fastelm.load` reads, to a path or to a
+        binary file object.
+
+        A path gets the file whole or not at all. With `statistics` it also holds what `partial_fit`
+        needs to go on. "auto" includes them if the model learned from a stream, or has
+        ``keep_statistics=True``.
+        """
+        kind = next(cls for cls in type(self).__mro__ if cls.__module__.startswith(__package__))
+        parameters = {name: getattr(self, name) for name in kind().get_params()}
+        model_file.write_file(path, kind.__name__, parameters, self._to_save(statistics))
+
+    def to_onnx(self, dtype: Any = "float32") -> Any:
+        """The fitted model as an ``onnx.ModelProto``, whose input "X" is float32, float64 or uint8.
+
+        A classifier outputs "label", "probabilities" and "scores"; a regressor "prediction"; and a
+        transformer "features". It needs ``pip install 'fastelm[onnx]'``.
+        """
+        return to_onnx(self._solved(), type(self).__name__, dtype)
+
+    @property
+    def n_features_in_(self) -> int:
+        return math.prod(self._fitted().encoding.shape)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        encoding = self._fitted().encoding
+        if not encoding.has_text_names:
+            raise AttributeError("feature_names_in_ needs a fit on columns with names")
+        return np.array(encoding.names, object)
+
+    @property
+    def precision_(self) -> str:
+        return self._fitted().features.precision
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_state" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        inputs, images = tags.input_tags, self._family == "lrf"
+        inputs.sparse = inputs.allow_nan = inputs.two_d_array = not images
+        inputs.three_d_array = images
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        attributes = self.__dict__.copy()
+        attributes.pop("_locks", None)
+        if state := attributes.pop("_state", None):
+            attributes["_saved"] = model_file.VERSION, model_file.to_fields(state)
+        return attributes
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        attributes = dict(state)
+        version, fields = attributes.pop("_saved", (1, attributes.pop("_state", None)))
+        super().__setstate__(attributes)
+        if fields is not None:
+            self._restore(model_file.Saved(type(self).__name__, attributes, version, fields))
+
+    def _restore(self, saved: model_file.Saved) -> None:
+        self._state: Any = model_file.from_fields(saved, self._task)
+        # A fitted model holds no GPU memory, so a copy of it can predict where there is none.
+        if self.device == "cuda" and (problem := gpu_problem()):
+            warnings.warn(f"This model now has device='auto', not 'cuda'. {problem}", stacklevel=3)
+            self.device = "auto"
+
+    def _update(self, change: Callable[[Config], Any]) -> Self:
+        """Swaps in the state that `change` returns. One writer runs at a time."""
+        # By process, since a child of fork must not wait for a thread that it does not have.
+        locks = self.__dict__.setdefault("_locks", {})
+        with locks.setdefault(os.getpid(), threading.RLock()):
+            self._state = change(Config.read(self, self._family, self._task))
+        return self
+
+    def _fitted(self) -> Any:
+        """The state. If it is a stream, that may not be solved yet."""
+        try:
+            return self._state
+        except AttributeError:
+            message = f"This {type(self).__name__} is not fitted yet: call fit first."
+            raise NotFittedError(message) from None
+
+    def _solved(self) -> Any:
+        return self._fitted()
+
+    def _to_save(self, statistics: bool | str) -> Any:
+        return self._fitted()
+
+    def _apply(self, method: Method, encoding: Encoding, X: Any) -> Any:
+        return apply(method, encoding, X, read_resources(self), type(self).__name__)
+
+
+class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Draw the random weights, and learn the input's scale. Only ``init="pairs"`` uses y."""
+        return self._update(lambda config: fit_mapping(config, Data(X, y)))
+
+    def transform(self, X: Any) -> Array:
+        """The features of each row, in float64."""
+        mapping = self._fitted()
+        return self._apply(mapping.features.transform, mapping.encoding, X)
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._fitted().features.width

@@ -1,0 +1,106 @@
+"""What each parameter and fitted attribute means. The classes' docstrings are built from these."""
+
+COMMON = """
+    alpha : float, list of floats or "auto"
+        The penalty. 0 gives the minimum-norm solution; a list or "auto" is searched.
+    solver : "auto", "cholesky", "dual", "qr", "svd" or "iterative"
+        "auto" is the quickest that fits in memory and is accurate.
+    precision : "auto", "int8", "float32" or "float64"
+        Of the hidden features. "auto" uses int8 where that costs no accuracy; for a transformer it
+        is float64.
+    scale : "auto", "robust" or bool
+        Whether the model centres and scales its inputs. "auto" does. "robust" first compresses
+        columns with heavy tails, unless `n_refine`'s trials find that this hurts.
+    fit_intercept : bool
+        Whether to fit an intercept, which is not penalised.
+    class_weight : None, "balanced" or dict
+        Multiplies the weight of each class's rows.
+    memory_limit : "auto", bytes, or a size like "2GiB"
+        What a fit may allocate beyond its input. "auto" is 60% of what is free.
+    keep_statistics : "auto" or bool
+        Whether `fit` keeps what `partial_fit`, `merge` and `forget` need. "auto": up to 256 MiB.
+    forgetting_factor : float in (0, 1]
+        Each row weighs this much as the one after it, for streams that drift.
+    device : "auto", "cpu" or "cuda"
+        "auto" follows X: an array in host memory goes to the GPU only with "cuda".
+    n_jobs : int or None
+        Threads. None is all that the process may use.
+    verbose : "auto" or bool
+        "auto" shows a progress bar for long fits in a terminal or notebook.
+    random_state : int, NumPy generator or None
+        Seeds the random weights.
+    coef_ : (outputs, features)
+        A regressor's is (features,) if y was 1-D.
+    intercept_ : (outputs,)
+    classes_ : (classes,)
+    features_ : transformer
+        The hidden layer, fitted.
+    alpha_ : float
+    solver_ : str
+    precision_ : str
+    n_features_in_ : int
+    feature_names_in_ : (n_features_in_,)
+        If X had columns with names.
+"""
+
+NEURONS = """
+    n_neurons : int or "auto"
+        "auto" is 16 for each input column, between 512 and 4,096.
+    activation : "relu", "sigmoid", "tanh", "threshold" or "sine"
+    init : "gaussian", "uniform", "orthogonal", "anchored" or "pairs"
+        "anchored" puts each neuron's bend at a training row, and wires half of them to only a few
+        inputs. "pairs" draws each neuron from two rows whose targets differ.
+    weight_scale : float or "auto"
+        The typical deviation of a neuron's weighted sum. "auto" is 1, or 2 for the sigmoid.
+    direct_links : bool
+        Also wire the scaled inputs straight to the output, as an RVFL network does.
+    n_refine : int
+        Rounds of redrawing the neurons along the gradients of a small trial fit. The best round by
+        out-of-sample error is kept. Redrawn "gaussian" neurons are also anchored.
+    n_neurons_ : int
+"""
+
+CASCADE = """
+    n_neurons : int or "auto"
+        In each stage. "auto" is one for each input column, between 32 and 256.
+    topology : "full", "single" or "shallow"
+        A stage gets the outputs of all earlier stages, or of the last. "shallow" is one stage, by
+        default as wide as an ELM.
+    n_stages : int or "auto"
+        "auto" adds stages until the error on held-out rows stops falling, up to 128 of them or
+        4,096 neurons in all. With many outputs, a full cascade stops sooner.
+    warm_start : bool
+        Whether `fit` keeps the stages that are fitted, and adds to them.
+    solver : "auto" or "svd"
+        "shallow" takes any solver of `ELMClassifier`.
+    coef_ : (outputs, n_stages_ * n_neurons_ + inputs)
+    n_stages_ : int
+"""
+
+FILTERS = """
+    n_filters : int or "auto"
+        "auto" gives about a feature for each image, from 4,096 to 23,500, and fewer of those under
+        a `memory_limit` or if the fit would be very long. A stream or a transformer gets 4,096.
+    filter_size : int
+        The side of a filter, which spans all channels and moves one pixel at a time.
+    pool_size : int
+        The side of the pooling window.
+    pool_stride : int
+        How far the window moves.
+    padding : "valid", "same" or int
+        The zeros around each filter's map when it is pooled: none, half an odd window, or so many.
+    filters : "orthogonal" or "patches"
+        Gaussian, then orthogonalised by SVD; or whitened patches of the training images, applied to
+        patches whose contrast is normalised.
+    pooling : "sqrt" or "rectified"
+        ``√Σx²`` over the window; or the root of the mean of how far x exceeds a threshold, and the
+        same for -x, which makes two features.
+    augment : None, "flip", "shift", "both" or "auto"
+        Also learn from mirrored or shifted views of each image, which makes 2, 5 or 6 times the
+        rows. "auto" chooses among the first three by held-out error.
+    scale : "auto" or bool
+        Whether to map the pixels to [0, 1]. "auto" does.
+    filters_ : (n_filters_, filter_size, filter_size, channels)
+    n_filters_ : int
+    augment_ : str or None
+"""

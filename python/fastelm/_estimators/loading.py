@@ -1,0 +1,42 @@
+"""`fastelm.load`."""
+
+import os
+from contextlib import nullcontext
+from typing import Any
+
+from .._io.archive import File
+from .._io.model_file import read_file
+from .cascade import CascadeELMClassifier, CascadeELMRegressor
+from .elm import ELMClassifier, ELMRegressor, RandomFeatures
+from .estimator import Estimator
+from .lrf import LRFELMClassifier, LRFELMRegressor, LRFFeatures
+
+ESTIMATORS: dict[str, type[Estimator]] = {
+    kind.__name__: kind
+    for family in (
+        (ELMClassifier, ELMRegressor, RandomFeatures),
+        (CascadeELMClassifier, CascadeELMRegressor),
+        (LRFELMClassifier, LRFELMRegressor, LRFFeatures),
+    )
+    for kind in family
+}
+
+
+def load(path: File) -> Any:
+    """Read a model that its `save` method wrote, from a path or a binary file object.
+
+    No code from the file runs. Raises ValueError if the file is damaged, is not a model, or is from
+    a newer fastelm.
+    """
+    is_path = isinstance(path, str | bytes | os.PathLike)
+    with open(path, "rb") if is_path else nullcontext(path) as file:  # type: ignore[arg-type]
+        try:
+            saved = read_file(file)
+            estimator = ESTIMATORS[saved.estimator](**saved.parameters)
+            estimator._restore(saved)
+        except (MemoryError, Warning):
+            raise
+        except Exception as error:  # damage can surface as nearly any exception of zipfile or json
+            name = getattr(file, "name", "The file")
+            raise ValueError(f"{name} is not a fastelm model that can be read: {error}") from error
+    return estimator

@@ -1,0 +1,83 @@
+"""Runs work on the partitions of Dask collections."""
+
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._types import Array
+from .rows import Rows
+from .sampling import runs
+from .source import Source
+
+_FAN_IN = 4  # results that one task holds and adds
+
+
+def run_on_a_worker(job: Callable[[], Any]) -> Any:
+    """Runs the fit itself as a task, so that the few rows it samples never reach the client."""
+    try:
+        import cloudpickle
+        from distributed import get_client
+
+        client = get_client()
+    except (ImportError, ValueError):  # Dask's local schedulers have no client
+        return job()
+    # As bytes, or Dask would compute the collections that the job holds and pass them in whole.
+    return client.submit(_run, cloudpickle.dumps(job), pure=False).result()
+
+
+def _run(job: bytes) -> Any:
+    from distributed import worker_client
+
+    with worker_client() as client, client.as_current():
+        return pickle.loads(job)()
+
+
+def map_partitions(method: Callable[[Source], Array], source: Source) -> Any:
+    """A lazy Dask array of `method`'s results for each partition."""
+    array, names = source.partitions, source.names
+
+    def apply(block: Array) -> Array:
+        partition = Source(block)
+        partition.names = names
+        return method(partition)
+
+    example = apply(np.zeros((1, *array.shape[1:])))
+    return array.map_blocks(
+        lambda block: apply(block) if len(block) else example[:0],
+        chunks=(array.chunks[0], *example.shape[1:]),
+        drop_axis=list(range(example.ndim, array.ndim)),
+        meta=example[:0],
+    )
+
+
+def sum_partitions(summarise: Callable[..., Any], rows: Rows, *columns: Array | None) -> Any:
+    """Runs ``summarise(source, *columns)`` where each partition lies, and adds up the results."""
+    from dask.delayed import delayed
+
+    # Opaque to Dask, which would otherwise take dataclasses apart, and sent only once.
+    shared, parts = delayed([summarise], traverse=False), []
+    edges = np.cumsum([0, *rows.partitions.chunks[0]]).tolist()
+    blocks = rows.partitions.to_delayed().ravel()
+    for block, start, stop in zip(blocks, edges, edges[1:], strict=False):
+        if stop > start:
+            run = slice(start * rows.views, stop * rows.views)
+            known = (None if column is None else column[run] for column in columns)
+            parts.append(delayed(_summarise)(shared, block, start, *known))
+    while len(parts) > 1:
+        parts = [delayed(_add)(*parts[run]) for run in runs(len(parts), _FAN_IN)]
+    return parts[0].compute()
+
+
+def _summarise(shared: list[Callable[..., Any]], block: Array, first_row: int, *known: Any) -> Any:
+    source = Source(block)
+    source.first_row = first_row
+    return shared[0](source, *known)
+
+
+def _add(*parts: Any) -> Any:
+    total = parts[0].copy()  # a task may be run again, so its inputs must stay as they are
+    for part in parts[1:]:
+        total += part
+    return total

@@ -1,0 +1,112 @@
+"""A model's graph: its input, its read-out and its outputs."""
+
+from typing import Any
+
+import numpy as np
+
+from .._features.concat import Concat
+from .._features.network import Network
+from .._features.quantization import HIGHEST_CODE
+from .._input import parameters
+from .._input.encoding import Encoding
+from .._input.targets import Labels
+from .._onnx.graph import Graph, Tensor
+from .._solvers.calibration import pieces
+from .._types import Array
+from .model import Mapping, Model
+
+
+def to_onnx(state: Mapping | Model, name: str, dtype: Any) -> Any:
+    dtype = parameters.one_of("dtype", np.dtype(dtype).name, ("float32", "float64", "uint8"))
+    graph, features, real = Graph(), state.features, np.result_type(dtype, np.float32)
+    x = _inputs(graph.input("X", dtype, ("rows", *_row_shape(state.encoding))), state.encoding)
+    if (fill := features.blocks[0].fill) is not None:
+        x = x.replaced(x.is_nan(), fill)
+    if isinstance(state, Mapping):
+        values = _codes(x, features) * features.step + features.offset
+        graph.output("features", values.astype(real), ("rows", features.width))
+        return graph.model(name)
+
+    scores, coding = _scores(x, state.solution.network, state.extrapolates), state.coding
+    if isinstance(coding, Labels):
+        _output_classes(scores, coding, state.slopes, real)
+    else:
+        _output_columns(
+            "prediction", (scores + coding.shift).astype(real), coding.width, coding.flat
+        )
+    return graph.model(name)
+
+
+def _row_shape(encoding: Encoding) -> tuple[int, ...]:
+    if encoding.categories:
+        known = zip(encoding.names or (), encoding.categories, strict=True)
+        text = [name for name, categories in known if categories is not None]
+        raise ValueError(f"to_onnx needs numeric input, but these columns hold categories: {text}")
+    return encoding.shape if encoding.channel_axis else encoding.shape[:2]
+
+
+def _inputs(x: Tensor, encoding: Encoding) -> Tensor:
+    """Float64 rows, with their flags for missing values, and their tails compressed."""
+    x = x.astype(np.float64).along("Reshape", [-1, np.prod(encoding.shape)])
+    if encoding.flagged:
+        flags = x.along("Gather", encoding.flagged, axis=1).is_nan()
+        x = x.apply("Concat", flags.astype(np.float64), axis=1)
+    if tails := encoding.tails:
+        width, columns = encoding.input_shape[0], list(tails.columns)
+        z = (x.along("Gather", columns, axis=1) - tails.centres) / tails.units
+        # Runtimes have Asinh for float32 alone.
+        asinh = (z.apply("Abs") + (z * z + 1).apply("Sqrt")).apply("Log") * z.apply("Sign")
+        sources = np.arange(width)
+        sources[columns] = width + np.arange(len(columns))
+        x = x.apply("Concat", asinh, axis=1).along("Gather", sources, axis=1)
+    return x
+
+
+def _codes(x: Tensor, features: Concat) -> Tensor:
+    first, *others = (block.to_onnx(x) for block in features.blocks)
+    return first.apply("Concat", *others, axis=1) if others else first
+
+
+def _scores(x: Tensor, network: Network, extrapolate: bool) -> Tensor:
+    codes, (coef, intercept) = _codes(x, network.features), network.for_codes
+    scores, layer = codes @ coef + intercept, network.features.blocks[0]
+    if not (extrapolate and layer.saturates):
+        return scores
+    highest = codes.along("Gather", np.arange(layer.extent.width), axis=1).along("ReduceMax", [1])
+    return scores.replaced(highest > HIGHEST_CODE - 1, _scores(x, network.dequantized, False))
+
+
+def _output_classes(scores: Tensor, labels: Labels, slopes: Array, real: Any) -> None:
+    graph, count = scores.graph, len(labels.classes)
+
+    def logits(scores: Tensor) -> Tensor:
+        first, *rest = (scores.apply("Clip", *ends) * slope for slope, *ends in pieces(slopes))
+        return sum(rest, first)
+
+    if labels.multilabel:
+        graph.output("label", (scores > 0).astype(np.int64), ("rows", count))
+        probabilities = (logits(scores) - logits(-scores)).apply("Sigmoid")
+    else:
+        rivals = (-scores).apply("Concat", scores, axis=1) if count == 2 else scores
+        best = rivals.apply("ArgMax", gives=np.int64, axis=1, keepdims=0)
+        graph.output(
+            "label", graph.constant(_portable(labels.classes)).apply("Gather", best), ("rows",)
+        )
+        probabilities = logits(rivals).apply("Softmax", axis=1)
+    graph.output("probabilities", probabilities.astype(real), ("rows", count))
+    _output_columns("scores", scores.astype(real), labels.width, labels.width == 1)
+
+
+def _output_columns(name: str, values: Tensor, width: int, flat: bool) -> None:
+    if flat:
+        values.graph.output(name, values.along("Squeeze", [1]), ("rows",))
+    else:
+        values.graph.output(name, values, ("rows", width))
+
+
+def _portable(classes: Array) -> Array:
+    if classes.dtype.kind in "OUT":
+        return classes.astype(object)
+    if classes.dtype.kind not in "fiub":
+        raise ValueError(f"ONNX has no type for labels of {classes.dtype}")
+    return classes.astype(classes.dtype.newbyteorder("="))

@@ -1,0 +1,186 @@
+"""Learning from rows that come a chunk at a time, or on other machines."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .._backend.threads import serial_blas
+from .._config import Config
+from .._design.dataset import Dataset
+from .._design.summary import Summary
+from .._features.concat import Concat
+from .._features.quantization import HIGHEST_CODE
+from .._features.sample import InputSample
+from .._input.encoding import Encoding
+from .._input.resources import Resources
+from .._input.rows import Rows
+from .._input.targets import Labels, Responses, read_labels
+from .._solvers import precision
+from .._solvers.route import Sizes, triangle_bytes
+from .._solvers.solution import Solver
+from .._types import Array
+from .model import Model
+from .reading import Data, read_dataset, read_rows
+
+_STAGES = 16  # for n_stages="auto": the neurons are fixed first, and so many equal a default ELM
+_TRIANGLES = 3  # the statistics, their update, and a factor
+_ROWS_TO_SCALE = 8  # with fewer, a deviation is not known to within a quarter
+_WATCHED_ROWS, _SATURATION_MEMORY = 64, 256  # of a chunk, and of the stream: a few rows cannot warn
+_OFTEN = 0.01  # of the features: calibration leaves under a tenth of that beyond their range
+
+
+@dataclass(frozen=True, eq=False)
+class Stream:
+    """A model whose solve waits until a result is asked for. Each update returns another."""
+
+    encoding: Encoding
+    summary: Summary
+    solver: Solver  # this and the next are as the parameters were at the last update
+    extrapolates: bool
+    declared: Array | None = None  # classes that stay even if no row has them
+    saturation: float = 0.0  # the share of recent features that were beyond their range
+    _solved: list[Model] = field(default_factory=list, init=False, repr=False)
+
+    @classmethod
+    def prepare(cls, config: Config, X: Any) -> "Stream":
+        if need := _needs_second_pass(config):
+            raise ValueError(f"{need} needs a second pass over the rows, which a stream has not")
+        config = config.with_layer(stages=_STAGES) if config.grows else config
+        backend, rows = read_rows(config, X)
+        extent, drifts = config.extent(rows.shape), config.forgetting_factor < 1
+        chosen = precision.for_stream(
+            config.precision, rows.count, extent, classes=config.classifies, drifts=drifts
+        )
+        unlabelled = Dataset(
+            backend, config.resources, rows, np.zeros(0), Responses(np.zeros(1), True)
+        )
+        needed = Sizes(unlabelled, extent, chosen).gram_bytes(_TRIANGLES)
+        config.resources.memory.require(needed, f"A stream of {extent.width:,} features")
+        _warn_of_thin_rows(config, rows)
+        with serial_blas():
+            sample = InputSample.of(backend, rows, scaled=config.scale)
+            features = Concat.draw(config.blocks, backend, sample, chosen)
+        return cls._under(config, rows.encoding, Summary(features))
+
+    @classmethod
+    def resume(cls, config: Config, state: "Model | Stream") -> "Stream":
+        """A fitted model or a stream, to be updated under `config`."""
+        if isinstance(state, Stream):
+            return cls._under(
+                config, state.encoding, state.summary, state.declared, state.saturation
+            )
+        if state.summary is None:
+            raise ValueError(
+                "This model has no statistics of the rows that it was fitted on, so it cannot go "
+                "on from them. Fit it with keep_statistics=True, and save it with statistics=True."
+            )
+        width = state.features.width  # a fit of few rows has needed no Gram matrix so far
+        needed = _TRIANGLES * triangle_bytes(width)
+        config.resources.memory.require(needed, f"A stream of {width:,} features")
+        return cls._under(config, state.encoding, state.summary)
+
+    @classmethod
+    def _under(cls, config: Config, encoding: Encoding, summary: Summary, *rest: Any) -> "Stream":
+        extrapolates = precision.extrapolates(config.precision, classes=config.classifies)
+        return cls(encoding, summary, config.solver, extrapolates, *rest)
+
+    @property
+    def features(self) -> Concat:
+        return self.summary.features
+
+    def solved(self, resources: Resources) -> Model:
+        if not self._solved:
+            with serial_blas():
+                design = self.summary.design(resources.open(), resources, self.declared)
+                solution = self.solver.solve(design)
+            self._solved.append(
+                Model(self.encoding, design.data.coding, solution, self.extrapolates)
+            )
+        return self._solved[0]
+
+    def learned(self, config: Config, data: Data, classes: Any) -> "Stream":
+        chunk, declared = self._chunk(config, data), self.declared
+        if classes is not None and not config.classifies:
+            raise ValueError("classes is for classifiers: give sample_weight by name")
+        if isinstance(chunk.coding, Labels) and not chunk.coding.multilabel:
+            if classes is not None:
+                declared = _union(declared, read_labels(list(classes), len(classes))[1].classes)
+            if declared is not None:
+                chunk = replace(
+                    chunk, coding=chunk.coding.union(Labels(declared, multilabel=False))
+                )
+        if _weighs_nothing(chunk):
+            return replace(self, declared=declared)
+        summary = self.summary
+        if config.forgetting_factor != summary.forgetting_factor:
+            summary = summary.settled(chunk.backend, chunk.resources)
+            summary = replace(summary, forgetting_factor=config.forgetting_factor)
+        summary, saturation = summary.added(chunk), self._watch_saturation(chunk)
+        return replace(self, summary=summary, declared=declared, saturation=saturation)
+
+    def without(self, config: Config, data: Data) -> "Stream":
+        if self.summary.forgetting_factor != 1:
+            raise ValueError(
+                "forget cannot know what weight a row has left under a forgetting_factor"
+            )
+        chunk = self._chunk(config, data)
+        return (
+            self if _weighs_nothing(chunk) else replace(self, summary=self.summary.without(chunk))
+        )
+
+    def merged(self, other: "Stream", resources: Resources) -> "Stream":
+        if self.encoding != other.encoding or not self.features.equals(other.features):
+            raise ValueError(
+                "These models have different feature maps, so their statistics do not add. "
+                "Prepare one model, and give each part of the data a copy of it."
+            )
+        summary = self.summary.merged(other.summary, resources.open(), resources)
+        return replace(self, summary=summary, declared=_union(self.declared, other.declared))
+
+    def _chunk(self, config: Config, data: Data) -> Dataset:
+        if isinstance(config.class_weight, str) and config.class_weight == "balanced":
+            raise ValueError("class_weight='balanced' needs all rows at once: give a stream a dict")
+        return read_dataset(config, data, self.encoding, whole=False).augmented()
+
+    def _watch_saturation(self, chunk: Dataset) -> float:
+        if not self.features.blocks[0].saturates:
+            return 0.0
+        tile = self.features.encode(chunk.backend, chunk.rows, chunk.sample_index(_WATCHED_ROWS))
+        share = float(np.mean(chunk.backend.to_host(tile.parts[0]) == HIGHEST_CODE))
+        pull = min(chunk.rows.count / _SATURATION_MEMORY, 1)
+        saturation = self.saturation + pull * (share - self.saturation)
+        if saturation > _OFTEN >= self.saturation:
+            warnings.warn(
+                f"{saturation:.0%} of recent 8-bit features are beyond their prepared range: "
+                "the stream has drifted. Prepare on rows like these, or use precision='float32'.",
+                stacklevel=4,
+            )
+        return saturation
+
+
+def _needs_second_pass(config: Config) -> str | None:
+    if config.n_refine:
+        return f"n_refine={config.n_refine}"
+    if config.augment == "auto":
+        return "augment='auto'"
+    return "this solver" if config.solver.needs_rows else None
+
+
+def _warn_of_thin_rows(config: Config, rows: Rows) -> None:
+    if rows.count < _ROWS_TO_SCALE and config.scale:
+        message = f"Only {rows.count} row(s) fix the inputs' scale: call prepare(X) with more."
+        warnings.warn(message, stacklevel=4)
+    if () in (categories := rows.encoding.categories):
+        name = (rows.source.names or [])[categories.index(())]
+        message = f"No value of column {name!r} repeats in these rows, so the stream ignores it."
+        warnings.warn(message, stacklevel=4)
+
+
+def _weighs_nothing(chunk: Dataset) -> bool:
+    return chunk.weights is not None and not chunk.weights.any()
+
+
+def _union(first: Array | None, second: Array | None) -> Array | None:
+    return first if second is None else second if first is None else np.union1d(first, second)

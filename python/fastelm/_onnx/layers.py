@@ -1,0 +1,104 @@
+"""From input to codes. The roundings are those of csrc/math, step for step."""
+
+import numpy as np
+
+from .._backend.layers import DenseLayer, ImageLayer, Layer
+from .._types import Array
+from .graph import Tensor
+
+_OPERATORS = {"relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "sine": "Sin"}
+_SECOND_DIGIT = 254  # as in csrc/math/rounding.h
+
+
+def image_codes(x: Tensor, layer: ImageLayer) -> Tensor:
+    return _codes(_pooled(_responses(x, layer), layer), layer)
+
+
+def dense_codes(x: Tensor, layer: DenseLayer) -> Tensor:
+    z = (x - layer.centre) * (1 / layer.scale)
+    if layer.precision == "int8":
+        sums = _rounded_product(z.astype(np.float32), layer) + layer.bias
+    else:
+        weights = x.graph.constant(layer.weights.T).astype(layer.precision)
+        sums = z.astype(layer.precision) @ weights + layer.bias
+    if layer.activation == "threshold":
+        return _codes((sums > 0).astype(sums.dtype), layer)
+    return _codes(sums.apply(_OPERATORS[layer.activation]), layer)
+
+
+def _codes(features: Tensor, layer: Layer) -> Tensor:
+    codes = (features - layer.offset) * (1 / layer.step)
+    return (_to_byte(codes) if layer.precision == "int8" else codes).astype(np.float64)
+
+
+def _rounded_product(z: Tensor, layer: DenseLayer) -> Tensor:
+    # Both sides are unsigned, since the product of mixed signs saturates in some runtimes.
+    weights, weight_units = _rounded_rows(layer.weights)
+    unsigned = z.graph.constant(weights.T + 128, np.uint8)
+
+    def product(units: Tensor) -> Tensor:
+        digits = (_to_byte(units) + 128).astype(np.uint8)
+        return digits.apply("MatMulInteger", unsigned, 128, 128, gives=np.int32).astype(np.float32)
+
+    unit = z.apply("Abs").along("ReduceMax", [1]).apply("Max", 1e-30) / 127
+    units = z * unit.apply("Reciprocal")
+    sums = product(units)
+    if layer.input_digits == 2:
+        sums += product((units - units.apply("Round")) * _SECOND_DIGIT) * (1 / _SECOND_DIGIT)
+    return sums * unit * weight_units
+
+
+def _responses(x: Tensor, layer: ImageLayer) -> Tensor:
+    """Channels first, and in float32, which is all that runtimes convolve in."""
+    filters = layer.filters
+    if layer.precision == "int8":
+        x, (codes, units) = _in_256_levels(x), _rounded_rows(filters.reshape(len(filters), -1))
+        filters = (codes * units[:, None]).reshape(filters.shape)
+    # Normalising ignores a shift, and a small mean leaves more digits for the variance.
+    centre = x.along("ReduceMean", [1]) if layer.contrast_floor else layer.centre
+    pixels = ((x - centre) / layer.scale).astype(np.float32)
+    pixels = pixels.along("Reshape", [-1, *layer.image_shape]).apply("Transpose", perm=[0, 3, 1, 2])
+    filters = filters.transpose(0, 3, 1, 2)
+    if not layer.contrast_floor:
+        return pixels.apply("Conv", filters)
+    average = np.full_like(filters[:1], 1 / filters[0].size)
+    mean = pixels.apply("Conv", average)
+    variance = ((pixels * pixels).apply("Conv", average) - mean * mean).apply("Relu")
+    centred = pixels.apply("Conv", filters - filters.mean(axis=(1, 2, 3), keepdims=True))
+    return centred / (variance + layer.contrast_floor).apply("Sqrt")
+
+
+def _pooled(responses: Tensor, layer: ImageLayer) -> Tensor:
+    if layer.pooling == "rectified":
+        terms = (responses.apply("Concat", -responses, axis=1) - layer.threshold).apply("Relu")
+    else:
+        terms = responses * responses * layer.pool_size**2
+    means = terms.apply(
+        "AveragePool",
+        kernel_shape=[layer.pool_size] * 2,
+        strides=[layer.pool_stride] * 2,
+        pads=[layer.padding] * 4,
+        count_include_pad=1,
+    )
+    return means.apply("Sqrt").apply("Transpose", perm=[0, 2, 3, 1]).apply("Flatten")
+
+
+def _in_256_levels(x: Tensor) -> Tensor:
+    low = x.along("ReduceMin", [1])
+    step = ((x.along("ReduceMax", [1]) - low) / 255).apply("Max", 1e-300)
+    rounded = (
+        _to_byte(((x - low) / step).astype(np.float32) - 128).astype(np.float64) + 128
+    ) * step
+    not_bytes = (x - x.apply("Round").apply("Clip", 0, 255)).apply("Abs").along("ReduceMax", [1])
+    return x.replaced(not_bytes > 0, rounded + low)
+
+
+def _rounded_rows(weights: Array) -> tuple[Array, Array]:
+    """Whole numbers, and the unit of each row."""
+    weights = weights.astype(np.float32)
+    units = np.abs(weights).max(axis=1).clip(1e-30) / np.float32(127)
+    return np.round(weights * (1 / units)[:, None]), units
+
+
+def _to_byte(values: Tensor) -> Tensor:
+    return values.apply("Clip", -128, 127).apply("Round")

@@ -1,0 +1,145 @@
+"""Regularisation paths: the out-of-sample scores of the judging rows, at any alpha."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from .._design.holdout import Holdout, OutOfSample, block_sums
+from .._input.sampling import SAMPLE_ROWS, runs
+from .._types import Array, Index
+from .system import Factor, System, median_above_zero
+
+_LANCZOS_STEPS = 13  # within a reach of 18, each leaves at most 0.62 of the error
+_PROBES = 6  # for a trace: they count a thousand parameters to within twenty
+
+
+class Path(ABC):
+    reach = math.inf  # alphas within this factor of one another's centre share their work
+    exact = False
+    per_decade = 4  # alphas to try: the error changes by under 1% between neighbours near the best
+
+    def __init__(self, system: System, holdout: Holdout, judges: Index) -> None:
+        self.system, self.holdout, self.judges = system, holdout, judges
+        self.truth = holdout.judged(judges, np.empty(0))
+        # Where real problems tend to be best: the typical feature is shrunk by 1%.
+        self.start = max(median_above_zero(system.diagonal) / 100, system.least_alpha)
+
+    def errors(self, alphas: Array) -> Array:
+        """The errors of some rising alphas, (blocks, alphas, outputs). NaN where not known."""
+        coding, targets, weights = self.holdout.data.coding, self.truth.targets, self.truth.weights
+        errors, first = np.zeros((len(block_sums(weights, weights)), len(alphas), coding.width)), 0
+        safe = np.maximum(alphas, self.system.least_alpha)
+        while first < len(alphas):
+            near = slice(first, int(np.searchsorted(safe, safe[first] * self.reach**2, "right")))
+            values = (len(targets) + self.system.size) * (near.stop - first + _LANCZOS_STEPS)
+            for outputs in runs(coding.width, self.system.backend.most_tile_bytes // (8 * values)):
+                scores = self.scores(alphas[near], outputs)
+                losses = coding.losses(scores, targets[:, None, outputs])
+                errors[:, near, outputs] = block_sums(losses, weights)
+            first = near.stop
+        return errors
+
+    def out_of_sample(self, alpha: float) -> OutOfSample:
+        scores = self.scores(np.array([alpha]), slice(None))[:, 0]
+        return OutOfSample(scores, self.truth.targets, self.truth.weights)
+
+    @abstractmethod
+    def scores(self, alphas: Array, outputs: slice) -> Array:
+        """(judges, alphas, outputs), for alphas within reach of one another."""
+
+
+class LeaveOneOutPath(Path):
+    """Exact, from one eigendecomposition of a system that has all the rows."""
+
+    exact = True
+
+    def __init__(self, system: System, holdout: Holdout) -> None:
+        super().__init__(system, holdout, holdout.sample(SAMPLE_ROWS))
+        self._eigenvalues, vectors = system.spectrum(margin=system.size**0.5)
+        self._rows, self._rhs = system.rotated(self.judges, self._eigenvalues, vectors)
+
+    def scores(self, alphas: Array, outputs: slice) -> Array:
+        times, targets = self.system.backend.host.product, self.truth.targets[:, None, outputs]
+        shrinkage = 1 / (self._eigenvalues[:, None] + alphas)
+        leverage = self.system.leverage + times(self._rows * self._rows, shrinkage)
+        coef = shrinkage[:, :, None] * self._rhs[:, None, outputs]
+        fitted = times(self._rows, coef.reshape(len(coef), len(alphas) * targets.shape[2]))
+        fitted = fitted.reshape(len(targets), len(alphas), -1) + self.system.mean[outputs]
+        return targets - (targets - fitted) / self.holdout.slack(self.judges, leverage)[..., None]
+
+
+class HeldOutPath(Path):
+    """From a system that has not seen the judges. One Cholesky factor serves all nearby alphas."""
+
+    reach = 18.0  # at 32, the errors at the ends of a window were seen to be three times too high
+    _centre, _factor = 0.0, None
+
+    def scores(self, alphas: Array, outputs: slice) -> Array:
+        return self._fitted(self._solutions(self.system.rhs[:, outputs], alphas), outputs)
+
+    def _solutions(self, rhs: Array, alphas: Array) -> Array:
+        alphas = np.maximum(alphas, self.system.least_alpha)
+        if not self._centre / self.reach <= alphas[0] <= alphas[-1] <= self._centre * self.reach:
+            self._centre, self._factor = math.sqrt(alphas[0]) * math.sqrt(alphas[-1]), None
+        while self._factor is None:
+            self._factor = self.system.factorise(self._centre)
+            self._centre *= 1 if self._factor else self.reach
+        return _shifted_solutions(self._factor, self._centre, rhs, alphas)
+
+    def _fitted(self, solutions: Array, outputs: slice) -> Array:
+        scores = self.system.scores(self.judges, solutions.reshape(len(solutions), -1))
+        return scores.reshape(len(scores), *solutions.shape[1:]) + self.system.mean[outputs]
+
+
+class CrossValidationPath(HeldOutPath):
+    """Generalised cross-validation: leave-one-out, with every row given the mean leverage.
+
+    It is for systems that nearly interpolate, where a fit without a fifth of the rows would want
+    quite another alpha.
+    """
+
+    def __init__(self, system: System, holdout: Holdout) -> None:
+        super().__init__(system, holdout, holdout.sample(SAMPLE_ROWS))
+
+    def scores(self, alphas: Array, outputs: slice) -> Array:
+        system, targets = self.system, self.truth.targets[:, None, outputs]
+        probes, count = np.sign(system.backend.probes(system.size, _PROBES)), self.holdout.distinct
+        solutions = self._solutions(np.hstack([probes, system.rhs[:, outputs]]), alphas)
+        inverse_trace = np.einsum("jp,jap->a", probes, solutions[..., :_PROBES]) / _PROBES
+        parameters = (system.size - np.maximum(alphas, system.least_alpha) * inverse_trace).clip(0)
+        left = count - parameters - (system.leverage > 0)
+        if count < system.size:  # the probes' own error could then be all that seems left
+            left -= 2 * np.sqrt(2 * parameters * (1 - parameters / system.size).clip(0) / _PROBES)
+        slack = np.where(left >= 1, left / count, np.nan)[:, None]
+        return targets - (targets - self._fitted(solutions[..., _PROBES:], outputs)) / slack
+
+
+def _shifted_solutions(factor: Factor, alpha: float, rhs: Array, others: Array) -> Array:
+    """``inv(A + other I) rhs`` for each other alpha, as (size, others, outputs), by Lanczos.
+
+    With M = alpha inv(A + alpha I) and s = other / alpha - 1, that is x - s inv(I + s M) M x, where
+    x is the solution at alpha. Only the second term is approximated, so a close fit stays close.
+    """
+    solution, shifts = factor.solve(rhs), others / alpha - 1
+    if np.abs(shifts).max() < 1e-12:
+        return solution[:, None].repeat(len(others), axis=1)
+    current = alpha * factor.solve(solution)
+    norms, steps = np.linalg.norm(current, axis=0), _LANCZOS_STEPS
+    current, previous, coupling = current / norms.clip(1e-300), 0.0, 0 * norms
+    basis, tridiagonal = (
+        np.empty((len(norms), len(rhs), steps)),
+        np.zeros((len(norms), steps, steps)),
+    )
+    for step in range(steps):
+        basis[..., step] = current.T
+        following = alpha * factor.solve(current) - coupling * previous
+        tridiagonal[:, step, step] = np.einsum("ij,ij->j", following, current)
+        tridiagonal[:, step, step - 1] = coupling
+        following -= tridiagonal[:, step, step] * current
+        coupling = np.linalg.norm(following, axis=0)
+        previous, current = current, following / coupling.clip(1e-300)
+    nodes, vectors = np.linalg.eigh(tridiagonal)
+    gains = shifts / (1 + nodes.clip(0, 1)[..., None] * shifts)  # M's eigenvalues are in (0, 1]
+    mixes = vectors @ (gains * (norms[:, None] * vectors[:, 0])[..., None])
+    return solution[:, None] - (basis @ mixes).transpose(1, 2, 0)

@@ -1,1 +1,0 @@
-"""From tiles of features to the sums that a solve needs."""
