@@ -130,6 +130,19 @@ void summarise(Context& context, const py::array& inputs, const py::array& weigh
   });
 }
 
+void survey(Context& context, const py::array& inputs, const py::array& centre,
+            const py::array& gain, const py::array& range, const py::array& distances) {
+  with_type<double, float, std::uint8_t>(inputs, [&](auto input) {
+    const auto x = rows<const decltype(input)>(inputs);
+    const auto ends = rows<double>(range);
+    require(x.cols > 0 && ends.rows == 2 && ends.cols == x.cols, "a range has 2 rows");
+    const double *c = vector<const double>(centre, x.cols), *g = vector<const double>(gain, x.cols);
+    double* out = vector<double>(distances, x.rows);
+    const py::gil_scoped_release unlocked;
+    survey_rows(context, x, c, g, ends, out);
+  });
+}
+
 }  // namespace
 
 void bind_features(py::module_& module) {
@@ -143,6 +156,7 @@ void bind_features(py::module_& module) {
   module.def("draw_rows", draw);
   module.def("orthonormalise_rows", orthonormalise);
   module.def("summarise_columns", summarise);
+  module.def("survey_rows", survey);
 }
 
 }  // namespace fastelm::bindings

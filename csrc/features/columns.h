@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "core/context.h"
@@ -57,6 +59,47 @@ void summarise_columns(Context& context, Matrix<const Input> x, const double* we
       out(4, j) = math::max(at_low[j], at_high[j]);
     }
   });
+}
+
+// Widens the two rows of `range` to the lowest and highest value of each column of x, and gives
+// each row its distance: the sum of ((x - centre) * gain)^2. Both pass over NaN.
+template <class Input>
+void survey_rows(Context& context, Matrix<const Input> x, const double* centre, const double* gain,
+                 Matrix<double> range, double* distances) {
+  constexpr Index kTaskValues = 1 << 16, kLanes = 8;
+  const Index task_rows = ceil_div(kTaskValues, x.cols), padded = round_up(x.cols, kLanes);
+  const int workers = context.workers_for(double(x.rows) * double(x.cols));
+  std::vector<std::vector<double>> scratch(workers);  // low, high, and a row's squares
+  context.parallel_for(ceil_div(x.rows, task_rows), workers, [&](Index task, int worker) {
+    std::vector<double>& own = scratch[worker];
+    if (own.empty()) {
+      own.assign(3 * padded, 0);
+      for (Index k = 0; k < 2; ++k) std::copy_n(range.row(k), x.cols, &own[k * padded]);
+    }
+    double* __restrict low = own.data();
+    double* __restrict high = low + padded;
+    double* __restrict squares = high + padded;
+    for (Index i = task * task_rows; i < math::min((task + 1) * task_rows, x.rows); ++i) {
+      const Input* row = x.row(i);
+      for (Index j = 0; j < x.cols; ++j) {
+        const double value = double(row[j]), z = (value - centre[j]) * gain[j];
+        low[j] = value < low[j] ? value : low[j];
+        high[j] = value > high[j] ? value : high[j];
+        squares[j] = z * z > 0 ? z * z : 0;
+      }
+      double sums[kLanes] = {};
+      for (Index j = 0; j < padded; j += kLanes) {
+        for (Index k = 0; k < kLanes; ++k) sums[k] += squares[j + k];
+      }
+      distances[i] = std::accumulate(sums, sums + kLanes, 0.0);
+    }
+  });
+  for (const std::vector<double>& own : scratch) {
+    for (Index j = 0; j < (own.empty() ? 0 : x.cols); ++j) {
+      range(0, j) = math::min(range(0, j), own[j]);
+      range(1, j) = math::max(range(1, j), own[padded + j]);
+    }
+  }
 }
 
 }  // namespace fastelm

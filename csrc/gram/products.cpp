@@ -110,9 +110,11 @@ void add_gram(Context& context, Matrix<const Code> codes, Matrix<const double> s
 template <class Code>
 void add_product(Context& context, Matrix<const Code> codes, Matrix<const double> factors,
                  Matrix<double> total) {
-  constexpr Index kRows = 8 * kTaskRows;  // so that scratch memory does not grow with the rows
-  for (Index top = 0; top < codes.rows; top += kRows) {
-    add_converted(context, codes.some_rows(top, kRows), factors, 1, total.some_rows(top, kRows),
+  // So that scratch memory does not grow with the rows: 4 MB of partial sums, or few rows of them.
+  const Index rows =
+      std::clamp((Index(1) << 17) / std::max<Index>(factors.cols, 1), kTaskRows / 2, 8 * kTaskRows);
+  for (Index top = 0; top < codes.rows; top += rows) {
+    add_converted(context, codes.some_rows(top, rows), factors, 1, total.some_rows(top, rows),
                   nullptr);
   }
 }

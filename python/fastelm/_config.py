@@ -47,6 +47,10 @@ class Config:
     augment: str | None = None
     grows: bool = False  # whether held-out rows choose the number of stages
     warm_start: bool = False
+    validation: str = "auto"
+    searches_alpha: bool = False
+    bounded: bool = False  # whether predictions are held back outside the training range
+    chooses_links: bool = False  # whether held-out rows decide on direct links
 
     @classmethod
     def read(cls, p: Any, family: str, task: str | None) -> "Config":
@@ -97,6 +101,8 @@ def _read_predictor(p: Any) -> dict[str, Any]:
         "fit_intercept": ridge.fit_intercept,
         "keep_statistics": keep,
         "forgetting_factor": factor,
+        "validation": one_of("validation", p.validation, ("auto", "random", "time")),
+        "searches_alpha": ridge.fixed_alpha is None,
     }
 
 
@@ -114,16 +120,27 @@ def _read_neurons(p: Any, stages: int | None = None) -> DenseSpec:
 
 
 def _read_elm(p: Any, ridge: Ridge | None) -> dict[str, Any]:
-    links = (DirectLinks(),) if flag("direct_links", p.direct_links) else ()
-    n_refine = count("n_refine", p.n_refine, 0, _MOST_REFINEMENTS) if ridge else 0
-    return {"blocks": (_read_neurons(p), *links), "n_refine": n_refine}
+    links = (flag_or_auto if ridge else flag)("direct_links", p.direct_links)
+    blocks = (_read_neurons(p), DirectLinks())[: 2 if links is True else 1]
+    if ridge is None:
+        return {"blocks": blocks}
+    return {
+        "blocks": blocks,
+        "n_refine": count("n_refine", p.n_refine, 0, _MOST_REFINEMENTS),
+        "chooses_links": links == "auto",
+        "bounded": _is_bounded(p),
+    }
+
+
+def _is_bounded(p: Any) -> bool:
+    return one_of("extrapolation", p.extrapolation, ("free", "bounded")) == "bounded"
 
 
 def _read_cascade(p: Any, ridge: Ridge | None) -> dict[str, Any]:
     topology = one_of("topology", p.topology, ("shallow", "single", "full"))
     n_stages, warm = count_or_auto("n_stages", p.n_stages), flag("warm_start", p.warm_start)
     if topology == "shallow" or ridge is None:
-        return {"blocks": (_read_neurons(p), DirectLinks())}
+        return {"blocks": (_read_neurons(p), DirectLinks()), "bounded": _is_bounded(p)}
     one_of("a cascade's solver", ridge.route, ("auto", "svd"))
     neurons = _read_neurons(p, n_stages or 1)
     return {
@@ -131,6 +148,7 @@ def _read_cascade(p: Any, ridge: Ridge | None) -> dict[str, Any]:
         "solver": Cascade(ridge, topology == "full", neurons.n_neurons),
         "grows": n_stages is None,
         "warm_start": warm,
+        "bounded": _is_bounded(p),
     }
 
 

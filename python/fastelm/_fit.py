@@ -28,6 +28,7 @@ def fit(
     model: str = "auto",
     task: str = "auto",
     sample_weight: Any = None,
+    groups: Any = None,
     **params: Any,
 ) -> Any:
     """Fit a model with no tuning, and return it: an ordinary scikit-learn estimator.
@@ -42,6 +43,8 @@ def fit(
         Under "auto", text, boolean and categorical targets are classes. So are whole numbers
         that repeat, and either take at most 20 values or form a gapless range from 0 or 1.
     sample_weight : (rows,), optional
+    groups : (rows,), optional
+        Rows with one label, such as one patient's, are never split between fitting and judging.
     **params
         Parameters of the estimator, which override the choices made here.
     """
@@ -58,7 +61,10 @@ def fit(
     elif model == "elm" and len(shape) > 1:
         classes, weighted = task == "classification", sample_weight is not None
         recipe = _recipes.for_a_table(shape, params, classes=classes, weighted=weighted)
-    return _ESTIMATORS[model][task](**recipe).set_params(**params).fit(X, y, sample_weight)
+    elif model == "cascade":
+        recipe = {"extrapolation": "bounded"}
+    estimator = _ESTIMATORS[model][task](**recipe).set_params(**params)
+    return estimator.fit(X, y, sample_weight, groups=groups)
 
 
 def task_of(y: Any) -> str:

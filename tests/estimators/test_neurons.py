@@ -17,12 +17,14 @@ def error(model, X, y):
     return np.sqrt(np.mean((model.predict(X[half:]) - y[half:]) ** 2)) / y[half:].std()
 
 
-def test_anchored_neurons_bend_at_a_row(device, rng):
+def test_anchored_neurons_bend_near_a_row_but_not_at_it(device, rng):
     X = rng.random((50, 6)) * [1, 10, 100, 1, 1, 1]
     features = RandomFeatures(40, init="anchored", activation="tanh", random_state=0).fit_transform(
         X
     )
-    assert np.abs(features).min(axis=0).max() < 1e-5
+    nearest = np.abs(features).min(axis=0)
+    assert nearest.max() < 0.3
+    assert np.median(nearest) > 1e-3
     assert features.std(axis=0).min() > 0.05
 
 

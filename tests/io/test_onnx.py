@@ -123,3 +123,21 @@ def test_refusals(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ImportError, match=r"fastelm\[onnx\]"):
         model.to_onnx()
+
+
+def test_bounds_trend_and_clipped_sentinels(rng):
+    X = rng.standard_normal((2000, 4))
+    y = np.sin(2 * X[:, 0]) + X[:, 1]
+    X[5, 2], X[:, 3] = 99_999_999, 1
+    model = fastelm.fit(X, y, n_neurons=60, precision="float64", random_state=0)
+    assert model._state.encoding.limits
+    far = X[:300] * rng.choice([1, 3, 50], (300, 4))
+    with pytest.warns(UserWarning, match="far outside"):
+        assert_allclose(run(model, far)[0], model.predict(far), atol=1e-3)
+
+
+def test_the_probabilities_of_a_rare_class(rng):
+    X = rng.standard_normal((60_000, 3))
+    y = rng.random(len(X)) < 1 / (1 + np.exp(7.5 - 1.5 * X[:, 0]))
+    model = ELMClassifier(32, precision="float64", random_state=0).fit(X, y)
+    assert_allclose(run(model, X[:2000])[1], model.predict_proba(X[:2000]), atol=1e-4)

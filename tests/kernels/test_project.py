@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import reference
+from fastelm._backend.cpu import CpuBackend
 from fastelm.kernels import project, random_weights
 
 # Either side of the edges of a word, a tile, a strip and a task.
@@ -107,3 +108,17 @@ def test_orthogonal_weights(device):
     weights = random_weights(20, 50, init="orthogonal", random_state=0)
     for run in np.split(weights, [20, 40], axis=1):
         assert_allclose(run.T @ run, 20 * np.eye(run.shape[1]), atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4", "f8"])
+@pytest.mark.parametrize("shape", [(1, 1), (3000, 37)])
+def test_survey_of_rows(rng, dtype, shape):
+    x = (rng.random(shape) * 200).astype(dtype)
+    if dtype != "u1":
+        x[::7, 0] = np.nan
+    centre, gain = rng.random((2, shape[1]))
+    ends = np.tile([[90.0], [110.0]], shape[1])
+    expected = np.vstack([ends, x])
+    distances = CpuBackend().survey_rows(x, centre, gain, ends)
+    assert_allclose(distances, np.nansum(((x - centre) * gain) ** 2, axis=1), rtol=1e-6)
+    assert_array_equal(ends, [np.nanmin(expected, axis=0), np.nanmax(expected, axis=0)])

@@ -2,6 +2,7 @@ import tracemalloc
 
 import h5py
 import numpy as np
+import psutil
 import pytest
 import zarr
 from numpy.testing import assert_allclose, assert_array_equal
@@ -109,10 +110,28 @@ def test_bad_limits(text):
         MemoryLimit.read(text)
 
 
-def test_a_containers_limit_counts(tmp_path):
-    (tmp_path / "memory.max").write_text("3000000\n")
-    (tmp_path / "memory.stat").write_text("anon 1000000\nfile 1900000\n")
+@pytest.mark.parametrize(
+    ("line", "folder", "limit", "field"),
+    [
+        ("0::/slurm/job", "", "memory.max", "anon"),
+        ("4:cpu,memory:/slurm/job", "memory", "memory.limit_in_bytes", "total_rss"),
+    ],
+)
+@pytest.mark.parametrize("limited", ["", "slurm", "slurm/job"])
+def test_the_limit_of_the_own_cgroup_or_one_above_counts(
+    tmp_path, line, folder, limit, field, limited
+):
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text(f"1:name=systemd:/other\n{line}\n")
+    tree = tmp_path / "sys/fs/cgroup" / folder
+    for group, most in {"slurm/job": "max", "other": 1000, limited: 3_000_000}.items():
+        (tree / group).mkdir(parents=True, exist_ok=True)
+        (tree / group / limit).write_text(f"{most}\n")
+    (tree / limited / "memory.stat").write_text(f"{field} 1000000\nfile 1900000\n")
     assert free_memory(tmp_path) == 2_000_000
+    (tree / limited / "memory.stat").unlink()
+    (tree / limited / limit).write_text(str(psutil.Process().memory_info().rss + 10**8))
+    assert free_memory(tmp_path) == pytest.approx(10**8, rel=0.2)
 
 
 @pytest.mark.parametrize("store", ["memmap", "hdf5", "zarr"])

@@ -49,6 +49,12 @@ class CpuBackend(Backend):
         _cpu.summarise_columns(self._context, x, weights, summary)
         return summary
 
+    def survey_rows(self, x: Array, centre: Array, gain: Array, ends: Array) -> Array:
+        """Each row's squared distance from the centre. Widens `ends`, the columns' ranges."""
+        distances = np.empty(len(x))
+        _cpu.survey_rows(self._context, x, centre, gain, ends, distances)
+        return distances
+
     def encode(self, layer: Layer, x: Array, out: Array | None = None) -> Array:
         kernels = _cpu.active_kernels()
         if kernels not in layer.compiled:

@@ -1,16 +1,15 @@
 """The rows of a fit with their targets and weights, before any features are drawn."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from .._backend import Backend
-from .._features.sample import InputSample
 from .._input.encoding import Encoding
 from .._input.resources import Resources
 from .._input.rows import Rows
-from .._input.sampling import sample_rows
-from .._input.targets import Coding
+from .._input.sampling import row_numbers, sample_rows
+from .._input.targets import Coding, Responses
 from .._types import Array, Index
 
 
@@ -23,6 +22,24 @@ class Dataset:
     coding: Coding
     weights: Array | None = None
     groups: Array | None = None  # rows with one number are never split between fitting and judging
+    ordered: bool = False  # whether later rows must judge earlier ones
+    strata: list[Array] = field(default_factory=list)  # sets of rare rows, which must all judge
+    left_out: Array | None = None  # rows that weigh nothing, whatever `weights` says
+
+    @property
+    def weighed_count(self) -> int:
+        return self.rows.count if self.weights is None else int(np.count_nonzero(self.weights))
+
+    @property
+    def validation(self) -> str:
+        """How rows are held out."""
+        return "time" if self.ordered else "random" if self.groups is None else "groups"
+
+    @property
+    def own_bytes(self) -> int:
+        """What the fit holds for all rows at once, with the indices for holding out groups."""
+        each = 16 * (self.weights is not None) + 40 * (self.groups is not None) + 10 * self.ordered
+        return self.rows.source.copied_bytes + each * self.rows.count
 
     def targets(self, index: Index) -> Array:
         """The coded targets, (rows, outputs)."""
@@ -32,26 +49,40 @@ class Dataset:
             targets[self.weights[index] == 0] = 0
         return targets
 
+    def target_range(self) -> Array | None:
+        """The lowest and highest value of each real target."""
+        if not isinstance(self.coding, Responses):
+            return None
+        y = self.y.reshape(len(self.y), -1)
+        y = y if self.weighed_count == len(y) else y[self.row_weights(slice(None)) > 0]
+        return np.array([y.min(axis=0), y.max(axis=0)], np.float64)
+
+    def some_weights(self, index: Index) -> Array | None:
+        """None if all rows weigh 1."""
+        weights = None if self.weights is None else self.weights[index]
+        if self.left_out is None:
+            return weights
+        kept = _positions(row_numbers(index, self.rows.count), self.left_out) < 0
+        return kept * (1.0 if weights is None else weights)
+
     def row_weights(self, index: Index) -> Array:
-        return np.ones(len(self.y[index])) if self.weights is None else self.weights[index]
+        weights = self.some_weights(index)
+        return np.ones(len(self.y[index])) if weights is None else weights
 
     def sample_index(self, most: int) -> Index:
         return sample_rows(self.rows.count, most, self.weights)
 
-    def input_sample(self, *, scaled: bool) -> InputSample:
-        sample = InputSample.of(self.backend, self.rows, self.weights, scaled=scaled)
-        return replace(sample, y=self.y[sample.index], coding=self.coding)
-
     def subset(self, index: Index) -> "Dataset":
         weights, groups = (None if a is None else a[index] for a in (self.weights, self.groups))
-        rows = self.rows.subset(index)
-        return replace(self, rows=rows, y=self.y[index], weights=weights, groups=groups)
+        found = (_positions(each, row_numbers(index, self.rows.count)) for each in self.strata)
+        strata, rows = [each[each >= 0] for each in found], self.rows.subset(index)
+        return replace(
+            self, rows=rows, y=self.y[index], weights=weights, groups=groups, strata=strata
+        )
 
-    def without(self, index: Index) -> "Dataset":
+    def without(self, rows: Array) -> "Dataset":
         """With no weight on these rows, so that the others are still read in runs."""
-        weights = self.row_weights(slice(None)).copy()
-        weights[index] = 0
-        return replace(self, weights=weights)
+        return replace(self, left_out=rows) if len(rows) else self
 
     def with_encoding(self, encoding: Encoding) -> "Dataset":
         return replace(self, rows=self.rows.with_encoding(encoding))
@@ -61,10 +92,11 @@ class Dataset:
         if self.rows.encoding.augment is None:
             return self
         rows = self.rows.augmented()
+        strata = [stratum * rows.views for stratum in self.strata]
         groups = np.arange(self.rows.count) if self.groups is None else self.groups
         weights = None if self.weights is None else self.weights.repeat(rows.views)
         y, groups = self.y.repeat(rows.views, axis=0), groups.repeat(rows.views)
-        return replace(self, rows=rows, y=y, weights=weights, groups=groups)
+        return replace(self, rows=rows, y=y, weights=weights, groups=groups, strata=strata)
 
     def faded(self, factor: float) -> "Dataset":
         """With each row weighing `factor` times as much as the next."""
@@ -72,3 +104,9 @@ class Dataset:
             return self
         fading = factor ** np.arange(self.rows.count - 1, -1, -1.0)
         return replace(self, weights=self.row_weights(slice(None)) * fading)
+
+
+def _positions(rows: Array, among: Array) -> Array:
+    """Where each row is among some rising ones, or -1."""
+    positions = np.searchsorted(among, rows).clip(max=len(among) - 1)
+    return np.where(among[positions] == rows, positions, -1)

@@ -26,7 +26,10 @@ Sums = TypeVar("Sums", Statistics, Root)
 class Design:
     def __init__(self, data: Dataset, features: Concat) -> None:
         self.data, self.features, self.backend = data, features, data.backend
-        self.count, self.tile_rows = data.rows.count, features.tile_rows(data.backend)
+        self.count, self.tile_rows = (
+            data.rows.count,
+            features.tile_rows(data.backend, data.coding.width),
+        )
         self.streamed = False  # the statistics are a stream's, and the rows only a sample of it
         self.sums: dict[type, Any] = {}  # those that have been asked for, by kind
         self.shared: dict[str, Any] = {}  # what holds for these rows under any weights
@@ -42,7 +45,7 @@ class Design:
         if data.rows.partitions is not None and Statistics not in self.sums:
             resources = data.resources._replace(device=self.backend.device, verbose=False)
             job = partial(_sum_partition, resources, data.rows.encoding, self.features, data.coding)
-            total = sum_partitions(job, data.rows, data.y, data.weights)
+            total = sum_partitions(job, data.rows, data.y, data.some_weights(slice(None)))
             self.sums[Statistics] = total.on(self.backend)
         return self.summed(Statistics)
 
@@ -72,8 +75,7 @@ class Design:
         return self.features.encode(self.backend, self.data.rows, index)
 
     def batch(self, index: Index) -> Batch:
-        weights = None if self.data.weights is None else self.data.weights[index]
-        return Batch(self.tile(index), self.data.targets(index), weights)
+        return Batch(self.tile(index), self.data.targets(index), self.data.some_weights(index))
 
     def times(self, index: Index, factors: Array) -> Array:
         """``codes[index] @ factors``."""

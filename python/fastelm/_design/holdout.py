@@ -7,21 +7,29 @@ import numpy as np
 
 from .._input.copies import find_copies
 from .._input.sampling import SAMPLE_ROWS, row_numbers, sample_rows
-from .._input.targets import Coding
+from .._input.targets import Coding, Labels
 from .._types import Array, Index
 from .dataset import Dataset
 
 FOLDS = 5  # a fifth of the rows is held out, as in five-fold cross-validation
+_MOST_SCORES, _LEAST_JUDGES = (
+    500_000,
+    256,
+)  # with many outputs: 4 MB of scores, if that is enough rows
 _BLOCKS = 32  # their spread gives a standard error to an eighth
 # The usual one standard error suits models with no penalty. On the tables of docs/accuracy.md, half
 # of one costs the small ones 2% of their error, and a quarter costs the whole nothing.
 _STANDARD_ERRORS = 0.25
-_ROWS_A_FEATURE = 10  # with more, a model cannot memorise rows, and copies do not mislead
+
+
+class Judges(NamedTuple):
+    rows: Index
+    counts: Array | float = 1.0  # how many rows each stands for, over those that a typical one does
 
 
 class Split(NamedTuple):
     left_out: Array  # the rows that a fit must not see
-    judges: Array  # the rows that score it
+    judges: Judges  # those that score it
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +41,16 @@ class OutOfSample:
     weights: Array
 
     def error(self, coding: Coding) -> float:
-        losses = coding.losses(self.scores, self.targets).sum(axis=1)
-        return float(np.average(losses, weights=self.weights))
+        """For real targets, a geometric mean over the outputs, so that units do not matter."""
+        errors = np.average(coding.losses(self.scores, self.targets), 0, self.weights)
+        if isinstance(coding, Labels):
+            return float(errors.sum())
+        return float(np.exp(np.log(errors.clip(1e-300)).mean()))
+
+    def typical_error(self) -> float:
+        """The mean absolute error, which a few far rows cannot decide; as `error` over outputs."""
+        errors = np.average(np.abs(self.scores - self.targets), 0, self.weights)
+        return float(np.exp(np.log(errors.clip(1e-300)).mean()))
 
     def mean_squares(self) -> Array:
         """The squared error of each output."""
@@ -53,44 +69,53 @@ class Holdout:
     @classmethod
     def of(cls, data: Dataset, width: int) -> "Holdout":
         """For a model of `width` features."""
-        if data.groups is not None or data.rows.count > _ROWS_A_FEATURE * width:
+        if data.groups is not None or data.ordered:
             return cls(data, data.groups)
-        copies = find_copies(data.rows, data.y, data.backend.piece_bytes)
+        copies = find_copies(data.rows, data.y, width, data.backend.piece_bytes)
         return cls(data) if copies is None else cls(data, copies, np.bincount(copies)[copies])
 
     @property
     def leaves_one_out(self) -> bool:
         """Whether a row is new to a model that has seen all the others but its copies."""
-        return self.data.groups is None
+        return self.data.groups is None and not self.data.ordered
 
     @property
     def distinct(self) -> float:
         """How many different rows have weight."""
-        counted = self.data.row_weights(slice(None)) > 0
-        return self.population or float(
-            (counted / (1 if self.multiples is None else self.multiples)).sum()
-        )
+        if self.population or self.multiples is None:
+            return self.population or self.data.weighed_count
+        return float(((self.data.row_weights(slice(None)) > 0) / self.multiples).sum())
 
-    def sample(self, most: int) -> Index:
-        """Rows to leave out one at a time."""
-        return self.data.sample_index(most)
+    def sample(self, most: int = SAMPLE_ROWS, *, rare: int | None = None) -> Judges:
+        """About `most` rows, of which up to `rare`, or a quarter, come from the data's strata."""
+        most = min(most, most_judges(self.data.coding.width))
+        index = self.data.sample_index(most)
+        if not self.data.strata or (rare is None and self.data.weighed_count <= most):
+            return Judges(index)
+        ordinary = row_numbers(index, self.data.rows.count)
+        return _stratified(
+            ordinary, self.data.weighed_count, self.data.strata, rare or most // 4, 1
+        )
 
     def split(self) -> Split:
         """Rows to leave out together. With too few to spare, the judges are seen by the fit."""
-        data = self.data
-        rows = row_numbers(data.sample_index(data.rows.count), data.rows.count)
-        _, leaders, group = np.unique(
-            rows if self.groups is None else self.groups[rows], True, True
+        data, most = self.data, most_judges(self.data.coding.width)
+        if self.groups is None and not data.ordered:
+            count = min(_held_out(self.population or data.weighed_count), most)
+            judges = Judges(row_numbers(data.sample_index(count or 1), data.rows.count))
+            if data.strata:  # half of each at most, so that the fit still knows such rows
+                judges = _stratified(
+                    np.asarray(judges.rows), data.weighed_count, data.strata, most // 4, 2
+                )
+            return Split(np.asarray(judges.rows)[: None if count else 0], judges)
+        left_out, rows = self._whole_groups()
+        if data.rows.views > 1:  # prediction sees an image and not its views, and it comes first
+            rows = rows[np.unique(data.rows.originals(rows), return_index=True)[1]]
+        strata = [np.intersect1d(stratum, rows) for stratum in data.strata]
+        return Split(
+            left_out,
+            _stratified(rows[sample_rows(len(rows), most)], len(rows), strata, most // 4, 1),
         )
-        count = min(int(max(self.population, len(leaders)) + FOLDS - 2) // FOLDS, SAMPLE_ROWS)
-        if not count:
-            return Split(rows[:0], rows[sample_rows(len(rows), SAMPLE_ROWS)])
-        held = np.zeros(len(leaders), bool)
-        held[sample_rows(len(leaders), count)] = True
-        left_out = rows[held[group]]
-        # Prediction sees an image and not its views, and the image comes first.
-        judges = np.sort(rows[leaders[held]]) if data.rows.views > 1 else left_out
-        return Split(left_out, judges[sample_rows(len(judges), SAMPLE_ROWS)])
 
     def slack(self, index: Index, leverage: Array) -> Array:
         """What leaving a row out divides its residual by. NaN for a row that is interpolated,
@@ -100,14 +125,35 @@ class Holdout:
         slack = 1 - weights[:, None] * leverage
         return np.where(slack > 1e-10, slack, np.nan)
 
-    def judged(self, index: Index, scores: Array) -> OutOfSample:
-        return OutOfSample(scores, self.data.targets(index), self.data.row_weights(index))
+    def judged(self, judges: Judges, scores: Array) -> OutOfSample:
+        weights = self.data.row_weights(judges.rows) * judges.counts
+        return OutOfSample(scores, self.data.targets(judges.rows), weights)
 
-    def left_out(self, index: Index, fitted: Array, leverage: Array) -> OutOfSample:
+    def left_out(self, judges: Judges, fitted: Array, leverage: Array) -> OutOfSample:
         """From in-sample scores. An interpolated row scores 0: the model may be no good there."""
-        held = self.judged(index, fitted)
-        scores = held.targets - (held.targets - fitted) / self.slack(index, leverage[:, None])
+        held = self.judged(judges, fitted)
+        scores = held.targets - (held.targets - fitted) / self.slack(judges.rows, leverage[:, None])
         return OutOfSample(np.where(np.isnan(scores), 0, scores), held.targets, held.weights)
+
+    def _whole_groups(self) -> tuple[Array, Array]:
+        """The rows of a fifth of the groups, the last if order matters; and their judges."""
+        rows = row_numbers(self.data.sample_index(self.data.rows.count), self.data.rows.count)
+        if self.groups is None:
+            left_out = rows[len(rows) - _held_out(len(rows)) :].copy()
+            return left_out, left_out if len(left_out) else rows
+        groups = self.groups[rows]
+        present = np.flatnonzero(sizes := np.bincount(groups))
+        held, count = np.zeros(len(sizes), bool), _held_out(len(present))
+        if self.data.ordered:
+            times = np.bincount(groups, rows)[present] / sizes[present]
+            held[present[np.argsort(-times)[:count]]] = True
+        elif count:
+            held[present[sample_rows(len(present), min(count, SAMPLE_ROWS))]] = True
+        return rows[held[groups]], rows[held[groups]] if count else rows
+
+
+def most_judges(outputs: int) -> int:
+    return min(max(_MOST_SCORES // outputs, _LEAST_JUDGES), SAMPLE_ROWS)
 
 
 def block_sums(losses: Array, weights: Array) -> Array:
@@ -119,7 +165,31 @@ def block_sums(losses: Array, weights: Array) -> Array:
     return np.add.reduceat(weighted, np.unique(np.arange(_BLOCKS) * len(losses) // _BLOCKS))
 
 
-def within_noise(errors: Array, best: Array) -> Array:
+def within_noise(errors: Array, best: Array, standard_errors: float = _STANDARD_ERRORS) -> Array:
     """Whether each column of `errors`, (blocks, choices), exceeds `best` by chance alone."""
-    excess = errors - best[:, None]
-    return excess.sum(axis=0) <= _STANDARD_ERRORS * np.sqrt(len(excess)) * excess.std(axis=0)
+    excess = errors - best
+    unit = np.abs(excess).max(axis=0, initial=1e-300)  # or the squares could overflow
+    return (
+        excess.sum(axis=0)
+        <= standard_errors * np.sqrt(len(excess)) * (excess / unit).std(axis=0) * unit
+    )
+
+
+def _held_out(count: float) -> int:
+    return int(count + FOLDS - 2) // FOLDS  # rounded up, but never the only one
+
+
+def _stratified(
+    ordinary: Array, total: int, strata: list[Array], rare: int, thinning: int
+) -> Judges:
+    """A uniform sample of `total` rows, with up to `rare` more from the strata, and no more than
+    one in `thinning` of each. Counts make up for the higher chance of those."""
+    parts, counts, typical = [], [], total / len(ordinary)
+    for stratum in strata:
+        if count := min(len(stratum) // thinning, max(rare // len(strata), 1)):
+            parts.append(stratum[sample_rows(len(stratum), count)])
+            counts.append(np.full(count, len(stratum) / count / typical))
+            ordinary = np.setdiff1d(ordinary, stratum, assume_unique=True)
+    index = np.concatenate([ordinary, *parts])
+    order = np.argsort(index)
+    return Judges(index[order], np.concatenate([np.ones(len(ordinary)), *counts])[order])

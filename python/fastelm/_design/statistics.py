@@ -41,6 +41,7 @@ class Statistics:
     def of_root(cls, backend: Backend, root: Array, width: int, count: float) -> "Statistics":
         """From the matrix of a `Root`."""
         total = cls.zeros(backend, width, root.shape[1] - width - 1)
+        root = np.ascontiguousarray(root)
         codes, side = root[:, 1 : width + 1], np.hstack([root[:, width + 1 :], root[:, :1]])
         move = backend.to_device
         backend.add_sums(move(codes), move(side), 1, total.gram, total.cross)
@@ -136,7 +137,10 @@ class Root:
 
     def add(self, backend: Backend, batch: Batch) -> None:
         tile, targets, weights = batch
-        self.count += len(tile) if weights is None else np.count_nonzero(weights)
+        if weights is not None and not weights.all():
+            kept = np.flatnonzero(weights)
+            tile, targets, weights = tile[kept], targets[kept], weights[kept]
+        self.count += len(targets)
         for run in runs(len(tile), QR_ROWS):
             codes = backend.to_host(tile[run].joined(backend))
             rows = np.hstack([np.ones((len(codes), 1)), codes, targets[run]])
@@ -147,7 +151,9 @@ class Root:
                 self._r = backend.update_qr(self._r, backend.to_device(self._rows.pop()))
 
     def matrix(self, backend: Backend) -> Array:
-        return np.vstack(self._rows) if self._r is None else backend.to_host(self._r)
+        if self._r is not None:
+            return backend.to_host(self._r)
+        return self._rows[0] if len(self._rows) == 1 else np.vstack(self._rows)
 
 
 def has_few_levels(weights: Array | None) -> bool:

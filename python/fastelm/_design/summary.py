@@ -22,7 +22,10 @@ from .holdout import Holdout
 from .raw_rows import RawRows, most_held
 from .statistics import Root, Statistics
 
-_ALWAYS_HELD_BYTES = 64 << 20  # a fit's rows, when it had fewer than features and summed none
+NEVER_LEARNED = "forget was given rows that the model has not seen, or not with these weights"
+
+_LEAST_JUDGES = 32  # as few as a sample of the widest rows has
+_SMALL_ROOT = 64 << 20  # bytes: kept as it is, even if the statistics would take fewer
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,28 +37,54 @@ class Summary:
     # Small chunks wait here, because an update reads and writes the whole Gram matrix.
     waiting: tuple[RawRows, ...] = ()
     forgetting_factor: float = 1.0
+    root: Array | None = None  # in place of the statistics, after a fit that had no need of them
+    unsampled: float = 0.0  # the weight of the rows that the sample does not stand for
+    horizon: float = 1.0  # every row that was learned and has a lower key is in the sample
 
     @classmethod
-    def after(cls, design: Design, forgetting_factor: float, *, insist: bool) -> "Summary | None":
-        """From a fit. Unless `insist`, None if that would need another pass over many rows."""
+    def after(
+        cls, design: Design, forgetting_factor: float, *, with_rows: bool
+    ) -> "Summary | None":
+        """From a fit. Unless `with_rows`, None if that would need another pass over many rows."""
         data, rows, width = design.data, design.data.rows, design.features.width
-        summary = cls(design.features, data.coding, forgetting_factor=forgetting_factor)
-        size, memory = rows.count * rows.row_bytes, data.resources.memory
-        few = rows.partitions is None and size <= _ALWAYS_HELD_BYTES and memory.allows(8 * size)
-        if Statistics not in design.sums and few and forgetting_factor == 1 and not insist:
-            return replace(summary, waiting=(_raw(data, slice(None)),))
+        backend, memory, size = data.backend, data.resources.memory, 8 * rows.count * width
+        summary = cls(
+            design.features, data.coding, forgetting_factor=forgetting_factor, horizon=0.0
+        )
+        few = rows.partitions is None and rows.count <= width
+        small = size <= max(_SMALL_ROOT, 4 * width**2) and memory.allows(4 * size)
+        if Statistics not in design.sums and few and small and not with_rows:
+            return replace(summary, root=design.summed(Root).matrix(backend))
         if Statistics not in design.sums and (root := design.sums.get(Root)):
-            statistics = Statistics.of_root(
-                data.backend, root.matrix(data.backend), width, root.count
-            )
-        elif design.sums or insist or (few and memory.allows(12 * width**2)):
+            statistics = Statistics.of_root(backend, root.matrix(backend), width, root.count)
+        elif design.sums or with_rows or (rows.partitions is None and memory.allows(12 * width**2)):
             statistics = design.statistics
         else:
             return None
-        summary = replace(summary, statistics=statistics.on(data.backend.host))
-        if rows.partitions is not None:  # its rows must stay on the cluster
-            return summary
-        return replace(summary, sample=_raw(data, data.sample_index(most_held(rows.size))))
+        summary = replace(summary, statistics=statistics.on(backend.host))
+        if not with_rows or rows.partitions is not None:  # those must stay on the cluster
+            return replace(summary, unsampled=float(statistics.totals[-1]))
+        most = most_held(rows.size)
+        whole = rows.count <= most and forgetting_factor == 1
+        return replace(summary, sample=_raw(data, data.sample_index(most)), horizon=float(whole))
+
+    def resumed(self, backend: Backend) -> "Summary":
+        """With statistics in place of a root."""
+        if self.root is None:
+            return self
+        sums = Statistics.of_root(backend, self.root, self.features.width, len(self.root))
+        return replace(
+            self, statistics=sums.on(backend.host), root=None, unsampled=float(sums.totals[-1])
+        )
+
+    @property
+    def is_mostly_sampled(self) -> bool:
+        """Whether the sample stands for most of the weight, and is large enough to judge by."""
+        if not self.sample or not self.statistics:
+            return False
+        return not self.unsampled or (
+            2 * self.unsampled < self.statistics.totals[-1] and len(self.sample) >= _LEAST_JUDGES
+        )
 
     def added(self, data: Dataset) -> "Summary":
         summary = self.recoded(data.coding)
@@ -73,7 +102,7 @@ class Summary:
             isinstance(summary.coding, Labels)
             and summary.coding.class_weights(totals).min() < -rounding
         ):
-            raise ValueError("forget was given rows that the model has not seen")
+            raise ValueError(NEVER_LEARNED)
         return Summary(self.features) if totals[-1] <= rounding else summary
 
     def merged(self, other: "Summary", backend: Backend, resources: Resources) -> "Summary":
@@ -88,8 +117,14 @@ class Summary:
         statistics = ours.statistics.copy()
         statistics += theirs.statistics
         samples = [each.sample for each in (ours, theirs) if each.sample]
-        sample = RawRows.joined(samples).thinned() if samples else None
-        return replace(ours, statistics=statistics, sample=sample)
+        sample, horizon = RawRows.joined(samples).thinned() if samples else (None, 1.0)
+        horizon, unsampled = (
+            min(horizon, ours.horizon, theirs.horizon),
+            ours.unsampled + theirs.unsampled,
+        )
+        return replace(
+            ours, statistics=statistics, sample=sample, unsampled=unsampled, horizon=horizon
+        )
 
     def recoded(self, coding: Coding) -> "Summary":
         """With room for any classes that `coding` adds."""
@@ -102,18 +137,25 @@ class Summary:
         data = self._dataset(RawRows.joined(self.waiting), backend, resources)
         return replace(self, waiting=())._summed(data, 1)
 
-    def design(self, backend: Backend, resources: Resources, declared: Array | None) -> Design:
+    def design(
+        self, backend: Backend, resources: Resources, declared: Array | None, n_inputs: int
+    ) -> Design:
         """What a solver needs. Classes with no rows left are dropped, unless they were declared."""
         summary = self.settled(backend, resources)
         assert summary.coding and summary.statistics
-        if isinstance(summary.coding, Labels):
-            present = summary.coding.present(summary.statistics.totals, declared)
-            summary = summary._in_coding(present)
-        sample, statistics = summary.sample, summary.statistics
-        if not sample or not statistics:
-            raise ValueError(
-                "the stream holds no rows to calibrate on: give partial_fit some first"
-            )
+        sample, coding = summary.sample, summary.coding
+        if isinstance(coding, Labels):
+            if (
+                sample and not coding.multilabel
+            ):  # their weight may be too small to show in the sums
+                declared = np.union1d(sample.y, sample.y if declared is None else declared)
+            coding = coding.present(summary.statistics.totals, declared)
+            summary = summary._in_coding(coding)
+        if not sample:  # a solve that is told alpha looks at no row
+            y = coding.decode(np.zeros((1, coding.width)))
+            sample = RawRows(np.zeros((1, n_inputs)), y, np.ones(1), np.ones(1))
+        statistics = summary.statistics
+        assert statistics
         design = Design(summary._dataset(sample, backend, resources), self.features)
         design.sums[Statistics], design.streamed = statistics.on(backend), True
         multiples = np.minimum(MOST_COPIES / sample.counts, 1)  # a row's weight is all its copies'
@@ -148,12 +190,22 @@ class Summary:
 
         sample, most = self.sample and self.sample.scaled(factor**count), most_held(data.rows.size)
         # Rows on a cluster or on disk are not read again whole.
-        in_memory = data.rows.source.in_memory
-        for index in runs(count, 2 * most) if in_memory else [sample_rows(count, most)]:
+        whole = data.rows.source.in_memory or count <= most
+        horizon = self.horizon if whole and factor == 1 else 0.0
+        for index in runs(count, 2 * most) if whole else [sample_rows(count, most)]:
             raw = _raw(data, index, copy=False)
-            parts = [*([sample] if sample else []), raw if sign > 0 else raw.negated()]
-            sample = RawRows.joined(parts).thinned(fading=factor < 1)
-        return replace(self, statistics=statistics, sample=sample)
+            joined = RawRows.joined(
+                [*([sample] if sample else []), raw if sign > 0 else raw.negated()]
+            )
+            # Compressed tails may round otherwise on another machine, and so change a row's key.
+            if sign < 0 and not data.rows.encoding.tails and joined.is_overdrawn(horizon):
+                raise ValueError(NEVER_LEARNED)
+            sample, reached = joined.thinned(fading=factor < 1)
+            horizon = min(horizon, reached)
+        unsampled = self.unsampled * factor**count
+        return replace(
+            self, statistics=statistics, sample=sample, unsampled=unsampled, horizon=horizon
+        )
 
 
 def _raw(data: Dataset, index: Index, *, copy: bool = True) -> RawRows:

@@ -20,12 +20,14 @@ class CascadeNetwork(RandomNeurons, Predictor):
     topology: str = "full"
     n_stages: int | str = "auto"
     warm_start: bool = False
+    extrapolation: str = "free"
 
     _family, _transformer = "cascade", RandomFeatures
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """The predictions after each stage in turn."""
-        model, backend, source = self._solved(), read_resources(self).open(X), Source(X)
+        model, resources = self._solved(), read_resources(self)
+        backend, source = resources.open(X), Source(X, resources.memory)
         model.encoding.check(source, type(self).__name__)
         stages = model.staged_predict(backend, Rows(source, model.encoding))
         return (like(X, predicted) for predicted in stages)

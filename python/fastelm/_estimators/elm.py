@@ -54,8 +54,9 @@ class ELMClassifier(RandomNeurons, Classifier):
     True
     """
 
-    direct_links: bool = False
+    direct_links: bool | str = False
     n_refine: int = 0
+    extrapolation: str = "free"
 
     _transformer = RandomFeatures
 
@@ -77,7 +78,8 @@ class ELMRegressor(RandomNeurons, Regressor):
     array([1.])
     """
 
-    direct_links: bool = False
+    direct_links: bool | str = False
     n_refine: int = 0
+    extrapolation: str = "free"
 
     _transformer = RandomFeatures

@@ -21,6 +21,9 @@ COMMON = """
         Whether `fit` keeps what `partial_fit`, `merge` and `forget` need. "auto": up to 256 MiB.
     forgetting_factor : float in (0, 1]
         Each row weighs this much as the one after it, for streams that drift.
+    validation : "auto", "random" or "time"
+        Which rows judge alpha, probabilities and intervals: any, or the last fifth. "auto" takes
+        "time" if neighbouring rows are not independent, and keeps near-copies together.
     device : "auto", "cpu" or "cuda"
         "auto" follows X: an array in host memory goes to the GPU only with "cuda".
     n_jobs : int or None
@@ -36,6 +39,9 @@ COMMON = """
     features_ : transformer
         The hidden layer, fitted.
     alpha_ : float
+    alphas_ : (outputs,)
+        An output that `alpha_` suits badly has its own.
+    validation_ : "random", "time" or "groups"
     solver_ : str
     precision_ : str
     n_features_in_ : int
@@ -48,12 +54,16 @@ NEURONS = """
         "auto" is 16 for each input column, between 512 and 4,096.
     activation : "relu", "sigmoid", "tanh", "threshold" or "sine"
     init : "gaussian", "uniform", "orthogonal", "anchored" or "pairs"
-        "anchored" puts each neuron's bend at a training row, and wires half of them to only a few
+        "anchored" puts each neuron's bend by a training row, and wires half of them to only a few
         inputs. "pairs" draws each neuron from two rows whose targets differ.
     weight_scale : float or "auto"
         The typical deviation of a neuron's weighted sum. "auto" is 1, or 2 for the sigmoid.
-    direct_links : bool
-        Also wire the scaled inputs straight to the output, as an RVFL network does.
+    direct_links : bool or "auto"
+        Also wire the scaled inputs straight to the output, as an RVFL network does. A predictor's
+        "auto" does so, with a penalty of their own, if a linear model is about as good as neurons.
+    extrapolation : "free" or "bounded"
+        Outside the training range, "bounded" levels the neurons off, follows a linear trend for
+        the width of the range, and then holds back and warns.
     n_refine : int
         Rounds of redrawing the neurons along the gradients of a small trial fit. The best round by
         out-of-sample error is kept. Redrawn "gaussian" neurons are also anchored.

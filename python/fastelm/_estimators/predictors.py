@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import accuracy_score, r2_score
@@ -29,17 +30,24 @@ class Predictor(Estimator):
     fit_intercept: bool = True
     keep_statistics: bool | str = "auto"
     forgetting_factor: float = 1.0
+    validation: str = "auto"
     verbose: bool | str = "auto"
 
     _transformer: ClassVar[type[Transformer]]
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Draw the hidden layer and solve for the output layer."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Draw the hidden layer and solve for the output layer.
+
+        Rows with one label in `groups` are never split between fitting and judging.
+        """
 
         def fit(config: Config) -> Model:
             warm = config.warm_start and self.__sklearn_is_fitted__()
             job = partial(
-                fit_model, config, Data(X, y, sample_weight), self._solved() if warm else None
+                fit_model,
+                config,
+                Data(X, y, sample_weight, groups),
+                self._solved() if warm else None,
             )
             return run_on_a_worker(job) if is_dask(X) else job()
 
@@ -106,6 +114,10 @@ class Predictor(Estimator):
     @property
     def solver_(self) -> str:
         return self._solved().solution.route
+
+    @property
+    def validation_(self) -> str:
+        return self._solved().validation
 
     def _solved(self) -> Model:
         state = self._fitted()
@@ -195,6 +207,14 @@ class Regressor(RegressorMixin, Predictor):
         model = self._solved()
         coef = model.solution.network.coef.T.copy()
         return coef[0] if model.responses.flat else coef
+
+    @property
+    def alphas_(self) -> Array:
+        model = self._solved()
+        alphas = model.solution.alphas
+        return (
+            np.full(model.coding.width, model.solution.alpha) if alphas is None else alphas.copy()
+        )
 
     @property
     def intercept_(self) -> Array | float:

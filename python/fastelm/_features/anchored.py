@@ -1,4 +1,4 @@
-"""Neurons that are placed by the data: each has its bend at or between training rows."""
+"""Neurons that are placed by the data: each has its bend near or between training rows."""
 
 from dataclasses import dataclass
 
@@ -13,6 +13,7 @@ from .sample import InputSample
 _PICKS, _KINDS, _WIRES = 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x27D4EB2F165667C5
 _MOST_WIRES = 4  # of a sparse neuron: a tree of this depth covers most interactions in tables
 _ROWS_TO_NORMALISE = 256  # these give a deviation to 5%
+_JITTER = 0.15  # of the step between two other rows: a fifth of a deviation
 _CANDIDATES = 8  # pairs of rows for each neuron: with two even classes, 255 in 256 get a mixed pair
 
 
@@ -47,15 +48,17 @@ def guided_weights(backend: Backend, gaussian: Array, guide: Guide, seed: int) -
 
 
 def anchor(backend: Backend, weights: Array, z: Array, seed: int) -> tuple[Array, Array]:
-    """Weights whose sums over rows z have a deviation of 1, and biases that bend at one row."""
+    """Weights whose sums over rows z have a deviation of 1, and biases that bend near a row."""
     some = z[sample_rows(len(z), _ROWS_TO_NORMALISE)]
     deviations = backend.host.product(weights, some.T).std(axis=1)
     # A neuron wired to inputs that seldom vary must not drown the rest when they do.
     weights = (
         weights / np.maximum(deviations, np.linalg.norm(weights, axis=1) / 10 + 1e-30)[:, None]
     )
-    rows = _picks(backend, len(weights), 1, len(z), seed)[:, 0]
-    return weights, -np.einsum("ij,ij->i", weights, z[rows])
+    rows = _picks(backend, len(weights), 3, len(z), seed).T
+    at, towards, away = (np.einsum("ij,ij->i", weights, z[each]) for each in rows)
+    # The jitter comes from other rows. Noise could be drawn again from the seed, and taken off.
+    return weights, -(at + _JITTER * (towards - away))
 
 
 def from_pairs(

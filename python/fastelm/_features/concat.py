@@ -111,8 +111,8 @@ class Concat:
             first += width
         return sets
 
-    def tile_rows(self, backend: Backend) -> int:
-        return self.extent.tile_rows(backend, self.precision)
+    def tile_rows(self, backend: Backend, outputs: int = 0) -> int:
+        return self.extent.tile_rows(backend, self.precision, outputs)
 
     def encode(self, backend: Backend, rows: Rows, index: Index) -> Tile:
         """Reads the rows in pieces, so that wide input is never in memory for a whole tile."""

@@ -129,6 +129,9 @@ class DenseSpec:
         n_inputs = math.prod(shape)
         return _extent(n_inputs, self.stage_size(n_inputs) * (self.stages or 1))
 
+    def with_width(self, width: int) -> Self:
+        return replace(self, n_neurons=width, stages=None, kept=None)
+
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> Dense:
         count, scaling = self.extent(sample.shape).width, sample.scaling
         draw = self._random if self.init in INITS else self._from_data

@@ -39,11 +39,12 @@ class Extent(NamedTuple):
         narrow = (self.width - self.float64_width) * np.dtype(precision).itemsize
         return narrow + 8 * self.float64_width
 
-    def tile_rows(self, backend: Backend, precision: str) -> int:
+    def tile_rows(self, backend: Backend, precision: str, outputs: int) -> int:
         # The Gram matrix is read and written once for every 4,096 bytes of a column of codes.
         passes = max(backend.best_tile_bytes // (4096 * self.width), 1)
         best = passes * 4096 // np.dtype(precision).itemsize
-        most = backend.most_tile_bytes // self.row_bytes(precision)
+        # Targets are held three times beside a tile that is held five times: see Sizes.
+        most = backend.most_tile_bytes // (self.row_bytes(precision) + 5 * outputs)
         return max(min(best, most, backend.most_tile_rows), 1)
 
 

@@ -76,8 +76,11 @@ class Identity:
 
 @dataclass(frozen=True)
 class DirectLinks:
+    gain: float = 1.0  # it divides their penalty by its square
+
     def extent(self, shape: tuple[int, ...]) -> Extent:
         return Extent(math.prod(shape), math.prod(shape))
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> Identity:
-        return Identity(range(sample.x.shape[1]), scaling=sample.scaling)
+        scaling = sample.scaling._replace(scale=sample.scaling.scale / self.gain)
+        return Identity(range(sample.x.shape[1]), scaling=scaling)

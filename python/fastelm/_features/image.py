@@ -1,7 +1,7 @@
 """The local receptive fields of an LRF-ELM: random filters, then pooling."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -178,6 +178,9 @@ class ConvolutionSpec:
 
     def extent(self, shape: tuple[int, ...]) -> Extent:
         return _extent(self.geometry(shape))
+
+    def with_width(self, width: int) -> Self:
+        return replace(self, n_filters=None, most_features=width)
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> Convolution:
         g = self.geometry(sample.shape)

@@ -26,7 +26,7 @@ class Network:
         if rows.count == 1:  # skips the arithmetic of tiles, which is a tenth of this call
             return self._some_scores(backend, rows, slice(None), extrapolate)
         scores = np.empty((rows.count, len(self.intercept)))
-        for index in runs(rows.count, self.features.tile_rows(backend)):
+        for index in runs(rows.count, self.features.tile_rows(backend, 2 * len(self.intercept))):
             scores[index] = self._some_scores(backend, rows, index, extrapolate)
         return scores
 

@@ -46,7 +46,7 @@ def _calibration_rows(sample: InputSample) -> Array:
     x = sample.x
     if len(x) <= _CALIBRATION_ROWS:
         return x
-    centre, reach = sample.columns.mean, sample.columns.reach
+    centre, reach = sample.sampled.mean, sample.sampled.reach
     real = np.result_type(x.dtype, np.float32)
     deviations = x - centre.astype(real)
     deviations /= np.maximum(reach, 1e-30).astype(real)

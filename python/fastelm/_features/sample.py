@@ -1,17 +1,19 @@
 """The rows from which a feature map learns its scales."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from .._backend import Backend
 from .._input.rows import Rows
-from .._input.sampling import SAMPLE_ROWS, runs, sample_rows
+from .._input.sampling import SAMPLE_ROWS, sample_rows
 from .._input.targets import Coding
 from .._types import Array, Index
 from .scaling import ColumnSummary, Scaling, standardise
+from .survey import Survey
 
+_FEW_ROWS = 1024  # all of so few judge a fit, so none needs to be singled out
 _LEAST_ROWS = 32  # these give a deviation to an eighth, however wide the rows are
 _MOST_BYTES = 32 << 20  # as float32, so that the sample is the same on every device and type
 
@@ -21,7 +23,9 @@ class InputSample:
     index: Index
     shape: tuple[int, ...]  # of a row
     x: Array  # all finite
-    columns: ColumnSummary
+    sampled: ColumnSummary
+    columns: ColumnSummary  # the same, with the range of all the rows where that was surveyed
+    farthest: Array  # the rows that lie farthest out, the farthest first
     scaled: bool  # False if the inputs are to be used as they are
     y: Array | None = None  # with its coding, where the targets are known
     coding: Coding | None = None
@@ -29,8 +33,15 @@ class InputSample:
 
     @classmethod
     def of(
-        cls, backend: Backend, rows: Rows, weights: Array | None = None, *, scaled: bool
+        cls,
+        backend: Backend,
+        rows: Rows,
+        weights: Array | None = None,
+        *,
+        scaled: bool,
+        surveyed: bool = False,
     ) -> "InputSample":
+        """Images are surveyed only on request: pixels have no rare values."""
         fitting = min(backend.piece_bytes, _MOST_BYTES) // (4 * rows.size)
         most = min(max(fitting, _LEAST_ROWS), SAMPLE_ROWS)
         index = sample_rows(rows.count, most, weights)
@@ -44,13 +55,18 @@ class InputSample:
             if not np.isfinite(summary).all():
                 raise rows.not_finite(index)
         columns = ColumnSummary(*summary)
-        if rows.count > most and len(rows.shape) == 1:
-            _find_rare_values(backend, rows, weights, columns, most)
-        return cls(index, rows.shape, x, columns, scaled)
+        if rows.count <= min(most, _FEW_ROWS) or (len(rows.shape) > 1 and not surveyed):
+            return cls(index, rows.shape, x, columns, columns, np.zeros(0, int), scaled)
+        survey = Survey.of(backend, rows, weights, columns)
+        whole = replace(columns, low=survey.ends[0], high=survey.ends[1])
+        # The sample says nothing of the units of a column that is constant in it.
+        low, high = np.where(columns.low == columns.high, survey.ends, [columns.low, columns.high])
+        sampled = replace(columns, low=low, high=high)
+        return cls(index, rows.shape, x, sampled, whole, survey.rows, scaled)
 
     @cached_property
     def scaling(self) -> Scaling:
-        centre, scale, _ = self._standardised
+        centre, scale, _ = self.standardised
         if self.scaled or self.fixed:
             return self.fixed or Scaling(centre, scale, centre)
         return Scaling(np.zeros(len(centre)), np.ones(len(centre)), centre)
@@ -59,28 +75,11 @@ class InputSample:
     def deviation(self) -> Array:
         """The deviation of each scaled input. Inputs that are not scaled count as standardised."""
         scale = self.scaling.scale
-        return self._standardised[2] / scale if self.scaled else np.ones(len(scale))
+        return self.standardised[2] / scale if self.scaled else np.ones(len(scale))
 
     @cached_property
-    def _standardised(self) -> tuple[Array, Array, Array]:
-        return standardise(self.x, self.columns)
-
-
-def _find_rare_values(
-    backend: Backend, rows: Rows, weights: Array | None, summary: ColumnSummary, step: int
-) -> None:
-    """Widens the range of columns that are constant in the sample to that of all the rows."""
-    constant = summary.low == summary.high
-    if not constant.any() or not len(columns := np.flatnonzero(constant & ~summary.shares_units)):
-        return
-    for index in runs(rows.count, step):
-        values = backend.to_host(rows.take(index))[:, columns]
-        values = values if weights is None else values[weights[index] > 0]
-        if np.isinf(values).any():
-            raise rows.not_finite(index)
-        if len(values):
-            summary.low[columns] = np.fmin(summary.low[columns], np.fmin.reduce(values))
-            summary.high[columns] = np.fmax(summary.high[columns], np.fmax.reduce(values))
+    def standardised(self) -> tuple[Array, Array, Array]:
+        return standardise(self.x, self.sampled)
 
 
 def _with_means(x: Array, weights: Array) -> Array:

@@ -47,12 +47,16 @@ class ColumnSummary:
 
     @cached_property
     def shares_units(self) -> Array:
-        """Which columns start from the floor of a range that most columns span, as pixels do."""
-        low, high = np.median(self.low), np.median(self.high)
-        slack = (high - low) / 50  # a sample may miss a pixel's last few levels
-        from_floor = np.abs(self.low - low) <= slack
-        spanning = from_floor & (np.abs(self.high - high) <= slack)
-        return from_floor & (high > low and spanning.sum() >= max(len(spanning) / 2, _MANY_COLUMNS))
+        return shares_units(self.low, self.high)
+
+
+def shares_units(lows: Array, highs: Array) -> Array:
+    """Which columns start from the floor of a range that most columns span, as pixels do."""
+    low, high = np.median(lows), np.median(highs)
+    slack = (high - low) / 50  # a sample may miss a pixel's last few levels
+    from_floor = np.abs(lows - low) <= slack
+    spanning = from_floor & (np.abs(highs - high) <= slack)
+    return from_floor & (high > low and spanning.sum() >= max(len(spanning) / 2, _MANY_COLUMNS))
 
 
 def standardise(x: Array, columns: ColumnSummary) -> tuple[Array, Array, Array]:

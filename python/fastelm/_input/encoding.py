@@ -2,20 +2,24 @@
 
 import math
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._backend.arrays import on_host
-from .._types import Array, DeviceArray
-from .sampling import sample_rows
+from .._types import Array, DeviceArray, Index
+from .sampling import SAMPLE_ROWS, sample_rows
 from .source import Names, Source
 from .tables import Categories, Table
-from .tails import Tails
+from .tails import Limits, Tails
 
 _SAMPLED_VALUES = 1 << 18  # to find gaps and tails: 2 MiB, which takes a few milliseconds
+
+
+def small_sample(count: int, size: int) -> Index:
+    return sample_rows(count, min(max(_SAMPLED_VALUES // size, 32), 16 * SAMPLE_ROWS))
 
 
 @dataclass(frozen=True)
@@ -28,25 +32,24 @@ class Encoding:
     channel_axis: bool = True  # False if the rows were images of (height, width)
     categories: Categories = ()  # empty if all columns are numeric
     flagged: tuple[int, ...] = ()
-    tails: Tails | None = None  # of the inputs
+    limits: Limits | None = None  # of the inputs
+    tails: Tails | None = None  # of the inputs, once they are clipped
     augment: str | None = None  # the views of each image that the model learns from
 
     @classmethod
-    def learn(cls, source: Source, *, compress_tails: bool) -> "Encoding":
+    def learn(cls, source: Source) -> "Encoding":
+        """The categories and flags. Limits and tails are found later, from the inputs."""
         if len(source.shape) > 1:
             return cls(source.shape, source.names, channel_axis=len(source.array.shape) == 4)
-        index = sample_rows(source.count, max(_SAMPLED_VALUES // source.shape[0], 32))
         categories: Categories = ()
         if isinstance(source.array, Table):
             categories, gaps = source.array.survey()
         else:
-            gaps = np.isnan(on_host(source.read(index))).sum(axis=0)
+            gaps = np.isnan(on_host(source.read(small_sample(source.count, source.shape[0])))).sum(
+                axis=0
+            )
         flagged = tuple(gaps.nonzero()[0].tolist())
-        encoding = cls(source.shape, source.names, categories=categories, flagged=flagged)
-        if not compress_tails:
-            return encoding
-        block = on_host(encoding.bind(source).read(index))
-        return replace(encoding, tails=Tails.of(encoding.apply(np, block)))
+        return cls(source.shape, source.names, categories=categories, flagged=flagged)
 
     @cached_property
     def columns(self) -> Array:
@@ -64,14 +67,11 @@ class Encoding:
     def has_text_names(self) -> bool:
         return self.names is not None and all(isinstance(name, str) for name in self.names)
 
-    def bind(self, source: Source) -> Source:
-        """The source, reading the category codes that `apply` expects."""
-        return source.with_categories(self.categories) if self.categories else source
-
     def apply(self, xp: Any, block: DeviceArray) -> DeviceArray:
         """The inputs of some rows. A missing value or an unknown category is NaN."""
         if self.categories or self.flagged:
             block = xp.asarray(self._expand(on_host(block)))
+        block = self.limits.clip(xp, block) if self.limits else block
         return self.tails.compress(xp, block) if self.tails else block
 
     def check(self, source: Source, owner: str) -> None:

@@ -3,17 +3,18 @@
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 _AUTO_SHARE = 0.6  # of what is free, which leaves room for other programs and for estimates to err
 _ALWAYS_FREE = 64 << 20  # so that small fits need not ask
-_CGROUPS = (
-    ("memory.max", "memory.stat", "anon"),
-    ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"),
-)
+# For version 2 and version 1: the folder, the limit's file, and the field of memory.stat.
+_CGROUPS = {
+    "": ("", "memory.max", "anon"),
+    "memory": ("memory", "memory.limit_in_bytes", "total_rss"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,10 @@ class MemoryLimit:
     def allows(self, size: float) -> bool:
         return (self.given is None and size <= _ALWAYS_FREE) or size <= self.bytes
 
+    def allows_a_copy(self, size: float) -> bool:
+        """Whether input of this size may be converted whole: that leaves the fit seven eighths."""
+        return self.allows(8 * size)
+
     def require(self, size: float, what: str) -> None:
         if not self.allows(size):
             source = "memory_limit is" if self.given else "memory_limit='auto' allows"
@@ -46,16 +51,30 @@ class MemoryLimit:
             )
 
 
-def free_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
-    """On this machine, or in this container if that has less."""
+def free_memory(root: Path = Path("/")) -> int:
+    """On this machine, or under the limit of this process's cgroup or one above it, if less."""
     import psutil
 
     free = psutil.virtual_memory().available
-    for limit, usage, field in _CGROUPS:
-        if (cgroup / limit).exists() and (most := (cgroup / limit).read_text().strip()).isdigit():
-            used = dict(line.split() for line in (cgroup / usage).read_text().splitlines())[field]
-            free = min(free, int(most) - int(used))
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        for kind in _CGROUPS.keys() & controllers.split(","):
+            folder, limit_file, field = _CGROUPS[kind]
+            own = PurePosixPath(path.lstrip("/"))
+            for group in (root / "sys/fs/cgroup" / folder / each for each in (own, *own.parents)):
+                if (limit := _read(group / limit_file)).isdigit():
+                    usage = dict(map(str.split, _read(group / "memory.stat").splitlines()))
+                    used = usage.get(field) or psutil.Process().memory_info().rss
+                    free = min(free, int(limit) - int(used))
     return free
+
+
+def _read(path: Path) -> str:
+    """Empty if there is no such file, as in a container that sees only its own part of the tree."""
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""
 
 
 def _text(size: float) -> str:

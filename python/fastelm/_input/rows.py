@@ -16,12 +16,13 @@ from .views import make_views, view_count
 
 class Rows:
     def __init__(self, source: Source, encoding: Encoding | None = None) -> None:
-        self.source = encoding.bind(source) if encoding else source
+        self.source = source.with_categories(encoding.categories) if encoding else source
         self.encoding = encoding or Encoding(source.shape)
         self.count, self.shape, self.xp = source.count, self.encoding.input_shape, source.xp
         self.partitions = source.partitions
         self.views = 1  # consecutive rows that come from one image
         self._picks: Array | None = None  # of a subset: its numbers among all rows and views
+        self._inputs: DeviceArray | None = None
 
     @classmethod
     def of(cls, X: Any, **options: Any) -> "Rows":
@@ -35,11 +36,13 @@ class Rows:
 
     @property
     def row_bytes(self) -> int:
-        encoded = self.encoding.tails or self.encoding.flagged
+        encoded = self.encoding.tails or self.encoding.flagged or self.encoding.limits
         return self.size * (8 if encoded else self.source.dtype.itemsize)
 
     def take(self, index: Index) -> DeviceArray:
         """Some rows, flattened, as an array that the kernels read in place."""
+        if self._inputs is not None:
+            return self._inputs[index]
         if self.views == 1:
             block = self.source.read(index if self._picks is None else self._picks[index])
             return self.encoding.apply(self.xp, block)
@@ -54,6 +57,16 @@ class Rows:
         rows, picks = copy.copy(self), self._numbers(index)
         rows._picks, rows.count, rows.partitions = picks, len(picks), None
         return rows
+
+    def holding(self, index: Index, inputs: DeviceArray) -> "Rows":
+        """Some rows, whose inputs are these. Errors still name the rows of the source."""
+        rows = self.subset(index)
+        rows._inputs = inputs
+        return rows
+
+    def originals(self, index: Index) -> Array:
+        """The rows' numbers in the source."""
+        return self._numbers(index) // self.views
 
     def with_encoding(self, encoding: Encoding) -> "Rows":
         """The same rows through an encoding that has the same categories and flags."""
@@ -72,7 +85,7 @@ class Rows:
 
     def not_finite(self, index: Index) -> ValueError:
         """The error that names the value which a layer refused in these rows."""
-        numbers = np.unique(self._numbers(index) // self.views)
+        numbers = np.unique(self.originals(index))
         rows = self.encoding.apply(np, on_host(self.source.read(numbers)))
         sizes = np.abs(rows.astype(np.float64))
         if (sizes > 1e30).any():  # near the end of float32: blame that, and otherwise a NaN
@@ -90,6 +103,8 @@ class Rows:
 
     def column_name(self, number: int) -> str | int:
         """The name or position of the column that an input comes from."""
+        if len(self.shape) > 1:
+            return number
         column, names = int(self.encoding.columns[number]), self.source.names
         return names[column] if names else column
 

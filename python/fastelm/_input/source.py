@@ -1,6 +1,7 @@
 """Reads tiles of rows from an array, sparse matrix, DataFrame or Dask collection."""
 
 import copy
+import math
 import sys
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from .._backend.arrays import as_cupy, import_cupy, is_on_gpu
 from .._types import DeviceArray, Index
+from .memory import MemoryLimit
 from .tables import Categories, Table, is_plain
 
 Names = list[str | int]
@@ -16,11 +18,12 @@ _KERNEL_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8))
 
 
 class Source:
-    """X as it was given. It is never written to, and only a list or DataFrame is copied whole."""
+    """X as it was given. It is never written to, and is copied whole only if memory allows."""
 
     def __init__(
         self,
         X: Any,
+        memory: MemoryLimit | None = None,
         *,
         name: str = "X",
         in_place: tuple[Any, ...] = _KERNEL_TYPES,
@@ -35,6 +38,8 @@ class Source:
         self.xp: Any = np  # the module of the arrays that `read` gives
         self._frame: Any = None
         self._sparse = False
+        self._memory = memory or MemoryLimit()
+        self.copied_bytes = 0
         self.array: Any = X if type(X) is np.ndarray else self._unwrap(X)
         self._check()
         self.count: int = self.array.shape[0]
@@ -62,19 +67,33 @@ class Source:
 
     def with_categories(self, categories: Categories) -> "Source":
         """A source that reads each category as its position in `categories`."""
+        if not categories and not isinstance(self.array, Table):
+            return self
         if self._frame is None:
             raise ValueError(
                 "the model was fitted on categories, so X must be a pandas or polars DataFrame"
             )
         source = copy.copy(self)
-        table = self.array if isinstance(self.array, Table) else Table(self._frame)
-        source.array, source.dtype = table.numbers(categories), table.dtype
+        source.array, source.dtype = Table(self._frame, categories), Table.dtype
+        if self._memory.allows_a_copy(size := 8 * math.prod(source.array.shape)):
+            source.array, source.copied_bytes = source.array[:], size
         return source
+
+    def _by_rows(self, matrix: Any) -> Any:
+        """CSC gives rows too, but each tile of them takes a pass over all its values."""
+        size = matrix.nnz * (matrix.dtype.itemsize + 4) + 4 * matrix.shape[0]
+        if matrix.format == "csr" or (
+            matrix.format == "csc" and not self._memory.allows_a_copy(size)
+        ):
+            return matrix
+        self._memory.require(size, f"{self.name} in CSR format, which is read in place,")
+        self.copied_bytes = size
+        return matrix.tocsr()
 
     def _unwrap(self, X: Any) -> Any:
         if is_sparse(X):
             self._sparse = True
-            return X.tocsr() if X.ndim == 2 else X
+            return self._by_rows(X) if X.ndim == 2 else X
         if is_on_gpu(X):
             self.xp = import_cupy()
             return as_cupy(X)
@@ -90,18 +109,23 @@ class Source:
             return self.partitions
         if self.names is not None and hasattr(X, "dtypes"):
             self._frame = X
-            if not is_plain(X):
+            size = 8 * len(X) * len(self.names)
+            if not is_plain(X) or not self._memory.allows_a_copy(size):
                 return Table(X)
+            self.copied_bytes = size
             return np.asarray(X, None if len(set(X.dtypes)) == 1 else np.float64)
         if _reads_slices(X):
             self.in_memory = False  # such as HDF5 and Zarr, which read only the rows asked for
             return X
-        return np.asarray(X)
+        array = np.asarray(X)
+        self.copied_bytes = array.nbytes * isinstance(X, list | tuple)
+        return array
 
     def _check(self) -> None:
         kind, shape = self.array.dtype.kind, self.array.shape
         if kind == "O":
             self.array = self.array.astype(np.float64)
+            self.copied_bytes = self.array.nbytes
         elif kind == "c":
             raise ValueError(f"Complex data not supported in {self.name}")
         elif kind not in "fiub":

@@ -1,14 +1,30 @@
-"""Compresses the tails of skewed and heavy-tailed columns."""
+"""Brings in the far values of a column: outliers by clipping, and heavy tails by compression."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from .._backend.arrays import on_host
 from .._types import Array, DeviceArray
-from .sampling import SAMPLE_ROWS, sample_rows
 
 _HEAVY = 2  # root-mean-square over median distance from the median: a Gaussian has 1.48
+
+
+@dataclass(frozen=True)
+class Limits:
+    """These columns are clipped."""
+
+    columns: tuple[int, ...]
+    lows: tuple[float, ...]
+    highs: tuple[float, ...]
+
+    def clip(self, xp: Any, rows: DeviceArray) -> DeviceArray:
+        values = on_host(rows[:, list(self.columns)]).astype(np.float64)
+        clipped = np.where(np.isinf(values), values, values.clip(self.lows, self.highs))
+        rows = rows.astype(np.float64)
+        rows[:, list(self.columns)] = xp.asarray(clipped)
+        return rows
 
 
 @dataclass(frozen=True)
@@ -23,7 +39,7 @@ class Tails:
     def of(cls, sample: Array) -> "Tails | None":
         """The heavy-tailed columns of a sample, or None if it has none."""
         found = []
-        for j, column in enumerate(sample[sample_rows(len(sample), SAMPLE_ROWS)].T):
+        for j, column in enumerate(sample.T):
             values = column[np.isfinite(column)].astype(np.float64)
             centre = float(np.median(values)) if len(values) else 0.0
             distances = np.abs(values - centre)
@@ -38,4 +54,10 @@ class Tails:
         columns, centres, units = map(xp.asarray, (self.columns, self.centres, self.units))
         rows = rows.astype(np.float64)
         rows[:, columns] = xp.arcsinh((rows[:, columns] - centres) / units)
+        return rows
+
+    def expand(self, rows: Array) -> Array:
+        """The inverse of `compress`."""
+        rows, columns = rows.copy(), list(self.columns)
+        rows[:, columns] = np.sinh(rows[:, columns]) * self.units + self.centres
         return rows

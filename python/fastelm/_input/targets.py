@@ -9,6 +9,7 @@ import numpy as np
 
 from .._backend.arrays import on_host
 from .._types import Array
+from .sampling import runs
 from .source import is_masked, is_sparse
 
 MAX_CLASSES = 100_000  # beyond this, y is surely an identifier or a count
@@ -34,6 +35,16 @@ class Labels:
         targets = np.full((len(y), self.width), -1.0)
         targets[np.arange(len(y)), np.searchsorted(self.classes, y)] = 1
         return targets
+
+    def sizes(self, y: Array) -> Array:
+        """How many rows have each class or label."""
+        if self.multilabel:
+            return np.count_nonzero(y, axis=0)
+        codes = (np.searchsorted(self.classes, y[run]) for run in runs(len(y), 1 << 16))
+        return np.sum([np.bincount(some, minlength=len(self.classes)) for some in codes], axis=0)
+
+    def rows_of(self, y: Array, number: int) -> Array:
+        return np.flatnonzero(y[:, number] if self.multilabel else y == self.classes[number])
 
     def decode(self, scores: Array) -> Array:
         if self.multilabel:
@@ -172,6 +183,24 @@ def read_responses(
             "i,ik->k", weights / weights.sum(), columns, dtype=np.float64, casting="same_kind"
         )
     return y, Responses(shift, flat=y.ndim == 1)
+
+
+def read_groups(groups: Any, n_rows: int) -> Array | None:
+    """A number for each row's label. None for a single group, of which nothing can be held out."""
+    if groups is None:
+        return None
+    labels = on_host(groups)
+    if labels.shape != (n_rows,):
+        raise ValueError(f"groups has shape {labels.shape}, but X has {n_rows} rows")
+    try:
+        names, numbers = np.unique(labels, return_inverse=True)
+    except TypeError:
+        raise ValueError("groups has missing (NaN or None) or mixed labels") from None
+    if (names != names).any():
+        raise ValueError("groups has missing (NaN or None) or mixed labels")
+    if len(names) == 1:
+        warnings.warn("groups has only one label, so rows are held out without it", stacklevel=2)
+    return numbers if len(names) > 1 else None
 
 
 def guess_task(y: Any) -> tuple[str, str | None]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._record import Fields
 
+_KNOTS = (-1.0, -0.75, -0.4, 0.2)  # of every calibration
 _PICKLED_NAMES = {
     "_backend.layers": "DenseLayer ImageLayer",
     "_backend.triangle": "Triangle",
@@ -58,7 +59,12 @@ def upgrade(old: Any, parameters: dict[str, Any], task: str | None) -> Fields:
     }
     if solution:
         solution |= solution["network"] | {"route": solution["solver"]}
-        return fields | {"coding": state["coding"], "solution": solution}
+        return fields | {
+            "coding": state["coding"],
+            "solution": solution,
+            "validation": "random",
+            "knots": np.array(_KNOTS),
+        }
     if stream:
         solver = _solver(_as_fields(parameters))
         return fields | {
@@ -107,6 +113,8 @@ def _blocks(features: Fields) -> list[Fields]:
 def _summary(stream: Fields) -> Fields:
     statistics, sample = stream["statistics"], stream["sample"]
     return stream | {
+        "unsampled": 0.0,
+        "horizon": 0.0 if statistics else 1.0,
         "statistics": statistics and statistics | {"gram": statistics["gram"]["data"]},
         "sample": sample if sample and len(sample["x"]) else None,
     }

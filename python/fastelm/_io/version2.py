@@ -1,6 +1,7 @@
 """Format version 2. Each `_write` function has a `_read` that checks what it reads."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,20 @@ from .._design.summary import Summary
 from .._features.concat import BLOCKS, Concat
 from .._features.network import Network
 from .._input.encoding import Encoding
-from .._input.tails import Tails
+from .._input.tails import Limits, Tails
 from .._input.targets import Coding, Labels, Responses
 from .._input.views import AUGMENTS
+from .._model.bounds import Bounds
 from .._model.model import Mapping, Model
+from .._model.prior import Prior
 from .._model.stream import Stream
 from .._record import Fields, Record
-from .._solvers.solution import Solution, Stages
+from .._solvers.solution import Solution, Stages, Validation
 from .._types import Array
 
 State = Mapping | Model | Stream
+
+_VALIDATIONS = ("random", "time", "groups")
 
 
 def write(state: State) -> Fields:
@@ -36,13 +41,22 @@ def write(state: State) -> Fields:
         return fields
     fields |= {"summary": state.summary and _write_summary(state.summary)}
     fields |= {"extrapolates": state.extrapolates}
+    fields |= {"bounds": state.bounds and _write_bounds(state.bounds)}
     if isinstance(state, Model):
         return fields | {
             "coding": _write_coding(state.coding),
             "solution": _write_solution(state.solution),
+            "validation": state.validation,
+            "knots": state.knots,
         }
     solver = {"kind": state.solver.kind, **state.solver.write()}
-    return fields | {"solver": solver, "declared": state.declared, "saturation": state.saturation}
+    prior = state.prior and _write_prior(state.prior)
+    return fields | {
+        "solver": solver,
+        "declared": state.declared,
+        "saturation": state.saturation,
+        "prior": prior,
+    }
 
 
 def read(record: Record, task: str | None) -> State:
@@ -60,14 +74,73 @@ def read(record: Record, task: str | None) -> State:
     if "solution" in record or summary is None:
         coding = _read_coding(record["coding"], task)
         solution = _read_solution(record["solution"], features, coding.width)
-        return Model(encoding, coding, solution, extrapolates, summary)
+        bounds, validation = (
+            _read_bounds(record, encoding, coding),
+            record.choice("validation", _VALIDATIONS),
+        )
+        knots = record.array("knots", None) if "knots" in record else None
+        record.require(knots is None or (len(knots) < 64 and (np.diff(knots) > 0).all()), "knots")
+        return Model(encoding, coding, solution, extrapolates, summary, bounds, validation, knots)
+    record.require(summary.root is None, "root")
     solver = SOLVERS[record["solver"].choice("kind", SOLVERS)].read(record["solver"])
     declared = _read_classes(record, "declared") if "declared" in record else None
-    return Stream(encoding, summary, solver, extrapolates, declared, record.number("saturation"))
+    bounds, saturation = _read_bounds(record, encoding, summary.coding), record.number("saturation")
+    prior = _read_prior(record["prior"], task) if "prior" in record else None
+    if prior and summary.coding:
+        summary.coding.union(prior.coding)  # raises if they are not alike
+    return Stream(encoding, summary, solver, extrapolates, declared, saturation, bounds, prior)
+
+
+def _write_bounds(bounds: Bounds) -> Fields:
+    return {
+        "inputs": bounds.inputs.tolist(),
+        "ends": bounds.ends,
+        "warns": bounds.warns,
+        "trend": bounds.trend,
+        "targets": bounds.targets,
+    }
+
+
+def _read_bounds(state: Record, encoding: Encoding, coding: Coding | None) -> Bounds | None:
+    if "bounds" not in state:
+        return None
+    record, outputs = state["bounds"], coding.width if coding else None
+    inputs, warns = _read_inputs(record, "inputs", encoding), record.value("warns", bool)
+    record.require(not warns or len(inputs) == math.prod(encoding.input_shape), "inputs")
+    record.require("targets" not in record or not isinstance(coding, Labels), "targets")
+    return Bounds(
+        np.array(inputs),
+        record.array("ends", 2, len(inputs)),
+        warns,
+        record.array("trend", len(inputs), outputs) if warns and "trend" in record else None,
+        record.array("targets", 2, outputs) if "targets" in record else None,
+    )
+
+
+def _read_inputs(record: Record, name: str, encoding: Encoding) -> tuple[int, ...]:
+    inputs, count = record.values(name, int), math.prod(encoding.input_shape)
+    record.require(inputs and list(inputs) == sorted(set(inputs)), name)
+    record.require(inputs[0] >= 0 and inputs[-1] < count, name)
+    return inputs
+
+
+def _write_prior(prior: Prior) -> Fields:
+    return {
+        **_write_validation(prior.found),
+        "coding": _write_coding(prior.coding),
+        "validation": prior.validation,
+    }
+
+
+def _read_prior(record: Record, task: str) -> Prior:
+    coding = _read_coding(record["coding"], task)
+    return Prior(
+        coding, _read_validation(record, coding.width), record.choice("validation", _VALIDATIONS)
+    )
 
 
 def _write_encoding(encoding: Encoding) -> Fields:
-    tails = encoding.tails
+    limits, tails = encoding.limits, encoding.tails
     return {
         "shape": list(encoding.shape),
         "names": encoding.names,
@@ -77,6 +150,8 @@ def _write_encoding(encoding: Encoding) -> Fields:
             for known in encoding.categories
         ],
         "flagged": list(encoding.flagged),
+        "limits": limits
+        and {"columns": list(limits.columns), "ends": np.array([limits.lows, limits.highs])},
         "tails": tails
         and {
             "columns": list(tails.columns),
@@ -98,17 +173,19 @@ def _read_encoding(record: Record) -> Encoding:
     )
     record.require(not categories or (len(categories),) == shape, "categories")
     record.require(all(len(shape) == 1 and 0 <= j < shape[0] for j in flagged), "flagged")
-    tails = None
-    if "tails" in record:
-        columns = record["tails"].values("columns", int)
-        centres = record["tails"].array("centres", len(columns)).tolist()
-        units = record["tails"].array("units", len(columns), positive=True).tolist()
-        tails = Tails(columns, tuple(centres), tuple(units))
     augment = record.choice("augment", AUGMENTS if len(shape) == 3 else [None])
     channel_axis = record.value("channel_axis", bool)
-    encoding = Encoding(shape, names, channel_axis, categories, flagged, tails, augment)
-    for j in tails.columns if tails else ():
-        record.require(len(shape) == 1 and 0 <= j < encoding.input_shape[0], "tails")
+    encoding = Encoding(shape, names, channel_axis, categories, flagged, augment=augment)
+    record.require(len(shape) == 1 or not ("limits" in record or "tails" in record), "shape")
+    if "limits" in record:
+        columns = _read_inputs(record["limits"], "columns", encoding)
+        lows, highs = record["limits"].array("ends", 2, len(columns)).tolist()
+        encoding = replace(encoding, limits=Limits(columns, tuple(lows), tuple(highs)))
+    if "tails" in record:
+        columns = _read_inputs(record["tails"], "columns", encoding)
+        centres = record["tails"].array("centres", len(columns)).tolist()
+        units = record["tails"].array("units", len(columns), positive=True).tolist()
+        encoding = replace(encoding, tails=Tails(columns, tuple(centres), tuple(units)))
     return encoding
 
 
@@ -130,36 +207,43 @@ def _read_classes(record: Record, name: str) -> Array:
     return classes
 
 
+def _write_validation(found: Validation) -> Fields:
+    alpha, alphas, held = found
+    assert held
+    scores = {"scores": held.scores, "targets": held.targets, "weights": held.weights}
+    return {"alpha": alpha, "alphas": alphas, "out_of_sample": scores}
+
+
+def _read_validation(record: Record, outputs: int) -> Validation:
+    held = record["out_of_sample"]
+    weights = held.array("weights", None, positive=True)
+    scores, targets = (held.array(name, len(weights), outputs) for name in ("scores", "targets"))
+    alphas = record.array("alphas", outputs, positive=True) if "alphas" in record else None
+    return Validation(
+        record.number("alpha", least=0), alphas, OutOfSample(scores, targets, weights)
+    )
+
+
 def _write_solution(solution: Solution) -> Fields:
-    held, stages = solution.out_of_sample, solution.stages
+    stages = solution.stages
     return {
+        **_write_validation(Validation(solution.alpha, solution.alphas, solution.out_of_sample)),
         "coef": solution.network.coef,
         "intercept": solution.network.intercept,
-        "alpha": solution.alpha,
         "route": solution.route,
-        "out_of_sample": {"scores": held.scores, "targets": held.targets, "weights": held.weights},
         "stages": stages and {"coef": stages.coef, "intercept": stages.intercept},
     }
 
 
 def _read_solution(record: Record, features: Concat, outputs: int) -> Solution:
-    coef, held, stages = (
-        record.array("coef", features.width, outputs),
-        record["out_of_sample"],
-        None,
-    )
-    weights = held.array("weights", None, positive=True)
-    scores, targets = (held.array(name, len(weights), outputs) for name in ("scores", "targets"))
+    coef, stages = record.array("coef", features.width, outputs), None
+    alpha, alphas, held = _read_validation(record, outputs)
+    assert held
     if "stages" in record:
         staged = record["stages"].array("coef", None, *coef.shape)
         stages = Stages(staged, record["stages"].array("intercept", len(staged), outputs))
-    return Solution(
-        Network(features, coef, record.array("intercept", outputs)),
-        record.number("alpha", least=0),
-        record.value("route", str),
-        OutOfSample(scores, targets, weights),
-        stages,
-    )
+    network = Network(features, coef, record.array("intercept", outputs))
+    return Solution(network, alpha, record.value("route", str), held, stages, alphas)
 
 
 def _write_summary(summary: Summary) -> Fields:
@@ -177,13 +261,18 @@ def _write_summary(summary: Summary) -> Fields:
         },
         "sample": _write_rows(summary.sample) if summary.sample else None,
         "waiting": list(map(_write_rows, summary.waiting)),
+        # A root's rows are those of the features until they are rotated into one another.
+        "root": None if summary.root is None else np.linalg.qr(summary.root, mode="r"),
+        "unsampled": summary.unsampled,
+        "horizon": summary.horizon,
     }
 
 
 def _read_summary(record: Record, features: Concat, task: str, n_inputs: int) -> Summary:
     factor, waiting = record.number("forgetting_factor"), record.records("waiting")
     record.require(0 < factor <= 1, "forgetting_factor")
-    record.require(("coding" in record) == bool(waiting or "statistics" in record), "coding")
+    has_rows = bool(waiting) or "statistics" in record
+    record.require(("coding" in record) == has_rows + ("root" in record), "coding")
     if "coding" not in record:
         return Summary(features, forgetting_factor=factor)
     coding, width, statistics = _read_coding(record["coding"], task), features.width, None
@@ -201,7 +290,9 @@ def _read_summary(record: Record, features: Concat, task: str, n_inputs: int) ->
         )
     sample = _read_rows(record["sample"], coding, n_inputs) if "sample" in record else None
     chunks = tuple(_read_rows(each, coding, n_inputs) for each in waiting)
-    return Summary(features, coding, statistics, sample, chunks, factor)
+    root = record.array("root", None, 1 + width + coding.width) if "root" in record else None
+    unsampled, horizon = (record.number(name, least=0) for name in ("unsampled", "horizon"))
+    return Summary(features, coding, statistics, sample, chunks, factor, root, unsampled, horizon)
 
 
 def _write_rows(rows: RawRows) -> Fields:

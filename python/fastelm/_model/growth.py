@@ -18,7 +18,7 @@ _FIRST_STAGES, _FIRST_NEURONS = 8, 64  # of the first trial: a smaller one is no
 
 def grow_cascade(setup: Setup) -> Setup:
     """Doubles the stages on trial until the later half of them gains no more than noise."""
-    config, data, _ = setup
+    config, data = setup.config, setup.data
     if not config.grows:
         return setup
     cascade, size = config.solver, config.layer.stage_size(data.rows.size)
@@ -33,8 +33,8 @@ def grow_cascade(setup: Setup) -> Setup:
         alpha, errors, _ = cascade.trial(
             setup.with_layer(stages=stages).draw(), may_stop_early=True
         )
-        best = errors[:, np.argmin(errors.sum(axis=0))]
-        useful = int(np.argmax(within_noise(errors, best))) + 1
+        best = errors[:, [np.argmin(errors.sum(axis=0))]]
+        useful = int(np.argmax(within_noise(errors, best, standard_errors=1))) + 1
         if useful <= stages // 2 or stages == most:
             cascade = replace(cascade, ridge=replace(cascade.ridge, alphas=[alpha]))
             config = replace(config.with_layer(stages=max(useful, least)), solver=cascade)
@@ -44,7 +44,7 @@ def grow_cascade(setup: Setup) -> Setup:
 
 def continue_cascade(setup: Setup, model: Model) -> Setup:
     """With the model's neurons, scaling, stages and alpha kept as they are."""
-    config, data, sample = setup
+    config, data, sample, *_ = setup
     cascade, block, coding, fitted = (
         config.solver,
         model.features.blocks[0],

@@ -22,6 +22,7 @@ from .._input.targets import Coding, Labels, Responses
 from .._solvers import calibration
 from .._solvers.solution import Solution, Stages
 from .._types import Array
+from .bounds import Bounds
 
 _STAGED_COLUMNS = 128  # of scores from one pass: they then take about as long as its features
 
@@ -41,6 +42,9 @@ class Model:
     solution: Solution
     extrapolates: bool  # whether rows that saturate the codes are scored in floating point
     summary: Summary | None = None  # what it needs to learn from more rows, if that was kept
+    bounds: Bounds | None = None
+    validation: str = "random"
+    knots: Array | None = None  # of the calibration; None to choose them from the scores
 
     @property
     def features(self) -> Concat:
@@ -62,11 +66,13 @@ class Model:
         return self.solution.stages or Stages(network.coef[None], network.intercept[None])
 
     @cached_property
-    def slopes(self) -> Array:
-        return calibration.fit_slopes(self.solution.out_of_sample, self.labels)
+    def pieces(self) -> calibration.Pieces:
+        held, labels = self.solution.out_of_sample, self.labels
+        knots = calibration.choose_knots(held, labels) if self.knots is None else self.knots
+        return calibration.fit_pieces(held, labels, knots)
 
     def scores(self, backend: Backend, rows: Rows) -> Array:
-        return self.solution.network.scores(backend, rows, extrapolate=self.extrapolates)
+        return self._scores(self.solution.network, backend, rows)
 
     def predict(self, backend: Backend, rows: Rows) -> Array:
         return self.coding.decode(self.scores(backend, rows))
@@ -76,15 +82,23 @@ class Model:
         return scores[:, 0] if self.coding.width == 1 else scores
 
     def probabilities(self, backend: Backend, rows: Rows) -> Array:
-        return calibration.probabilities(self.scores(backend, rows), self.slopes, self.labels)
+        return calibration.probabilities(self.scores(backend, rows), self.pieces, self.labels)
 
     def staged_predict(self, backend: Backend, rows: Rows) -> Iterator[Array]:
         stages = self.stages
         for run in runs(len(stages.coef), _STAGED_COLUMNS // self.coding.width):
             coef, intercept = stages.coef[run], stages.intercept[run]
             network = Network(self.features, np.hstack(list(coef)), intercept.ravel())
-            scores = network.scores(backend, rows, extrapolate=self.extrapolates)
+            scores = self._scores(network, backend, rows)
             yield from map(self.coding.decode, np.hsplit(scores, len(coef)))
+
+    def _scores(self, network: Network, backend: Backend, rows: Rows) -> Array:
+        if self.bounds is None:
+            return network.scores(backend, rows, extrapolate=self.extrapolates)
+        scores = self.bounds.scores(network, backend, rows, self.extrapolates)
+        if (ends := self.bounds.score_ends(self.coding)) is None:
+            return scores
+        return scores.reshape(rows.count, -1, self.coding.width).clip(*ends).reshape(scores.shape)
 
 
 Method = Callable[[Backend, Rows], Array]
@@ -92,7 +106,7 @@ Method = Callable[[Backend, Rows], Array]
 
 def apply(method: Method, encoding: Encoding, X: Any, resources: Resources, owner: str) -> Any:
     """``method`` of X's rows, as the kind of array that X is. For a Dask collection it is lazy."""
-    backend, source = resources.open(X), Source(X)
+    backend, source = resources.open(X), Source(X, resources.memory)
     encoding.check(source, owner)
     if source.partitions is not None:
         return map_partitions(partial(_on_partition, method, encoding, resources), source)

@@ -1,5 +1,6 @@
 """A model's graph: its input, its read-out and its outputs."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from .._input import parameters
 from .._input.encoding import Encoding
 from .._input.targets import Labels
 from .._onnx.graph import Graph, Tensor
-from .._solvers.calibration import pieces
+from .._solvers.calibration import Pieces
 from .._types import Array
 from .model import Mapping, Model
 
@@ -27,9 +28,9 @@ def to_onnx(state: Mapping | Model, name: str, dtype: Any) -> Any:
         graph.output("features", values.astype(real), ("rows", features.width))
         return graph.model(name)
 
-    scores, coding = _scores(x, state.solution.network, state.extrapolates), state.coding
+    scores, coding = _bounded_scores(x, state), state.coding
     if isinstance(coding, Labels):
-        _output_classes(scores, coding, state.slopes, real)
+        _output_classes(scores, coding, state.pieces, real)
     else:
         _output_columns(
             "prediction", (scores + coding.shift).astype(real), coding.width, coding.flat
@@ -51,6 +52,8 @@ def _inputs(x: Tensor, encoding: Encoding) -> Tensor:
     if encoding.flagged:
         flags = x.along("Gather", encoding.flagged, axis=1).is_nan()
         x = x.apply("Concat", flags.astype(np.float64), axis=1)
+    if limits := encoding.limits:
+        x = x.clipped(limits.columns, [limits.lows, limits.highs], encoding.input_shape[0])
     if tails := encoding.tails:
         width, columns = encoding.input_shape[0], list(tails.columns)
         z = (x.along("Gather", columns, axis=1) - tails.centres) / tails.units
@@ -67,6 +70,24 @@ def _codes(x: Tensor, features: Concat) -> Tensor:
     return first.apply("Concat", *others, axis=1) if others else first
 
 
+def _bounded_scores(x: Tensor, model: Model) -> Tensor:
+    network, bounds, width = (
+        model.solution.network,
+        model.bounds,
+        math.prod(model.encoding.input_shape),
+    )
+    if bounds is None:
+        return _scores(x, network, model.extrapolates)
+    held = x.clipped(bounds.inputs, bounds.ends, width)
+    scores = _scores(held, network, model.extrapolates)
+    if bounds.trend is not None:
+        scores += (
+            x.clipped(bounds.inputs, bounds.trend_ends(model.encoding), width) - held
+        ) @ bounds.trend
+    ends, outputs = bounds.score_ends(model.coding), model.coding.width
+    return scores if ends is None else scores.clipped(range(outputs), ends, outputs)
+
+
 def _scores(x: Tensor, network: Network, extrapolate: bool) -> Tensor:
     codes, (coef, intercept) = _codes(x, network.features), network.for_codes
     scores, layer = codes @ coef + intercept, network.features.blocks[0]
@@ -76,11 +97,11 @@ def _scores(x: Tensor, network: Network, extrapolate: bool) -> Tensor:
     return scores.replaced(highest > HIGHEST_CODE - 1, _scores(x, network.dequantized, False))
 
 
-def _output_classes(scores: Tensor, labels: Labels, slopes: Array, real: Any) -> None:
+def _output_classes(scores: Tensor, labels: Labels, pieces: Pieces, real: Any) -> None:
     graph, count = scores.graph, len(labels.classes)
 
     def logits(scores: Tensor) -> Tensor:
-        first, *rest = (scores.apply("Clip", *ends) * slope for slope, *ends in pieces(slopes))
+        first, *rest = (scores.apply("Clip", *ends) * slope for slope, *ends in pieces)
         return sum(rest, first)
 
     if labels.multilabel:

@@ -3,14 +3,17 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from .._backend import Backend
+import numpy as np
+
 from .._config import Config
 from .._design.dataset import Dataset
 from .._input.encoding import Encoding
 from .._input.rows import Rows
 from .._input.source import Source
-from .._input.targets import Coding, read_labels, read_responses
+from .._input.targets import Coding, Responses, read_groups, read_labels, read_responses
 from .._input.weights import read_sample_weight, weigh_classes
+
+_NO_Y, _NO_CODING = np.zeros(0), Responses(np.zeros(1), flat=True)
 
 
 class Data(NamedTuple):
@@ -19,25 +22,27 @@ class Data(NamedTuple):
     X: Any
     y: Any = None
     sample_weight: Any = None
+    groups: Any = None
 
 
-def read_rows(config: Config, X: Any, encoding: Encoding | None = None) -> tuple[Backend, Rows]:
+def read_unlabelled(config: Config, X: Any, encoding: Encoding | None = None) -> Dataset:
     """X through a fitted encoding, or through one that is learned from it."""
-    backend, source = config.resources.open(X), Source(X)
+    backend, source = config.resources.open(X), Source(X, config.resources.memory)
     if encoding:
         encoding.check(source, config.owner)
     else:
-        encoding = Encoding.learn(source, compress_tails=config.compress_tails)
+        encoding = Encoding.learn(source)
         if config.augment not in (None, "auto"):
             encoding = replace(encoding, augment=config.augment)
-    return backend, Rows(source, encoding)
+    return Dataset(backend, config.resources, Rows(source, encoding), _NO_Y, _NO_CODING)
 
 
 def read_dataset(
     config: Config, data: Data, encoding: Encoding | None = None, *, whole: bool = True
 ) -> Dataset:
     """`whole` says that these are all the rows, and not a chunk of a stream."""
-    backend, rows = read_rows(config, data.X, encoding)
+    unlabelled = read_unlabelled(config, data.X, encoding)
+    backend, rows = unlabelled.backend, unlabelled.rows
     weights = read_sample_weight(data.sample_weight, rows.count, whole=whole)
     coding: Coding
     if config.classifies:
@@ -45,4 +50,5 @@ def read_dataset(
         weights = weigh_classes(weights, config.class_weight, y, coding, whole=whole)
     else:
         y, coding = read_responses(data.y, rows.count, weights, centre=config.fit_intercept)
-    return Dataset(backend, config.resources, rows, y, coding, weights)
+    groups = read_groups(data.groups, rows.count)
+    return Dataset(backend, config.resources, rows, y, coding, weights, groups)

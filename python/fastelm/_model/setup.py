@@ -1,23 +1,54 @@
 """A fit that is about to begin."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 from .._config import Config
 from .._design.dataset import Dataset
 from .._design.design import Design
+from .._design.holdout import OutOfSample
 from .._features.concat import Concat
+from .._features.feature_map import FeatureSpec
+from .._features.outliers import find_limits
 from .._features.sample import InputSample
+from .._input.encoding import small_sample
+from .._input.tails import Tails
 from .._solvers import precision
+from .._types import Array
 
 
 class Setup(NamedTuple):
     config: Config
     data: Dataset
     sample: InputSample  # that the features are drawn from
+    trial: tuple[OutOfSample, float] | None = None  # of this hidden layer, and its optimism
+    trend: Array | None = None  # the slopes of a linear model, if one has been fitted
 
     @classmethod
     def of(cls, config: Config, data: Dataset) -> "Setup":
-        return cls(config, data, data.input_sample(scaled=config.scale))
+        """With the data's encoding as it is."""
+        sample = InputSample.of(
+            data.backend, data.rows, data.weights, scaled=config.scale, surveyed=config.bounded
+        )
+        if len(data.y):
+            sample = replace(sample, y=data.y[sample.index], coding=data.coding)
+        return cls(config, data, sample)
+
+    @classmethod
+    def learn(cls, config: Config, data: Dataset) -> "Setup":
+        """With outliers clipped, where there are targets to tell them by, and tails compressed."""
+        setup, rows = cls.of(config, data), data.rows
+        if len(rows.shape) > 1:
+            return setup
+        if config.task and config.scale and len(data.y):
+            y = None if config.classifies else data.y
+            if limits := find_limits(rows, setup.sample, y):
+                rows = rows.with_encoding(replace(rows.encoding, limits=limits))
+        if config.compress_tails:
+            some = data.backend.to_host(rows.take(small_sample(rows.count, rows.size)))
+            if tails := Tails.of(some):
+                rows = rows.with_encoding(replace(rows.encoding, tails=tails))
+        return setup if rows is data.rows else cls.of(config, replace(data, rows=rows))
 
     def plan(self) -> tuple[Dataset, str]:
         """The rows to fit, and the precision to start in. Raises MemoryError if it cannot fit."""
@@ -33,3 +64,6 @@ class Setup(NamedTuple):
 
     def with_layer(self, **changes: object) -> "Setup":
         return self._replace(config=self.config.with_layer(**changes))
+
+    def with_blocks(self, *blocks: FeatureSpec) -> "Setup":
+        return self._replace(config=replace(self.config, blocks=blocks))

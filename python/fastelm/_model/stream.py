@@ -1,5 +1,6 @@
 """Learning from rows that come a chunk at a time, or on other machines."""
 
+import math
 import warnings
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,20 +10,24 @@ import numpy as np
 from .._backend.threads import serial_blas
 from .._config import Config
 from .._design.dataset import Dataset
-from .._design.summary import Summary
+from .._design.design import Design
+from .._design.summary import NEVER_LEARNED, Summary
 from .._features.concat import Concat
 from .._features.quantization import HIGHEST_CODE
-from .._features.sample import InputSample
 from .._input.encoding import Encoding
 from .._input.resources import Resources
 from .._input.rows import Rows
-from .._input.targets import Labels, Responses, read_labels
+from .._input.targets import Labels, read_labels
 from .._solvers import precision
+from .._solvers.primal import Primal
 from .._solvers.route import Sizes, triangle_bytes
-from .._solvers.solution import Solver
+from .._solvers.solution import Solver, Validation
 from .._types import Array
+from .bounds import Bounds
 from .model import Model
-from .reading import Data, read_dataset, read_rows
+from .prior import Prior
+from .reading import Data, read_dataset, read_unlabelled
+from .setup import Setup
 
 _STAGES = 16  # for n_stages="auto": the neurons are fixed first, and so many equal a default ELM
 _TRIANGLES = 3  # the statistics, their update, and a factor
@@ -41,6 +46,8 @@ class Stream:
     extrapolates: bool
     declared: Array | None = None  # classes that stay even if no row has them
     saturation: float = 0.0  # the share of recent features that were beyond their range
+    bounds: Bounds | None = None
+    prior: Prior | None = None  # if it goes on from a fit
     _solved: list[Model] = field(default_factory=list, init=False, repr=False)
 
     @classmethod
@@ -48,29 +55,27 @@ class Stream:
         if need := _needs_second_pass(config):
             raise ValueError(f"{need} needs a second pass over the rows, which a stream has not")
         config = config.with_layer(stages=_STAGES) if config.grows else config
-        backend, rows = read_rows(config, X)
+        unlabelled = read_unlabelled(config, X)
+        rows = unlabelled.rows
         extent, drifts = config.extent(rows.shape), config.forgetting_factor < 1
         chosen = precision.for_stream(
             config.precision, rows.count, extent, classes=config.classifies, drifts=drifts
-        )
-        unlabelled = Dataset(
-            backend, config.resources, rows, np.zeros(0), Responses(np.zeros(1), True)
         )
         needed = Sizes(unlabelled, extent, chosen).gram_bytes(_TRIANGLES)
         config.resources.memory.require(needed, f"A stream of {extent.width:,} features")
         _warn_of_thin_rows(config, rows)
         with serial_blas():
-            sample = InputSample.of(backend, rows, scaled=config.scale)
-            features = Concat.draw(config.blocks, backend, sample, chosen)
-        return cls._under(config, rows.encoding, Summary(features))
+            _, data, sample, *_ = Setup.learn(config, unlabelled)
+            features = Concat.draw(config.blocks, data.backend, sample, chosen)
+        bounds = Bounds.of_constants(sample)
+        return cls(data.rows.encoding, Summary(features), *_settings(config), bounds=bounds)
 
     @classmethod
     def resume(cls, config: Config, state: "Model | Stream") -> "Stream":
         """A fitted model or a stream, to be updated under `config`."""
         if isinstance(state, Stream):
-            return cls._under(
-                config, state.encoding, state.summary, state.declared, state.saturation
-            )
+            solver, extrapolates = _settings(config)
+            return replace(state, solver=solver, extrapolates=extrapolates)
         if state.summary is None:
             raise ValueError(
                 "This model has no statistics of the rows that it was fitted on, so it cannot go "
@@ -79,12 +84,11 @@ class Stream:
         width = state.features.width  # a fit of few rows has needed no Gram matrix so far
         needed = _TRIANGLES * triangle_bytes(width)
         config.resources.memory.require(needed, f"A stream of {width:,} features")
-        return cls._under(config, state.encoding, state.summary)
-
-    @classmethod
-    def _under(cls, config: Config, encoding: Encoding, summary: Summary, *rest: Any) -> "Stream":
-        extrapolates = precision.extrapolates(config.precision, classes=config.classifies)
-        return cls(encoding, summary, config.solver, extrapolates, *rest)
+        with serial_blas():
+            summary, fitted = state.summary.resumed(config.resources.open()), state.solution
+        found = Validation(fitted.alpha, fitted.alphas, fitted.out_of_sample)
+        prior = Prior(state.coding, found, state.validation)
+        return cls(state.encoding, summary, *_settings(config), bounds=state.bounds, prior=prior)
 
     @property
     def features(self) -> Concat:
@@ -93,11 +97,7 @@ class Stream:
     def solved(self, resources: Resources) -> Model:
         if not self._solved:
             with serial_blas():
-                design = self.summary.design(resources.open(), resources, self.declared)
-                solution = self.solver.solve(design)
-            self._solved.append(
-                Model(self.encoding, design.data.coding, solution, self.extrapolates)
-            )
+                self._solved.append(self._solve(resources))
         return self._solved[0]
 
     def learned(self, config: Config, data: Data, classes: Any) -> "Stream":
@@ -118,7 +118,10 @@ class Stream:
             summary = summary.settled(chunk.backend, chunk.resources)
             summary = replace(summary, forgetting_factor=config.forgetting_factor)
         summary, saturation = summary.added(chunk), self._watch_saturation(chunk)
-        return replace(self, summary=summary, declared=declared, saturation=saturation)
+        bounds = self.bounds and self.bounds.after(chunk)
+        return replace(
+            self, summary=summary, declared=declared, saturation=saturation, bounds=bounds
+        )
 
     def without(self, config: Config, data: Data) -> "Stream":
         if self.summary.forgetting_factor != 1:
@@ -126,9 +129,25 @@ class Stream:
                 "forget cannot know what weight a row has left under a forgetting_factor"
             )
         chunk = self._chunk(config, data)
-        return (
-            self if _weighs_nothing(chunk) else replace(self, summary=self.summary.without(chunk))
-        )
+        if _weighs_nothing(chunk):
+            return self
+        earlier = self.summary.recoded(chunk.coding).settled(chunk.backend, chunk.resources)
+        summary = earlier.without(chunk)
+        if summary.coding is None:
+            return replace(self, summary=summary, prior=None)
+        if summary.horizon < 1 or self.encoding.tails:  # or the sample has vouched for every row
+            with serial_blas():
+                design = self._design(
+                    summary, config.resources, getattr(summary.coding, "classes", None)
+                )
+                assert earlier.statistics
+                before, after = (
+                    Primal(design, True, earlier.statistics.on(design.backend)),
+                    Primal(design, True),
+                )
+                if not after.is_possible(before) and before.is_possible(before):
+                    raise ValueError(NEVER_LEARNED)
+        return replace(self, summary=summary)
 
     def merged(self, other: "Stream", resources: Resources) -> "Stream":
         if self.encoding != other.encoding or not self.features.equals(other.features):
@@ -137,7 +156,34 @@ class Stream:
                 "Prepare one model, and give each part of the data a copy of it."
             )
         summary = self.summary.merged(other.summary, resources.open(), resources)
-        return replace(self, summary=summary, declared=_union(self.declared, other.declared))
+        declared, bounds = (
+            _union(self.declared, other.declared),
+            self.bounds and self.bounds.merged(other.bounds),
+        )
+        return replace(
+            self, summary=summary, declared=declared, bounds=bounds, prior=self.prior or other.prior
+        )
+
+    def _solve(self, resources: Resources) -> Model:
+        """A fit's judges stand while most rows are its own, or if a random sample won't do."""
+        summary, prior = self.summary.settled(resources.open(), resources), self.prior
+        design, known = self._design(summary, resources, self.declared), None
+        coding, validation = design.data.coding, prior.validation if prior else "random"
+        if prior and (validation != "random" or not summary.is_mostly_sampled):
+            known = prior.in_coding(coding, self.solver.fixed_alpha)
+        elif not summary.sample:
+            raise ValueError(
+                "the stream holds no rows to calibrate on: give partial_fit some first"
+            )
+        solution, bounds = (
+            self.solver.solve(design, known),
+            self.bounds and self.bounds.still_needed(),
+        )
+        return Model(self.encoding, coding, solution, self.extrapolates, None, bounds, validation)
+
+    def _design(self, summary: Summary, resources: Resources, classes: Array | None) -> Design:
+        n_inputs = math.prod(self.encoding.input_shape)
+        return summary.design(resources.open(), resources, classes, n_inputs)
 
     def _chunk(self, config: Config, data: Data) -> Dataset:
         if isinstance(config.class_weight, str) and config.class_weight == "balanced":
@@ -160,7 +206,17 @@ class Stream:
         return saturation
 
 
+def _settings(config: Config) -> tuple[Solver, bool]:
+    return config.solver, precision.extrapolates(config.precision, classes=config.classifies)
+
+
 def _needs_second_pass(config: Config) -> str | None:
+    if config.validation == "time":
+        return "validation='time'"
+    if config.bounded:
+        return "extrapolation='bounded'"
+    if config.chooses_links:
+        return "direct_links='auto'"
     if config.n_refine:
         return f"n_refine={config.n_refine}"
     if config.augment == "auto":

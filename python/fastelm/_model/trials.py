@@ -14,7 +14,7 @@ from .._solvers.ridge import Ridge
 from .._solvers.solution import Solution
 from .setup import Setup
 
-_ROWS, _NEURONS = 6000, 512  # of a trial: it takes a twentieth of the narrowest fit that it guides
+_ROWS, TRIAL_WIDTH = 6000, 512  # a trial takes a twentieth of the narrowest fit that it guides
 _IMAGES, _IMAGE_FEATURES = 12_000, 1500  # the same, for images
 _MOST_DIAGONALISED = 300  # above this, trying alphas on held-out rows is the quicker search
 _CLEAR_GAIN = 0.9  # of the error, to leave heavy tails as they are: less than a trial's own noise
@@ -25,32 +25,30 @@ _MOST_OPERATIONS = 1.8e14  # for the same: about five minutes on two cores
 
 def choose_tails(setup: Setup) -> Setup:
     """Compressing heavy tails nearly always helps, unless the target is linear in such a column."""
-    config, data, _ = setup
+    config, data = setup.config, setup.data
     if not config.n_refine or not data.rows.encoding.tails or config.classifies:
         return setup
     setup.plan()
     plain = Setup.of(config, data.with_encoding(replace(data.rows.encoding, tails=None)))
-    fits = [_fit(_small(each)).out_of_sample for each in (plain, setup)]
-    squared = [held.error(data.coding) for held in fits]
+    ours, theirs = (fit_trial(small_trial(each)).out_of_sample for each in (plain, setup))
+    better = ours.error(data.coding) <= _CLEAR_GAIN * theirs.error(data.coding)
     # Left out, the farthest rows may be predicted so badly that they hide a near-perfect fit.
-    absolute = [np.abs(held.scores - held.targets).mean() for held in fits]
-    return (
-        setup if squared[0] > _CLEAR_GAIN * squared[1] and 2 * absolute[0] > absolute[1] else plain
-    )
+    return plain if better or ours.typical_error() <= theirs.typical_error() / 2 else setup
 
 
 def refine_neurons(setup: Setup) -> Setup:
     """The best of the neurons as they are, and of rounds that follow the last one's gradients."""
-    config, data, sample = setup
+    config, data, sample, *_ = setup
     if not config.n_refine:
         return setup
     setup.plan()
-    trial = _small(setup)
+    trial = small_trial(setup)
     # A guide has seen the targets and has a value for each input, so it gets Akaike's penalty.
     optimism = 1 + 2 * data.rows.size / trial.data.rows.count
     init = "anchored" if config.layer.init == "gaussian" else config.layer.init
-    solution = _fit(trial)
-    best, least = setup, solution.out_of_sample.error(data.coding)
+    solution = fit_trial(trial)
+    best = setup._replace(trial=(solution.out_of_sample, 1.0))
+    least = solution.out_of_sample.error(data.coding)
     for _ in range(config.n_refine):
         spec, network = trial.config.layer, solution.network
         block = network.features.blocks[0].dequantized("float32")
@@ -59,17 +57,24 @@ def refine_neurons(setup: Setup) -> Setup:
             data.backend, spec.n_neurons, spec.guide or Guide(np.ones(0)), spec.seed
         )
         n_rows = trial.data.rows.count
-        guide = guide_from(data.backend, block.layer, network.coef, sample.x, n_rows, sparse)
+        # In units of its own error, an output counts for as much as can be learned of it.
+        units = (
+            1 if config.classifies else solution.out_of_sample.mean_squares().clip(1e-300) ** 0.5
+        )
+        guide = guide_from(
+            data.backend, block.layer, network.coef / units, sample.x, n_rows, sparse
+        )
         trial = trial.with_layer(init=init, guide=guide, seed=(spec.seed + _ROUND_STREAM) % 2**64)
-        solution = _fit(trial)
+        solution = fit_trial(trial)
         if (error := optimism * solution.out_of_sample.error(data.coding)) < least:
-            best, least = setup.with_layer(init=init, guide=guide), error
+            guided, least = setup.with_layer(init=init, guide=guide), error
+            best = guided._replace(trial=(solution.out_of_sample, optimism))
     return best
 
 
 def choose_augment(setup: Setup) -> Setup:
     """Tries a model that has seen no flips or shifts against ones that have, on the same images."""
-    config, data, _ = setup
+    config, data = setup.config, setup.data
     if config.augment != "auto":
         return setup
     setup.plan()
@@ -79,7 +84,7 @@ def choose_augment(setup: Setup) -> Setup:
         some = replace(some, groups=np.arange(some.rows.count))
     trial = setup.with_layer(n_filters=None, most_features=width)._replace(data=some)
     errors = {
-        augment: _fit(_with_augment(trial, augment)).out_of_sample.error(data.coding)
+        augment: fit_trial(_with_augment(trial, augment)).out_of_sample.error(data.coding)
         for augment in (None, "flip", "shift")
     }
     return _with_augment(setup, min(errors, key=lambda augment: errors[augment]))
@@ -87,7 +92,7 @@ def choose_augment(setup: Setup) -> Setup:
 
 def count_filters(setup: Setup) -> Setup:
     """A feature for each image, as far as time and a memory limit that the caller gave allow."""
-    config, data, _ = setup
+    config, data = setup.config, setup.data
     if getattr(config.layer, "n_filters", 1):
         return setup
     extent, images = config.extent(data.rows.shape), data.rows.count
@@ -106,17 +111,16 @@ def _with_augment(setup: Setup, augment: str | None) -> Setup:
     return setup._replace(data=setup.data.with_encoding(encoding))
 
 
-def _small(setup: Setup) -> Setup:
-    config, data, _ = setup
-    n_neurons = min(config.layer.extent(data.rows.shape).width, _NEURONS)
-    return setup.with_layer(n_neurons=n_neurons)._replace(
-        data=data.subset(data.sample_index(_ROWS))
-    )
+def small_trial(setup: Setup) -> Setup:
+    """A narrow hidden layer alone, on a sample of the rows."""
+    layer, data = setup.config.layer, setup.data
+    narrow = layer.with_width(min(layer.extent(data.rows.shape).width, TRIAL_WIDTH))
+    return setup.with_blocks(narrow)._replace(data=data.subset(data.sample_index(_ROWS)))
 
 
-def _fit(trial: Setup) -> Solution:
-    """A quiet ridge fit of the hidden layer alone."""
-    ridge, (config, data, sample) = Ridge(most_diagonalised=_MOST_DIAGONALISED), trial
-    config = replace(config, blocks=config.blocks[:1], solver=ridge, precision="auto")
+def fit_trial(trial: Setup) -> Solution:
+    """A quiet ridge fit."""
+    ridge, data = Ridge(most_diagonalised=_MOST_DIAGONALISED), trial.data
+    config = replace(trial.config, solver=ridge, precision="auto")
     data = replace(data, resources=data.resources._replace(verbose=False))
-    return ridge.solve(Setup(config, data, sample).draw())
+    return ridge.solve(trial._replace(config=config, data=data).draw())

@@ -86,6 +86,12 @@ class Tensor:
     def replaced(self, where: "Tensor", value: Any) -> "Tensor":
         return self.graph.node("Where", [where, self._operand(value), self], self.dtype)
 
+    def clipped(self, columns: Any, ends: Any, width: int) -> "Tensor":
+        """With some of its `width` columns held between their ends. NaN stays."""
+        low, high = limits = np.array([[-np.inf], [np.inf]]).repeat(width, axis=1)
+        limits[:, list(columns)] = ends
+        return self.replaced(self > high, high).replaced(-self > -low, low)
+
     def is_nan(self) -> "Tensor":
         return self.astype(np.float32).apply("IsNaN", gives=np.bool_)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._design.dataset import Dataset
 from .._design.design import Design
-from .._design.holdout import Holdout, OutOfSample, block_sums
+from .._design.holdout import Holdout, Judges, OutOfSample, block_sums
 from .._features.dense import default_neurons
 from .._features.feature_map import Extent
 from .._features.network import Network
@@ -16,12 +16,12 @@ from .._input.sampling import SAMPLE_ROWS
 from .._input.targets import Labels
 from .._record import Fields, Record
 from .._types import Array
-from .alpha import search
+from .alpha import Search
 from .paths import Path
 from .primal import Primal
 from .ridge import Ridge
 from .route import Sizes
-from .solution import Solution, Stages
+from .solution import Solution, Stages, Validation
 from .stages import StageSolver
 
 
@@ -56,16 +56,21 @@ class Cascade:
         needed = Sizes(data, extent, precision).gram_bytes(5 if self.kept else 3) + 8 * stages
         data.resources.memory.require(needed, f"A cascade of {extent.width:,} features")
 
-    def solve(self, design: Design) -> Solution:
-        trial = self.trial(design, may_stop_early=False)
+    @property
+    def fixed_alpha(self) -> float | None:
+        return self.ridge.fixed_alpha
+
+    def solve(self, design: Design, known: Validation | None = None) -> Solution:
+        alpha, _, held = known or self.trial(design, may_stop_early=False)
+        assert held
         solver = self._stage_solver(design)
-        coef = solver.solve(trial.alpha, self._kept_coef(design))
+        coef = solver.solve(alpha, self._kept_coef(design))
         intercept = np.array([solver.system.network(each).intercept for each in coef])
         if self.kept:
             intercept[: len(self.kept.intercept)] = self.kept.intercept
         network = Network(design.features, coef[-1], intercept[-1])
         route = "svd" if solver.used_svd else "cholesky"
-        return Solution(network, trial.alpha, route, trial.out_of_sample, Stages(coef, intercept))
+        return Solution(network, alpha, route, held, Stages(coef, intercept))
 
     def trial(self, design: Design, *, may_stop_early: bool) -> Trial:
         """The best cascade by the error on held-out rows, after its last stage or its best one."""
@@ -74,7 +79,7 @@ class Cascade:
             path = _CascadePath(self._stage_solver(rest), design.holdout, judges, may_stop_early)
             if self.near is not None:
                 path.start, path.reach = self.near, 10.0
-            return path.trial(search(path, self.ridge.alphas))
+            return path.trial(Search(path, self.ridge.alphas).best())
 
     def write(self) -> Fields:
         return {**self.ridge.write(), "full": self.full, "n_neurons": self.n_neurons}
@@ -107,7 +112,7 @@ class _CascadePath(Path):
     per_decade = 1  # each alpha is a whole cascade
 
     def __init__(
-        self, solver: StageSolver, holdout: Holdout, judges: Array, may_stop_early: bool
+        self, solver: StageSolver, holdout: Holdout, judges: Judges, may_stop_early: bool
     ) -> None:
         super().__init__(solver.system, holdout, judges)
         self._solver, self._may_stop_early = solver, may_stop_early
@@ -119,7 +124,7 @@ class _CascadePath(Path):
             scores = self.system.scores(self.judges, np.hstack(list(coef)))
             scores = scores.reshape(len(scores), len(coef), -1) + self.system.mean
             losses = self.holdout.data.coding.losses(scores, truth.targets[:, None])
-            errors = block_sums(losses.sum(axis=2), truth.weights)
+            errors = block_sums((losses / self._solver.units**2).sum(axis=2), truth.weights)
             judging = scores[
                 :, np.argmin(errors.sum(axis=0)) if self._may_stop_early else -1
             ].copy()

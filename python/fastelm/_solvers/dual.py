@@ -11,7 +11,7 @@ from .._backend import Triangle
 from .._design.design import Design
 from .._design.holdout import OutOfSample
 from .._features.network import Network
-from .._input.sampling import row_numbers, runs
+from .._input.sampling import runs
 from .._types import Array, DeviceArray, Index
 from .primal import exact_sample
 from .route import Sizes, triangle_bytes
@@ -78,13 +78,31 @@ class Dual(System):
         singular, projected = np.sqrt(eigenvalues), self.backend.host.product(vectors.T, self.rhs)
         return vectors[index] * singular / self._roots[index, None], singular[:, None] * projected
 
+    def leverage_vectors(self, index: Index) -> Array:
+        # With its copies, and less the mean: a part where A is 0 would swamp the form's digits.
+        weights = self._weight_of_copies(index)
+        picks = (self._copies[:, None] == self._copies[index]) - self.leverage * weights
+        picks *= self._roots[:, None] / np.sqrt(weights)
+        return picks
+
+    def leverages(self, index: Index, forms: Array, alphas: Array) -> Array:
+        return (1 - alphas * forms) / self._weight_of_copies(index)[:, None]
+
     def leave_one_out(self, factor: Factor, alpha: float, solution: Array) -> OutOfSample:
-        index = row_numbers(exact_sample(self.design, self.size), self.size)
-        picks = np.zeros((self.size, len(index)))
-        picks[index, np.arange(len(index))] = 1
+        index, _ = judges = exact_sample(self.design, self.size)
         fitted = self._targets[index] - alpha * solution[index] / self._roots[index, None]
-        forms = (1 - alpha * factor.inverse_form(picks)) / self._weights[index]
-        return self.design.holdout.left_out(index, fitted, forms + self.leverage)
+        forms = factor.inverse_form(self.leverage_vectors(index))[:, None]
+        leverage = self.leverages(index, forms, np.array(alpha))[:, 0]
+        return self.design.holdout.left_out(judges, fitted, leverage)
+
+    @property
+    def _copies(self) -> Array:
+        holdout = self.design.holdout
+        alone = holdout.groups is None or holdout.multiples is None
+        return np.arange(self.size) if alone else np.asarray(holdout.groups)
+
+    def _weight_of_copies(self, index: Index) -> Array:
+        return np.bincount(self._copies, self._weights)[self._copies[index]]
 
     def _column_sets(self, purpose: str) -> Iterator[tuple[Index, DeviceArray]]:
         design = self.design

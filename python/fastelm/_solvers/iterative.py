@@ -9,6 +9,7 @@ of the same size.
 import math
 import warnings
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from .alpha import validate
 from .dual import Dual, dual_bytes
 from .primal import Primal
 from .route import Cost, Objective, Sizes, keeps_statistics
-from .solution import Solution
+from .solution import Solution, Validation
 from .system import Centring, System
 
 MOST_PASSES = 200  # a well-posed problem takes 10 to 50
@@ -43,28 +44,44 @@ class Iterative:
         a_pass = sizes.rows * (sizes.extent.operations + sizes.width * a_feature)
         return Cost(needed, _PASSES * (a_pass + sizes.width**3))
 
-    def solve(self, design: Design, sizes: Sizes, objective: Objective) -> Solution:
-        count = min(sizes.rows, _SKETCH_ROWS_A_FEATURE * sizes.width)
-        while count > _LEAST_SKETCH and not sizes.memory.allows(_sketch_bytes(sizes, count)):
-            count = max(min(count, sizes.width) * 15 // 16, _LEAST_SKETCH)
-        sample = design.subset(design.data.sample_index(count))
-
-        def system_of(some: Design) -> System:
-            if some.count < sizes.width:
-                return Dual(some, objective.fit_intercept, sizes.width)
-            return Primal(some, objective.fit_intercept)
-
-        if (alpha := objective.fixed_alpha) is None:
-            alpha = validate(sample, objective, min(sample.count, sizes.width), system_of)[0]
-        sketch = system_of(sample)
-        if objective.alphas is None and sample.count < sizes.width:
+    def validate(self, design: Design, sizes: Sizes, objective: Objective) -> Validation:
+        if objective.fixed_alpha is not None:
+            return Validation(objective.fixed_alpha)
+        sample, system_of = _sample(design, sizes), partial(_system, objective)
+        alpha, alphas, _ = validate(sample, objective, min(sample.count, sizes.width), system_of)
+        if objective.alphas is None and sample.count < min(sizes.width, sizes.rows):
             # The best penalty hardly depends on the number of rows, if it counts what acts as one:
             # the part of each row that the others miss. That part shrinks as rows are added.
             shortfall = 1 - (sample.count / sizes.rows) ** 0.5
-            alpha += max(_unexplained(sketch, alpha) - alpha, 0) * shortfall
-        spare = int(sizes.memory.bytes - _sketch_bytes(sizes, count)) // sizes.row_bytes
+            added = max(_unexplained(system_of(sample), alpha) - alpha, 0) * shortfall
+            return Validation(alpha + added, None if alphas is None else alphas + added)
+        return Validation(alpha, alphas)
+
+    def solve(
+        self, design: Design, sizes: Sizes, objective: Objective, known: Validation
+    ) -> Solution:
+        sketch = _system(objective, _sample(design, sizes))
+        spare = (
+            int(sizes.memory.bytes - _sketch_bytes(sizes, sketch.design.count)) // sizes.row_bytes
+        )
         design.cache(sizes.rows if spare >= sizes.rows else spare - spare % design.tile_rows)
-        return _solve(design, sketch, alpha, objective.fit_intercept)
+        return _solve(design, sketch, known.alpha, objective.fit_intercept)
+
+
+def _sample(design: Design, sizes: Sizes) -> Design:
+    """The rows of the preconditioner: as many as pay, and fit."""
+    if "sample" not in design.shared:
+        count = min(sizes.rows, _SKETCH_ROWS_A_FEATURE * sizes.width)
+        while count > _LEAST_SKETCH and not sizes.memory.allows(_sketch_bytes(sizes, count)):
+            count = max(min(count, sizes.width) * 15 // 16, _LEAST_SKETCH)
+        design.shared["sample"] = design.subset(design.data.sample_index(count))
+    return design.shared["sample"]
+
+
+def _system(objective: Objective, design: Design) -> System:
+    if design.count < design.features.width:
+        return Dual(design, objective.fit_intercept, design.features.width)
+    return Primal(design, objective.fit_intercept)
 
 
 def _sketch_bytes(sizes: Sizes, n_rows: int) -> float:
@@ -116,7 +133,7 @@ def _solve(design: Design, sketch: System, alpha: float, fit_intercept: bool) ->
     objective = sum(squares) - float(totals[:k] @ centring.targets)
     coef = _conjugate_gradients(multiply, precondition, rhs, objective)
     held = design.holdout.judged(
-        judges, centring.times(design, judges, coef[:, k:]) + centring.targets
+        judges, centring.times(design, judges.rows, coef[:, k:]) + centring.targets
     )
     return Solution(centring.network(coef[:, :k].copy()), alpha, "iterative", held)
 

@@ -14,7 +14,7 @@ from .alpha import validate
 from .dual import Dual
 from .primal import Primal, exact_sample
 from .route import Cost, Objective, Sizes
-from .solution import Solution
+from .solution import Solution, Validation
 from .system import Centring, Factor, System
 
 
@@ -24,7 +24,7 @@ class QR:
     def cost(self, sizes: Sizes, objective: Objective) -> Cost:
         return Cost(sizes.base + _bytes(sizes.rows, sizes.width, self.by_svd), math.inf)
 
-    def solve(self, design: Design, sizes: Sizes, objective: Objective) -> Solution:
+    def validate(self, design: Design, sizes: Sizes, objective: Objective) -> Validation:
         def system_of(some: Design) -> System:
             if sizes.rows < sizes.width:
                 return Dual(some, objective.fit_intercept, sizes.width)
@@ -34,8 +34,12 @@ class QR:
             )
             return Primal(some, objective.fit_intercept, sums)
 
-        alpha, held = validate(design, objective, min(sizes.rows, sizes.width), system_of)
-        return solve_orthogonally(design, objective.fit_intercept, alpha, held, by_svd=self.by_svd)
+        return validate(design, objective, min(sizes.rows, sizes.width), system_of)
+
+    def solve(
+        self, design: Design, sizes: Sizes, objective: Objective, known: Validation
+    ) -> Solution:
+        return solve_orthogonally(design, objective.fit_intercept, known, by_svd=self.by_svd)
 
 
 class SVD(QR):
@@ -43,9 +47,10 @@ class SVD(QR):
 
 
 def solve_orthogonally(
-    design: Design, fit_intercept: bool, alpha: float, held: OutOfSample | None, *, by_svd: bool
+    design: Design, fit_intercept: bool, known: Validation, *, by_svd: bool
 ) -> Solution:
     """By QR, unless `by_svd` is set or QR finds the penalised problem singular."""
+    alpha, _, held = known
     backend, features, width = design.backend, design.features, design.features.width
     design.data.resources.memory.require(
         _bytes(design.count, width, by_svd),
@@ -60,12 +65,12 @@ def solve_orthogonally(
 
     # Directions weaker than this, beside the strongest, are the features' own rounding.
     cutoff = np.finfo("f" if features.precision == "float32" else "d").eps * max(width**0.5, 16)
-    index, times = exact_sample(design, width), backend.host.product
-    rows = centring.rows(design, index)
+    judges, times = exact_sample(design, width), backend.host.product
+    rows = centring.rows(design, judges.rows)
 
     def leave_one_out(coef: Array, forms: Array) -> OutOfSample:
         fitted = times(rows, coef) + centring.targets
-        return held or design.holdout.left_out(index, fitted, forms + centring.leverage)
+        return held or design.holdout.left_out(judges, fitted, forms + centring.leverage)
 
     if not by_svd:
         r = _penalised_r(backend, reduced, width, alpha)
@@ -92,18 +97,18 @@ def solve_orthogonally(
     return Solution(centring.network(coef_at(alpha)), alpha, "svd", scores)
 
 
-def solve_by_eigenvalues(system: Primal, alpha: float, held: OutOfSample | None) -> Solution:
+def solve_by_eigenvalues(system: Primal, known: Validation) -> Solution:
     """The most that HᵀH alone allows: directions within its rounding noise are dropped."""
-    design, times = system.design, system.backend.host.product
+    (alpha, _, held), design, times = known, system.design, system.backend.host.product
     design.data.resources.memory.require(
         40 * system.size**2, f"With alpha={alpha:g}, a safe solve of {system.size:,} features"
     )
     eigenvalues, vectors = system.spectrum(margin=system.size)
-    index, shrinkage = exact_sample(design, system.size), 1 / (eigenvalues + alpha)
-    rows, rhs = system.rotated(index, eigenvalues, vectors)
+    judges, shrinkage = exact_sample(design, system.size), 1 / (eigenvalues + alpha)
+    rows, rhs = system.rotated(judges.rows, eigenvalues, vectors)
     coef, forms = shrinkage[:, None] * rhs, (rows * rows * shrinkage).sum(axis=1)
     fitted = times(rows, coef) + system.mean
-    held = held or design.holdout.left_out(index, fitted, forms + system.leverage)
+    held = held or design.holdout.left_out(judges, fitted, forms + system.leverage)
     return Solution(system.network(times(vectors, coef)), alpha, "eigen", held)
 
 

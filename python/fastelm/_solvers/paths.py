@@ -5,12 +5,15 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from .._design.holdout import Holdout, OutOfSample, block_sums
-from .._input.sampling import SAMPLE_ROWS, runs
-from .._types import Array, Index
+from .._design.holdout import Holdout, Judges, OutOfSample, block_sums
+from .._input.sampling import row_numbers, runs
+from .._input.targets import Labels
+from .._types import Array
+from .solution import Validation
 from .system import Factor, System, median_above_zero
 
 _LANCZOS_STEPS = 13  # within a reach of 18, each leaves at most 0.62 of the error
+_EXACT_ROWS = 16  # rare rows that get their own leverage: each costs as much as an output
 _PROBES = 6  # for a trace: they count a thousand parameters to within twenty
 
 
@@ -19,30 +22,44 @@ class Path(ABC):
     exact = False
     per_decade = 4  # alphas to try: the error changes by under 1% between neighbours near the best
 
-    def __init__(self, system: System, holdout: Holdout, judges: Index) -> None:
-        self.system, self.holdout, self.judges = system, holdout, judges
+    def __init__(self, system: System, holdout: Holdout, judges: Judges) -> None:
+        self.system, self.holdout, self.judges = system, holdout, judges.rows
         self.truth = holdout.judged(judges, np.empty(0))
         # Where real problems tend to be best: the typical feature is shrunk by 1%.
         self.start = max(median_above_zero(system.diagonal) / 100, system.least_alpha)
 
     def errors(self, alphas: Array) -> Array:
-        """The errors of some rising alphas, (blocks, alphas, outputs). NaN where not known."""
+        """The errors of some rising alphas, (blocks, alphas, outputs). NaN where not known.
+
+        Classes count as one output, since they compete.
+        """
         coding, targets, weights = self.holdout.data.coding, self.truth.targets, self.truth.weights
-        errors, first = np.zeros((len(block_sums(weights, weights)), len(alphas), coding.width)), 0
+        classes, blocks = isinstance(coding, Labels), len(block_sums(weights, weights))
+        errors, first = np.zeros((blocks, len(alphas), 1 if classes else coding.width)), 0
         safe = np.maximum(alphas, self.system.least_alpha)
         while first < len(alphas):
             near = slice(first, int(np.searchsorted(safe, safe[first] * self.reach**2, "right")))
-            values = (len(targets) + self.system.size) * (near.stop - first + _LANCZOS_STEPS)
-            for outputs in runs(coding.width, self.system.backend.most_tile_bytes // (8 * values)):
-                scores = self.scores(alphas[near], outputs)
-                losses = coding.losses(scores, targets[:, None, outputs])
-                errors[:, near, outputs] = block_sums(losses, weights)
+            for outputs in self._output_runs(near.stop - first):
+                losses = coding.losses(
+                    self.scores(alphas[near], outputs), targets[:, None, outputs]
+                )
+                losses = losses.sum(axis=2, keepdims=True) if classes else losses
+                errors[:, near, slice(None) if classes else outputs] += block_sums(losses, weights)
             first = near.stop
         return errors
 
-    def out_of_sample(self, alpha: float) -> OutOfSample:
-        scores = self.scores(np.array([alpha]), slice(None))[:, 0]
+    def out_of_sample(self, found: Validation) -> OutOfSample:
+        scores = np.empty_like(self.truth.targets)
+        for alpha, outputs in found.by_alpha():
+            parts = [self.scores(np.array([alpha]), run)[:, 0] for run in self._output_runs(1)]
+            scores[:, outputs] = np.hstack(parts)[:, outputs]
         return OutOfSample(scores, self.truth.targets, self.truth.weights)
+
+    def _output_runs(self, n_alphas: int) -> list[slice]:
+        """As many outputs at a time as keep their scores, solutions and Lanczos basis to a tile."""
+        rows, outputs = self.truth.targets.shape
+        values = (rows + self.system.size) * n_alphas + self.system.size * _LANCZOS_STEPS
+        return runs(outputs, self.system.backend.most_tile_bytes // (8 * values))
 
     @abstractmethod
     def scores(self, alphas: Array, outputs: slice) -> Array:
@@ -55,7 +72,7 @@ class LeaveOneOutPath(Path):
     exact = True
 
     def __init__(self, system: System, holdout: Holdout) -> None:
-        super().__init__(system, holdout, holdout.sample(SAMPLE_ROWS))
+        super().__init__(system, holdout, holdout.sample())
         self._eigenvalues, vectors = system.spectrum(margin=system.size**0.5)
         self._rows, self._rhs = system.rotated(self.judges, self._eigenvalues, vectors)
 
@@ -93,26 +110,39 @@ class HeldOutPath(Path):
 
 
 class CrossValidationPath(HeldOutPath):
-    """Generalised cross-validation: leave-one-out, with every row given the mean leverage.
+    """Generalised cross-validation: leave-one-out, where all but rare rows have mean leverage.
 
     It is for systems that nearly interpolate, where a fit without a fifth of the rows would want
     quite another alpha.
     """
 
     def __init__(self, system: System, holdout: Holdout) -> None:
-        super().__init__(system, holdout, holdout.sample(SAMPLE_ROWS))
+        super().__init__(system, holdout, holdout.sample(rare=_EXACT_ROWS))
+        rows = row_numbers(self.judges, system.design.count)
+        self._rare = np.isin(rows, np.concatenate([rows[:0], *holdout.data.strata]))
+        self._rare &= np.cumsum(self._rare) <= 2 * _EXACT_ROWS
+        self._rare_rows, self._slack = rows[self._rare], (np.zeros(0), np.zeros(0))
 
     def scores(self, alphas: Array, outputs: slice) -> Array:
-        system, targets = self.system, self.truth.targets[:, None, outputs]
-        probes, count = np.sign(system.backend.probes(system.size, _PROBES)), self.holdout.distinct
-        solutions = self._solutions(np.hstack([probes, system.rhs[:, outputs]]), alphas)
-        inverse_trace = np.einsum("jp,jap->a", probes, solutions[..., :_PROBES]) / _PROBES
-        parameters = (system.size - np.maximum(alphas, system.least_alpha) * inverse_trace).clip(0)
+        if not np.array_equal(self._slack[0], alphas):
+            self._slack = alphas, self._slacks(np.maximum(alphas, self.system.least_alpha))
+        targets = self.truth.targets[:, None, outputs]
+        return targets - (targets - super().scores(alphas, outputs)) / self._slack[1][..., None]
+
+    def _slacks(self, alphas: Array) -> Array:
+        system, rare, count = self.system, self._rare_rows, self.holdout.distinct
+        vectors = np.sign(system.backend.probes(system.size, _PROBES))
+        vectors = np.hstack([vectors, system.leverage_vectors(rare)]) if len(rare) else vectors
+        forms = np.einsum("jv,jav->va", vectors, self._solutions(vectors, alphas))
+        parameters = (system.size - alphas * forms[:_PROBES].mean(axis=0)).clip(0)
         left = count - parameters - (system.leverage > 0)
         if count < system.size:  # the probes' own error could then be all that seems left
             left -= 2 * np.sqrt(2 * parameters * (1 - parameters / system.size).clip(0) / _PROBES)
-        slack = np.where(left >= 1, left / count, np.nan)[:, None]
-        return targets - (targets - self._fitted(solutions[..., _PROBES:], outputs)) / slack
+        slacks = np.tile(np.where(left >= 1, left / count, np.nan), (len(self._rare), 1))
+        slacks[self._rare] = self.holdout.slack(
+            rare, system.leverages(rare, forms[_PROBES:], alphas)
+        )
+        return slacks
 
 
 def _shifted_solutions(factor: Factor, alpha: float, rhs: Array, others: Array) -> Array:

@@ -85,14 +85,20 @@ def _is_precise_enough(design: Design, solution: Solution) -> bool:
     features, backend, network = design.features, design.backend, solution.network
     if features.precision == "float64":
         return True
-    index = design.holdout.sample(min(_CHECKED_ROWS, design.tile_rows))
+    # The rows that lie farthest out are among these, since they are the ones that saturate.
+    index, counts = design.holdout.sample(
+        _CHECKED_ROWS, rare=_CHECKED_ROWS * max(len(design.data.strata), 1)
+    )
     if features.precision == "int8":
         rows = design.data.rows.subset(index)
         exact = replace(network, features=features.dequantized("float32"))
-        noise = np.mean((network.scores(backend, rows) - exact.scores(backend, rows)) ** 2, axis=0)
+        squares = (network.scores(backend, rows) - exact.scores(backend, rows)) ** 2
+        noise = np.average(squares, 0, counts * np.ones(rows.count))
     else:
         # Sums in float32 need a penalty of about this much, which acts as noise in the features.
-        codes = backend.to_host(design.tile(index).parts[0])
+        codes = backend.to_host(
+            design.tile(design.data.sample_index(min(_CHECKED_ROWS, design.tile_rows))).parts[0]
+        )
         variance = SINGLE.epsilon / SINGLE.tolerance * features.width**0.5 * np.mean(codes**2)
         noise = variance * (network.coef**2).sum(axis=0)
     error = solution.out_of_sample.mean_squares()

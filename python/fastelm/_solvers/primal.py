@@ -3,12 +3,12 @@
 import numpy as np
 
 from .._design.design import Design
-from .._design.holdout import OutOfSample
+from .._design.holdout import Judges, OutOfSample
 from .._design.statistics import Statistics
 from .._features.network import Network
-from .._input.sampling import SAMPLE_ROWS
+from .._input.sampling import SAMPLE_ROWS, row_numbers
 from .._types import Array, Index
-from .system import Centring, Factor, System
+from .system import Centring, Factor, System, median_above_zero
 
 _SKETCH = 32  # random directions that give a leverage to within a quarter
 _ROWS_TO_SKETCH = 4  # for each feature: leverages are then under a quarter, and need no more
@@ -29,6 +29,18 @@ class Primal(System):
         half = features.step * cross[:, -1] - self.weight / 2 * origin
         super().__init__(design, statistics.gram, features.step, origin, half)
 
+    def is_possible(self, earlier: "Primal") -> bool:
+        """Whether any rows have these sums, to within the rounding of earlier, larger ones: no
+        direction may have a negative variance, and no fit a negative squared error."""
+        slack = max(
+            1e-6 * median_above_zero(earlier.diagonal), earlier.least_alpha, 100 * earlier.noise
+        )
+        if (factor := self.factorise(slack)) is None:
+            return False
+        unexplained = self.weight * self.target_variances - factor.inverse_form(self.rhs)
+        squares = earlier.weight * (earlier.target_variances + earlier.mean**2)
+        return bool((unexplained >= -1e-4 * squares).all())
+
     def network(self, solution: Array) -> Network:
         return self.centring.network(solution)
 
@@ -38,24 +50,39 @@ class Primal(System):
     def rotated(self, index: Index, eigenvalues: Array, vectors: Array) -> tuple[Array, Array]:
         return self.scores(index, vectors), self.backend.host.product(vectors.T, self.rhs)
 
+    def leverage_vectors(self, index: Index) -> Array:
+        return self.centring.rows(self.design, index).T
+
+    def leverages(self, index: Index, forms: Array, alphas: Array) -> Array:
+        return forms + self.leverage
+
     def leave_one_out(self, factor: Factor, alpha: float, solution: Array) -> OutOfSample:
         backend, holdout, outputs = self.backend, self.design.holdout, solution.shape[1]
         if self.size > _SKETCH and self._count > _ROWS_TO_SKETCH * self.size:
-            index = holdout.sample(SAMPLE_ROWS)
+            judges = holdout.sample()
             probes = backend.probes(self.size, _SKETCH) / np.sqrt(_SKETCH)
             directions = backend.substitute(factor.lower, probes, transposed=True)
-            both = self.scores(index, np.concatenate([solution, directions], axis=1))
+            both = self.scores(judges.rows, np.concatenate([solution, directions], axis=1))
             fitted, halves = both[:, :outputs], both[:, outputs:]
             forms = np.einsum("ij,ij->i", halves, halves)
+            if len(high := np.flatnonzero(forms * self.design.data.row_weights(judges.rows) > 0.5)):
+                # An error of a quarter in such a leverage could take it past 1.
+                high = high[: _most_exact(self.design, self.size)]
+                rows = row_numbers(judges.rows, self.design.count)[high]
+                forms[high] = factor.inverse_form(self.leverage_vectors(rows))
         else:
-            index = exact_sample(self.design, self.size)
-            fitted = self.scores(index, solution)
-            forms = factor.inverse_form(self.centring.rows(self.design, index).T)
-        return holdout.left_out(index, fitted + self.mean, forms + self.leverage)
+            judges = exact_sample(self.design, self.size)
+            fitted = self.scores(judges.rows, solution)
+            forms = factor.inverse_form(self.leverage_vectors(judges.rows))
+        return holdout.left_out(judges, fitted + self.mean, forms + self.leverage)
 
 
-def exact_sample(design: Design, size: int) -> Index:
+def exact_sample(design: Design, size: int) -> Judges:
+    return design.holdout.sample(_most_exact(design, size))
+
+
+def _most_exact(design: Design, size: int) -> int:
     """Rows whose exact leverage is affordable. Each costs size² operations, so large systems get
     fewer, down to the 512 that give a 90% quantile to 1.3%; and all are in float64 at once."""
     most = SAMPLE_ROWS if size <= 512 else 1024 if size <= 2048 else 512
-    return design.holdout.sample(max(min(most, design.backend.most_tile_bytes // (8 * size)), 1))
+    return max(min(most, design.backend.most_tile_bytes // (8 * size)), 1)

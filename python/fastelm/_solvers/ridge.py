@@ -1,18 +1,21 @@
 """The squared loss: takes the quickest route that fits in memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
+
+import numpy as np
 
 from .._design.dataset import Dataset
 from .._design.design import Design
 from .._features.feature_map import Extent
 from .._input import parameters
 from .._record import Fields, Record
+from .._types import Array
 from .direct import Cholesky, DualCholesky
 from .iterative import Iterative
 from .orthogonal import QR, SVD
 from .route import Objective, Route, Sizes
-from .solution import Solution
+from .solution import Solution, Validation
 
 ROUTES: dict[str, Route] = {
     route.name: route for route in (Cholesky(), DualCholesky(), QR(), SVD(), Iterative())
@@ -39,12 +42,19 @@ class Ridge(Objective):
     def plan(self, data: Dataset, extent: Extent, precision: str) -> Route:
         return self._choose(Sizes(data, extent, precision))
 
-    def solve(self, design: Design) -> Solution:
+    def solve(self, design: Design, known: Validation | None = None) -> Solution:
         sizes = Sizes(design.data, design.features.extent, design.features.precision)
         if design.streamed:
             route = next(route for route in ROUTES.values() if not route.needs_rows)
-            return route.solve(design, sizes, self)
-        return self._choose(sizes).solve(design, sizes, self)
+        else:
+            route = self._choose(sizes)
+        known = known or route.validate(design, sizes, self)
+        solution = route.solve(design, sizes, self, known)
+        for alpha, outputs in known.by_alpha()[1:]:
+            _take_outputs(
+                solution, route.solve(design, sizes, self, known._replace(alpha=alpha)), outputs
+            )
+        return solution if known.alphas is None else replace(solution, alphas=known.alphas)
 
     def write(self) -> Fields:
         alpha = self.alphas or "auto"
@@ -66,3 +76,11 @@ class Ridge(Objective):
     def _automatic_routes(self) -> list[Route]:
         must_sum = self.keep_statistics is True
         return [r for r in ROUTES.values() if r.automatic and not (must_sum and r.needs_rows)]
+
+
+def _take_outputs(solution: Solution, other: Solution, outputs: Array | slice) -> None:
+    solution.network.coef[:, outputs] = other.network.coef[:, outputs]
+    solution.network.intercept[outputs] = other.network.intercept[outputs]
+    ours, theirs = solution.out_of_sample, other.out_of_sample
+    if ours is not theirs and np.array_equal(ours.targets, theirs.targets):
+        ours.scores[:, outputs] = theirs.scores[:, outputs]

@@ -9,8 +9,9 @@ from .._backend import Triangle
 from .._backend.cpu import BLOCK
 from .._design.dataset import Dataset
 from .._design.design import Design
+from .._design.holdout import most_judges
 from .._features.feature_map import Extent
-from .solution import Solution
+from .solution import Solution, Validation
 
 _MOST_KEPT = 256 << 20  # bytes that keep_statistics="auto" may add to a model: 8,000 features
 
@@ -44,12 +45,16 @@ class Sizes:
         self.data, self.extent, self.memory = data, extent, data.resources.memory
         self.rows, self.width, self.outputs = data.rows.count, extent.width, data.coding.width
         self.code_bytes, self.row_bytes = np.dtype(precision).itemsize, extent.row_bytes(precision)
-        tile_rows = min(self.rows, extent.tile_rows(data.backend, precision))
-        tile = tile_rows * (self.row_bytes + 32 * extent.float64_width)
-        inputs = min(self.rows * data.rows.size * 8, data.backend.piece_bytes)
+        tile_rows = min(self.rows, extent.tile_rows(data.backend, precision, self.outputs))
+        # A tile and two packings of twice its size; links and targets, with their copies.
+        tile = tile_rows * (5 * self.row_bytes + 160 * extent.float64_width + 25 * self.outputs)
+        # A piece of the input as it is read and as it is encoded, and the sample of the rows.
+        inputs = 4 * min(self.rows * data.rows.size * 8, data.backend.piece_bytes)
         vectors = 8 * self.width * (16 + 12 * self.outputs)
-        # Weights, a packed copy, and another in float32 to calibrate with; a tile and two packings.
-        self.base = extent.weights * (8 + 2 * self.code_bytes) + 3 * inputs + 5 * tile + vectors
+        scores = 6 * 8 * min(self.rows, most_judges(self.outputs)) * self.outputs
+        # Weights, a packed copy, and another in float32 to calibrate with.
+        weights = extent.weights * (8 + 2 * self.code_bytes)
+        self.base = data.own_bytes + weights + inputs + tile + vectors + scores
 
     def gram_bytes(self, triangles: int) -> float:
         """With three panels for the factorisation to work in."""
@@ -65,7 +70,12 @@ class Route(Protocol):
 
     def cost(self, sizes: Sizes, objective: Objective) -> Cost: ...
 
-    def solve(self, design: Design, sizes: Sizes, objective: Objective) -> Solution: ...
+    def validate(self, design: Design, sizes: Sizes, objective: Objective) -> Validation: ...
+
+    def solve(
+        self, design: Design, sizes: Sizes, objective: Objective, known: Validation
+    ) -> Solution:
+        """For all outputs at `known.alpha`."""
 
 
 def triangle_bytes(size: int) -> int:

@@ -1,7 +1,9 @@
 """What every solver takes and returns."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Protocol, Self
+from typing import ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
 
 from .._design.dataset import Dataset
 from .._design.design import Design
@@ -27,6 +29,22 @@ class Solution:
     route: str
     out_of_sample: OutOfSample
     stages: Stages | None = None
+    alphas: Array | None = None  # of each output, if some did not take `alpha`
+
+
+class Validation(NamedTuple):
+    """What the judges found."""
+
+    alpha: float
+    alphas: Array | None = None  # of each output, if `alpha` does not suit them all
+    held: OutOfSample | None = None  # None if the solve is to find these itself
+
+    def by_alpha(self) -> list[tuple[float, Array | slice]]:
+        """Each alpha with its outputs. The first is for all, and the others then override it."""
+        if self.alphas is None:
+            return [(self.alpha, slice(None))]
+        others = set(self.alphas.tolist()) - {self.alpha}
+        return [(self.alpha, slice(None)), *((a, np.flatnonzero(self.alphas == a)) for a in others)]
 
 
 class Solver(Protocol):
@@ -41,7 +59,11 @@ class Solver(Protocol):
     def plan(self, data: Dataset, extent: Extent, precision: str) -> object:
         """Raises MemoryError, before any work, if it cannot keep within the limit."""
 
-    def solve(self, design: Design) -> Solution: ...
+    @property
+    def fixed_alpha(self) -> float | None: ...
+
+    def solve(self, design: Design, known: Validation | None = None) -> Solution:
+        """With `known`, no rows are asked to judge."""
 
     def write(self) -> Fields: ...
 

@@ -20,7 +20,7 @@ class StageSolver:
         self, system: Primal, units: Array, stage_size: int, *, full: bool, by_svd: bool
     ) -> None:
         self.system, self._size, self._full = system, stage_size, full
-        self._units = units  # of each output
+        self.units = units  # of each output
         self._always_svd = self.used_svd = by_svd
         self._neurons = system.design.features.blocks[0].extent.width
         self._matrix = system.matrix(0)
@@ -28,7 +28,7 @@ class StageSolver:
 
     def solve(self, alpha: float, kept: Array | None = None) -> Array:
         """The B of every stage, (stages, features, outputs), after any that are `kept` as given."""
-        backend, rhs, size = self.system.backend, self.system.rhs / self._units, self._size
+        backend, rhs, size = self.system.backend, self.system.rhs / self.units, self._size
         links = slice(self._neurons, None)
         n_kept, k = 0 if kept is None else len(kept), rhs.shape[1]
         n_stages, own = self._neurons // size, size + len(self._link_rows)
@@ -36,7 +36,7 @@ class StageSolver:
         coef = np.zeros((len(rhs), n_stages * k))  # all the Bs, side by side
         among = np.zeros((n_stages * k, n_stages * k))  # outputs · outputs
         if kept is not None:
-            known = coef[:, : n_kept * k] = np.hstack(list(kept / self._units))
+            known = coef[:, : n_kept * k] = np.hstack(list(kept / self.units))
             square = backend.to_square(self._matrix)
             among[: n_kept * k, : n_kept * k] = known.T @ (square @ known)
         with_links, with_targets = self._link_rows @ coef, coef.T @ rhs
@@ -71,7 +71,7 @@ class StageSolver:
             among[fed, new], among[new, fed] = with_output[own:], with_output[own:].T
             among[new, new] = weights.T @ with_output
         return np.ascontiguousarray(
-            coef.reshape(len(rhs), n_stages, k).transpose(1, 0, 2) * self._units
+            coef.reshape(len(rhs), n_stages, k).transpose(1, 0, 2) * self.units
         )
 
     def _ridge(self, inner: Array, targets: Array, alpha: float) -> Array:

@@ -138,6 +138,14 @@ class System(ABC):
         """Some centred rows of H, and HᵀY, in the basis of the eigenvectors of HᵀH."""
 
     @abstractmethod
+    def leverage_vectors(self, index: Index) -> Array:
+        """A column v for each row, such that ``vᵀ inv(A + alpha I) v`` gives its leverage."""
+
+    @abstractmethod
+    def leverages(self, index: Index, forms: Array, alphas: Array) -> Array:
+        """From those forms, (rows, alphas), the leverage of each row if it had a weight of 1."""
+
+    @abstractmethod
     def leave_one_out(self, factor: Factor, alpha: float, solution: Array) -> OutOfSample: ...
 
 

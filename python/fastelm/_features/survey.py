@@ -1,0 +1,83 @@
+"""One pass over all the rows, for what a sample misses: each column's range, and the far rows."""
+
+import copy
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from .._backend import Backend, CpuBackend
+from .._backend.arrays import aligned
+from .._input.cluster import sum_partitions
+from .._input.encoding import Encoding
+from .._input.rows import Rows
+from .._input.sampling import runs
+from .._input.source import Source
+from .._types import Array
+from .scaling import ColumnSummary
+
+_FARTHEST = 512  # rows: an eighth of those that judge a fit
+_TILE_ROWS = 1 << 16  # so that the distances and their order take 1 MiB
+
+
+@dataclass(eq=False)
+class Survey:
+    """Surveys of different rows add."""
+
+    ends: Array  # each column's lowest and highest value
+    rows: Array  # those that lie farthest out, the farthest first
+    distances: Array
+
+    @classmethod
+    def of(
+        cls, backend: Backend, rows: Rows, weights: Array | None, columns: ColumnSummary
+    ) -> "Survey":
+        """Distances are in the deviations of a sample, in which a rare value lies far out."""
+        job = partial(_survey, columns, backend.piece_bytes)
+        if rows.partitions is None:
+            survey = job(backend.host, rows, weights)
+        else:
+            on_partition = partial(_survey_partition, job, backend.host.threads, rows.encoding)
+            survey = sum_partitions(on_partition, rows, weights)
+        if not np.isfinite(survey.ends).all():
+            raise rows.not_finite(np.sort(survey.rows))
+        return survey
+
+    def copy(self) -> "Survey":
+        return copy.copy(self)
+
+    def __iadd__(self, other: "Survey") -> Self:
+        (low, high), (other_low, other_high) = self.ends, other.ends
+        self.ends = np.array([np.minimum(low, other_low), np.maximum(high, other_high)])
+        rows = np.append(self.rows, other.rows)
+        distances = np.append(self.distances, other.distances)
+        order = np.lexsort((rows, -distances))[:_FARTHEST]
+        self.rows, self.distances = rows[order], distances[order]
+        return self
+
+
+def _survey(
+    columns: ColumnSummary, piece_bytes: int, host: CpuBackend, rows: Rows, weights: Array | None
+) -> Survey:
+    # A column that is constant in the sample makes any other value the farthest of all.
+    gain = 1 / np.maximum(columns.deviation, 1e-12 * np.abs(columns.mean) + 1e-100)
+    total = Survey(np.array([columns.low, columns.high]), np.zeros(0, int), np.zeros(0))
+    for index in runs(rows.count, min(piece_bytes // rows.row_bytes, _TILE_ROWS)):
+        x, numbers = host.to_host(rows.take(index)), np.arange(index.start, index.stop)
+        if weights is not None and not (weighed := weights[index] > 0).all():
+            x, numbers = x[weighed], numbers[weighed]
+        if len(x):
+            distances = host.survey_rows(x, aligned(columns.mean), gain, total.ends)
+            far = (
+                distances
+                >= np.partition(distances, -min(_FARTHEST, len(x)))[-min(_FARTHEST, len(x))]
+            )
+            total += Survey(total.ends, rows.source.first_row + numbers[far], distances[far])
+    return total
+
+
+def _survey_partition(
+    job: "partial[Survey]", threads: int, encoding: Encoding, source: Source, weights: Array | None
+) -> Survey:
+    return job(CpuBackend(threads), Rows(source, encoding), weights)

@@ -1,0 +1,130 @@
+"""What a model does with rows outside the range that it learned from."""
+
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .._backend import Backend
+from .._design.dataset import Dataset
+from .._features.network import Network
+from .._features.sample import InputSample
+from .._features.scaling import shares_units
+from .._input.encoding import Encoding
+from .._input.rows import Rows
+from .._input.sampling import runs
+from .._input.targets import Coding
+from .._types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """The network sees these inputs held to their training range. Beyond it the trend goes on for
+    the width of that range, and scores stay within that of the targets' range."""
+
+    inputs: Array  # which ones are held
+    ends: Array  # the low and high of each
+    warns: bool = False
+    trend: Array | None = None  # (inputs, outputs): the slopes of a linear model
+    targets: Array | None = None  # the low and high of each output
+
+    @classmethod
+    def of_constants(cls, sample: InputSample) -> "Bounds | None":
+        """For inputs that never varied, of which a model knows nothing. Pixels are let be."""
+        columns = sample.columns
+        constant = columns.low == columns.high
+        if len(sample.shape) > 1 or not constant.any():
+            return None
+        inputs = np.flatnonzero(constant & ~columns.shares_units)
+        return (
+            cls(inputs, np.array([columns.low, columns.high])[:, inputs]) if len(inputs) else None
+        )
+
+    @classmethod
+    def of_all(cls, data: Dataset, sample: InputSample, trend: Array | None) -> "Bounds":
+        encoding = data.rows.encoding
+        ends = np.array([sample.columns.low, sample.columns.high])
+        low, high = raw = _expanded(ends, encoding)
+        # A pixel that was always dark may be as bright as any other.
+        pixels = shares_units(low, high) | (len(sample.shape) > 1)
+        raw[1, pixels] = np.maximum(high, np.median(high))[pixels]
+        ends[1, pixels] = _compressed(raw, encoding)[1, pixels]
+        return cls(np.arange(len(low)), ends, True, trend, data.target_range())
+
+    def widened(self, ends: Array, targets: Array | None) -> "Bounds":
+        """To take in the `ends` of the held inputs in more rows, and those of their targets."""
+        if self.targets is not None and targets is not None:
+            targets = _spanning(self.targets, targets)
+        targets = None if self.targets is None else targets
+        return replace(self, ends=_spanning(self.ends, ends), targets=targets)
+
+    def after(self, data: Dataset) -> "Bounds":
+        """Once these rows are learned too."""
+        ends = self.ends
+        for index in runs(data.rows.count, data.backend.piece_bytes // data.rows.row_bytes):
+            x = data.backend.to_host(data.rows.take(index))[:, self.inputs]
+            ends = _spanning(ends, x[data.row_weights(index) > 0])
+        return self.widened(ends, data.target_range())
+
+    def merged(self, other: "Bounds | None") -> "Bounds | None":
+        alike = other and np.array_equal(self.inputs, other.inputs)
+        return self.widened(other.ends, other.targets) if other and alike else None
+
+    def still_needed(self) -> "Bounds | None":
+        """An input that was held only for being constant is let go once it has varied."""
+        if self.warns:
+            return self
+        constant = self.ends[0] == self.ends[1]
+        return Bounds(self.inputs[constant], self.ends[:, constant]) if constant.any() else None
+
+    def trend_ends(self, encoding: Encoding) -> Array:
+        """Where the trend stops. The width of a range is taken before its tails are compressed."""
+        if not self.warns:
+            return self.ends
+        return _compressed(extended(_expanded(self.ends, encoding)), encoding)
+
+    def score_ends(self, coding: Coding) -> Array | None:
+        return None if self.targets is None else extended(coding.encode(self.targets))
+
+    def scores(self, network: Network, backend: Backend, rows: Rows, extrapolate: bool) -> Array:
+        scores, far = np.empty((rows.count, len(network.intercept))), set[int]()
+        for index in runs(rows.count, backend.piece_bytes // (8 * rows.size)):
+            x = rows.take(index)
+            given = backend.to_host(x if self.warns else x[:, self.inputs])
+            beyond = None
+            if ((given < self.ends[0]) | (given > self.ends[1])).any():
+                x, held = backend.to_host(x).astype(np.float64), given.clip(*self.ends)
+                x[:, self.inputs] = np.where(np.isinf(given), given, held)  # to be refused
+                low, high = self.trend_ends(rows.encoding)
+                beyond = np.nan_to_num(given.clip(low, high) - held)
+                far.update(np.flatnonzero(((given < low) | (given > high)).any(axis=0)).tolist())
+            scores[index] = network.scores(backend, rows.holding(index, x), extrapolate=extrapolate)
+            if beyond is not None and self.trend is not None:
+                repeats = scores.shape[1] // self.trend.shape[1]  # for the stages of a cascade
+                scores[index] += np.tile(backend.host.product(beyond, self.trend), repeats)
+        if far and self.warns:
+            names = list(dict.fromkeys(rows.column_name(j) for j in sorted(far)))
+            warnings.warn(
+                f"X has values far outside the training range in column(s) {names[:10]}. The "
+                "predictions for those rows are held back, and may be poor.",
+                stacklevel=2,
+            )
+        return scores
+
+
+def extended(ends: Array) -> Array:
+    """A range with its own width added at each end."""
+    return 2 * ends - ends[::-1]
+
+
+def _spanning(ends: Array, rows: Array) -> Array:
+    both = np.vstack([ends, rows])
+    return np.array([np.fmin.reduce(both), np.fmax.reduce(both)])
+
+
+def _expanded(ends: Array, encoding: Encoding) -> Array:
+    return encoding.tails.expand(ends) if encoding.tails else ends.copy()
+
+
+def _compressed(ends: Array, encoding: Encoding) -> Array:
+    return encoding.tails.compress(np, ends) if encoding.tails else ends
