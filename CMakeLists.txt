@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(fastelm LANGUAGES CXX)
 
 option(FASTELM_WERROR "Treat compiler warnings as errors" OFF)
+option(FASTELM_EMULATED "For check_kernels: the newer x86 kernels in plain C, through SIMDe" OFF)
 set(FASTELM_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO for when nvcc is found")
 
 set(CMAKE_CXX_STANDARD 17)
@@ -21,6 +22,7 @@ add_library(fastelm_core STATIC
   csrc/features/weights.cpp
   csrc/gram/digits.cpp
   csrc/gram/products.cpp
+  csrc/gram/sweep.cpp
   csrc/kernels/dispatch.cpp
   csrc/kernels/portable.cpp
   csrc/solve/cholesky.cpp
@@ -34,20 +36,37 @@ function(add_kernels source)
   set_source_files_properties(csrc/kernels/${source} PROPERTIES COMPILE_OPTIONS "${ARGN}")
 endfunction()
 
+# The same, for an extension that older compilers do not know.
+include(CheckCXXCompilerFlag)
+function(add_kernels_if_known name source flag)
+  check_cxx_compiler_flag(${flag} KNOWS_${name})
+  if(KNOWS_${name})
+    target_compile_definitions(fastelm_core PRIVATE FASTELM_${name})
+    add_kernels(${source} ${flag} ${ARGN})
+  endif()
+endfunction()
+
 if(NOT MSVC)
   # No contraction, so that every instruction set rounds alike. The other two let loops with
   # selects and square roots vectorise, and change no result.
   target_compile_options(fastelm_core PUBLIC
     "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off;-fno-trapping-math;-fno-math-errno>")
-  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  if(FASTELM_EMULATED)
+    target_compile_definitions(fastelm_core PRIVATE FASTELM_EMULATED)
+    foreach(source avx_vnni.cpp avx512.cpp avx512_vnni.cpp)
+      add_kernels(${source} -O1 -Wno-psabi -isystem${PROJECT_SOURCE_DIR}/tests/native/emulated)
+    endforeach()
+  elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     target_compile_definitions(fastelm_core PRIVATE FASTELM_X86)
     add_kernels(avx2.cpp -mavx2 -mfma)
+    add_kernels_if_known(AVX_VNNI avx_vnni.cpp -mavxvnni -mavx2 -mfma)
     set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)
     add_kernels(avx512.cpp ${avx512})
     add_kernels(avx512_vnni.cpp ${avx512} -mavx512vnni)
   elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     target_compile_definitions(fastelm_core PRIVATE FASTELM_ARM)
     add_kernels(neon_dot.cpp -march=armv8.2-a+dotprod)
+    add_kernels_if_known(NEON_I8MM neon_i8mm.cpp -march=armv8.2-a+dotprod+i8mm)
   endif()
 endif()
 

@@ -1,5 +1,6 @@
 #include "bindings/arrays.h"
 #include "gram/products.h"
+#include "gram/sweep.h"
 #include "solve/cholesky.h"
 #include "solve/qr.h"
 
@@ -32,6 +33,58 @@ void product(Context& context, const py::array& codes, const py::array& factors,
   });
 }
 
+const double* weights_or_null(const py::object& weights, Index count) {
+  return weights.is_none() ? nullptr : vector<const double>(weights, count);
+}
+
+void sweep_codes(Context& context, const py::array& codes, const py::array& factors,
+                 const py::array& units, const py::array& shifts, const py::array& offsets,
+                 const py::object& weights, const py::array& weighted, const py::array& total) {
+  const auto h = rows<const std::int8_t>(codes);
+  const auto f = rows<const std::int16_t>(factors);
+  const Sweep job{h,
+                  f,
+                  vector<const double>(units, f.rows),
+                  vector<const double>(shifts, f.rows),
+                  matrix<const double>(offsets),
+                  weights_or_null(weights, h.rows),
+                  rows<double>(weighted),
+                  rows<double>(total)};
+  require(
+      h.cols > 0 && f.cols == h.cols && (job.offsets.rows == 0 || job.offsets.rows == h.rows) &&
+          job.offsets.cols == f.rows && (job.weighted.rows == 0 || job.weighted.rows == h.rows) &&
+          job.weighted.cols == f.rows && job.total.rows == f.rows && job.total.cols == h.cols + 2,
+      kMismatch);
+  const py::gil_scoped_release unlocked;
+  sweep(context, job);
+}
+
+void moments(Context& context, const py::array& codes, const py::object& weights,
+             const py::array& total) {
+  const auto h = rows<const std::int8_t>(codes);
+  const auto sums = rows<double>(total);
+  const double* w = weights_or_null(weights, h.rows);
+  require(sums.rows == 2 && sums.cols == h.cols, kMismatch);
+  const py::gil_scoped_release unlocked;
+  add_moments(context, h, w, sums);
+}
+
+// Threads that first write to one huge page together each wait for all of it to be cleared. So
+// fresh memory is first touched a page to a task.
+void touch(Context& context, const py::array& bytes) {
+  constexpr Index kPage = 4096, kHugePage = 2 << 20;
+  volatile std::uint8_t* first = vector<std::uint8_t>(bytes, bytes.size());
+  const Index size = bytes.size(), skew = Index(std::uintptr_t(first) % kHugePage);
+  const py::gil_scoped_release unlocked;
+  context.parallel_for(ceil_div(size + skew, kHugePage), context.workers_for(double(size) / 8),
+                       [&](Index task, int) {
+                         const Index end = math::min((task + 1) * kHugePage - skew, size);
+                         for (Index i = math::max<Index>(task * kHugePage - skew, 0); i < end;
+                              i += kPage)
+                           first[i] = 0;
+                       });
+}
+
 void assemble_matrix(Context& context, const py::handle& source, const py::array& scale,
                      const py::array& u, const py::array& v, double ridge, const py::handle& out) {
   const Triangle from = triangle(source), to = triangle(out);
@@ -42,11 +95,11 @@ void assemble_matrix(Context& context, const py::handle& source, const py::array
   assemble(context, from, s, left, right, ridge, to);
 }
 
-bool factorise_matrix(Context& context, const py::handle& a) {
+bool factorise_matrix(Context& context, const py::handle& a, bool rough) {
   load_lapack();
   const Triangle t = triangle(a);
   const py::gil_scoped_release unlocked;
-  return factorise(context, t);
+  return rough ? factorise<float>(context, t) : factorise<double>(context, t);
 }
 
 void substitute_into(Context& context, const py::handle& l, const py::array& b, bool transposed) {
@@ -72,6 +125,9 @@ void qr(Context& context, const py::array& r, const py::array& new_rows) {
 void bind_algebra(py::module_& module) {
   module.def("add_gram", gram);
   module.def("add_product", product);
+  module.def("sweep", sweep_codes);
+  module.def("add_moments", moments);
+  module.def("touch", touch);
   module.def("assemble", assemble_matrix);
   module.def("factorise", factorise_matrix);
   module.def("substitute", substitute_into);

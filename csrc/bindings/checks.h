@@ -15,6 +15,10 @@ inline void require(bool holds, const char* complaint) {
 
 inline constexpr const char* kMismatch = "the shapes of the operands do not match";
 
+inline void require_levels(int levels) {
+  require(levels > 0 && levels <= 127, "weights have 1 to 127 levels");
+}
+
 // From a fastelm._backend.layers.Geometry.
 inline ImageGeometry geometry(const py::tuple& source) {
   const auto at = [&](int i, Index least = 1) {

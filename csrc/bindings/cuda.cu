@@ -68,17 +68,18 @@ void with_types(Array inputs, Array codes, Visit visit) {
   });
 }
 
-void read_rows(Stream stream, Array inputs, Array centre, Array gain, int digits, Array lines,
-               Array units, Array refused) {
+void read_rows(Stream stream, Array inputs, Array centre, Array gain, int digits, int levels,
+               Array lines, Array units, Array refused) {
   with_types(inputs, lines, [&](auto input, auto code) {
     using Input = decltype(input);
     using Code = decltype(code);
+    require_levels(levels);
     require(digits == 1 || (digits == 2 && kRounded<Code>), "only 8-bit inputs have two digits");
     const auto x = matrix<const Input>(inputs);
     cuda::launch(cuda::read_rows<Input, Code>, x.rows, stream, x,
                  vector<const double>(centre, x.cols), vector<const double>(gain, x.cols), digits,
-                 matrix<Code>(lines, x.rows * digits, x.cols), vector<Real<Code>>(units, x.rows),
-                 vector<int>(refused, 1));
+                 levels, matrix<Code>(lines, x.rows * digits, x.cols),
+                 vector<Real<Code>>(units, x.rows), vector<int>(refused, 1));
   });
 }
 

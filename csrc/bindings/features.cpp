@@ -1,3 +1,5 @@
+#include <pybind11/stl.h>
+
 #include <memory>
 
 #include "bindings/arrays.h"
@@ -22,7 +24,8 @@ Layer wrap(std::shared_ptr<Implementation> layer) {
     return with_type<double, float, std::uint8_t>(inputs, [&](auto input) {
       const auto x = rows<const decltype(input)>(inputs);
       const auto codes = rows<Code>(out);
-      require(x.cols == layer->inputs() && codes.cols == layer->outputs() && x.rows == codes.rows,
+      require(x.cols == layer->inputs() && codes.cols == layer->outputs() &&
+                  x.rows * layer->views() == codes.rows,
               "the arrays do not have the layer's shape");
       const py::gil_scoped_release unlocked;
       return layer->encode(context, x, codes);
@@ -39,7 +42,9 @@ Layer with_precision(int bytes, Visit visit) {
 
 Layer dense_layer(Context& context, int code_bytes, const py::array& weights,
                   const py::array& centre, const py::array& input_gain, const py::array& bias,
-                  const py::array& offset, const py::array& gain, int activation, int digits) {
+                  const py::array& offset, const py::array& gain, int activation, int digits,
+                  int levels) {
+  require_levels(levels);
   require(activation >= 0 && activation < kActivationCount, "unknown activation");
   require(digits == 1 || digits == 2, "inputs have 1 or 2 digits");
   return with_precision(code_bytes, [&](auto code) {
@@ -53,7 +58,8 @@ Layer dense_layer(Context& context, int code_bytes, const py::array& weights,
                                        copied<Real<Code>>(offset, w.rows),
                                        copied<Real<Code>>(gain, w.rows),
                                        Activation(activation),
-                                       digits};
+                                       digits,
+                                       levels};
       const py::gil_scoped_release unlocked;
       return wrap<Code>(
           std::make_shared<DenseLayer<Code>>(context, active_kernels(), w, std::move(parameters)));
@@ -63,7 +69,14 @@ Layer dense_layer(Context& context, int code_bytes, const py::array& weights,
 
 Layer image_layer(Context& context, int code_bytes, const py::array& filters,
                   const py::tuple& shape, const py::tuple& reception, double centre,
-                  double input_gain, const py::array& offset, const py::array& gain) {
+                  double input_gain, const py::array& offset, const py::array& gain, int levels,
+                  Index margin, const std::vector<std::pair<Index, Index>>& corners) {
+  require(margin >= 0 && margin < (1 << 20) && !corners.empty(), "bad margin or corners");
+  for (const auto& [top, left] : corners) {
+    require(std::min(top, left) >= 0 && std::max(top, left) <= 2 * margin,
+            "a view is outside the margin");
+  }
+  require_levels(levels);
   const ImageGeometry g = geometry(shape);
   const auto w = matrix<const double>(filters);
   require(w.rows == g.filters && w.cols == g.filter_size * g.filter_size * g.channels,
@@ -75,7 +88,10 @@ Layer image_layer(Context& context, int code_bytes, const py::array& filters,
                                      centre,
                                      input_gain,
                                      copied<Real<Code>>(offset, g.features()),
-                                     copied<Real<Code>>(gain, g.features())};
+                                     copied<Real<Code>>(gain, g.features()),
+                                     levels,
+                                     margin,
+                                     corners};
     const py::gil_scoped_release unlocked;
     return wrap<Code>(
         std::make_shared<ImageLayer<Code>>(context, active_kernels(), w, std::move(parameters)));

@@ -18,7 +18,8 @@ __global__ void draw_rows(Distribution distribution, std::uint64_t seed, Matrix<
 // value is not finite. A block takes a row.
 template <class Input, class Code>
 __global__ void read_rows(Matrix<const Input> x, const double* centre, const double* gain,
-                          int digits, Matrix<Code> lines, Real<Code>* units, int* refused) {
+                          int digits, int levels, Matrix<Code> lines, Real<Code>* units,
+                          int* refused) {
   for (Index i = blockIdx.x; i < x.rows; i += gridDim.x) {
     const auto value = [&](Index j) {
       return math::standardise<Real<Code>>(x(i, j), centre[j], gain[j]);
@@ -31,7 +32,7 @@ __global__ void read_rows(Matrix<const Input> x, const double* centre, const dou
       if constexpr (!kRounded<Code>) lines(i, j) = v;
     }
     if constexpr (kRounded<Code>) {
-      unit = math::row_unit(float(block_max(largest)));
+      unit = math::row_unit(float(block_max(largest)), levels);
       const float per_unit = 1 / unit;
       for (Index j = threadIdx.x; j < x.cols; j += kThreads) {
         lines(i * digits, j) = math::first_digit(value(j) * per_unit);

@@ -41,7 +41,7 @@ bool DenseLayer<Code>::standardise(Matrix<const Input> x, Real<Code>* scratch, M
 template <class Code>
 void DenseLayer<Code>::activate(const Panels<Code>& left, const Real<Code>* row_units,
                                 Matrix<Code> codes) const {
-  const PrecisionKernels<Code>& kernels = kernels_;
+  const PrecisionKernels<Code>& kernels = products_;
   const Panels<Code>& right = weights_.panels;
   const Index digits = p_.input_digits;
   alignas(64) Sum<Code> strip[kMaxTileRows * kStripCols];
@@ -82,7 +82,7 @@ bool DenseLayer<Code>::encode(Context& context, Matrix<const Input> x, Matrix<Co
   const Index task_lines = round_up(std::max<Index>(fitting, 1), kMaxTileRows);
   const Index task_rows = task_lines / digits;
 
-  const Index panel_words = Panels<Code>(kernels_, Side::kLeft, task_lines, d).size();
+  const Index panel_words = Panels<Code>(products_, Side::kLeft, task_lines, d).size();
   const Index padded = round_up(d, 64);
   auto* words = context.left.reserve<Word<Code>>(workers * panel_words);
   auto* unpacked = context.digits.reserve<Code>(workers * task_lines * padded);
@@ -99,7 +99,7 @@ bool DenseLayer<Code>::encode(Context& context, Matrix<const Input> x, Matrix<Co
       finite = false;
       return;
     }
-    Panels<Code> left(kernels_, Side::kLeft, lines.rows, d);
+    Panels<Code> left(products_, Side::kLeft, lines.rows, d);
     left.words = words + worker * panel_words;
     left.pack(lines.view());
     activate(left, row_units, codes.some_rows(task * task_rows, task_rows));

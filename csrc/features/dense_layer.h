@@ -15,6 +15,7 @@ struct DenseParameters {
   std::vector<Real<Code>> bias, offset, gain;
   Activation activation;
   Index input_digits;  // 8-bit digits of a standardised input: 1 or 2
+  int weight_levels;
 };
 
 template <class Code>
@@ -23,11 +24,15 @@ class DenseLayer {
   template <class Weight>
   DenseLayer(Context& context, const Kernels& kernels, Matrix<const Weight> weights,
              DenseParameters<Code> parameters)
-      : kernels_(kernels), weights_(context, kernels, weights), p_(std::move(parameters)) {
+      : kernels_(kernels),
+        products_(PackedWeights<Code>::kernels_for(kernels, parameters.weight_levels)),
+        weights_(context, kernels, weights, parameters.weight_levels),
+        p_(std::move(parameters)) {
     if (!kRounded<Code>) p_.input_digits = 1;
   }
 
   Index inputs() const { return Index(p_.centre.size()); }
+  Index views() const { return 1; }
   Index outputs() const { return Index(p_.bias.size()); }
 
   // The rows of both are contiguous. Returns false, leaving `codes` unspecified, if an input is
@@ -42,6 +47,7 @@ class DenseLayer {
   void activate(const Panels<Code>& left, const Real<Code>* row_units, Matrix<Code> codes) const;
 
   const Kernels& kernels_;
+  const PrecisionKernels<Code>& products_;
   PackedWeights<Code> weights_;
   DenseParameters<Code> p_;
 };

@@ -1,6 +1,7 @@
 #include "features/image_layer.h"
 
 #include <atomic>
+#include <deque>
 #include <optional>
 
 #include "features/pooler.h"
@@ -11,7 +12,8 @@ namespace {
 // Each row of each filter, filled out with zeros to a whole number of words.
 template <class Code>
 PackedWeights<Code> pack_filters(Context& context, const Kernels& kernels,
-                                 Matrix<const double> filters, Index rows, Index padded_row) {
+                                 Matrix<const double> filters, Index rows, Index padded_row,
+                                 int levels) {
   const Index row = filters.cols / rows;
   std::vector<double> padded(filters.rows * rows * padded_row);
   for (Index f = 0; f < filters.rows; ++f) {
@@ -19,7 +21,8 @@ PackedWeights<Code> pack_filters(Context& context, const Kernels& kernels,
       padded[(f * rows + k / row) * padded_row + k % row] = filters(f, k);
     }
   }
-  return {context, kernels, row_major(padded.data(), filters.rows, rows * padded_row).view()};
+  return {context, kernels, row_major(padded.data(), filters.rows, rows * padded_row).view(),
+          levels};
 }
 
 }  // namespace
@@ -27,7 +30,7 @@ PackedWeights<Code> pack_filters(Context& context, const Kernels& kernels,
 template <class Code>
 struct ImageLayer<Code>::Scratch {
   explicit Scratch(const ImageLayer& layer)
-      : g(layer.p_.geometry),
+      : g(layer.whole_),
         positions(round_up(g.map_cols(), kMaxTileRows)),
         panel_stride(g.height * layer.row_steps_ * layer.kernels_.tile_rows),
         // Lines are packed in whole panels and whole words, which read a little past the image.
@@ -35,8 +38,9 @@ struct ImageLayer<Code>::Scratch {
         patches(g.map_rows() * g.map_cols()),
         panels(memory[0].reserve<Word<Code>>(positions / layer.kernels_.tile_rows * panel_stride)),
         sums(memory[1].reserve<Sum<Code>>(positions * kMaxTileCols)),
-        terms(memory[2].reserve<Real<Code>>(g.signs * positions * kMaxTileCols)),
-        pooler(layer.kernels_, g) {
+        terms(memory[2].reserve<Real<Code>>(g.signs * positions * kMaxTileCols)) {
+    for (Index v = 0; v < layer.views(); ++v)
+      poolers.emplace_back(layer.kernels_, layer.p_.geometry);
     std::fill_n(sums, positions * kMaxTileCols, 0);
   }
 
@@ -48,17 +52,21 @@ struct ImageLayer<Code>::Scratch {
   Word<Code>* panels;
   Sum<Code>* sums;
   Real<Code>* terms;
-  Pooler<Code> pooler;
+  std::deque<Pooler<Code>> poolers;
 };
 
 template <class Code>
 ImageLayer<Code>::ImageLayer(Context& context, const Kernels& kernels, Matrix<const double> filters,
                              ImageParameters<Code> parameters)
-    : kernels_(kernels),
+    : kernels_(PackedWeights<Code>::kernels_for(kernels, parameters.weight_levels)),
       p_(std::move(parameters)),
+      whole_(p_.geometry),
       row_steps_(ceil_div(p_.geometry.filter_size * p_.geometry.channels, kernels_.word_depth)),
       filters_(pack_filters<Code>(context, kernels, filters, p_.geometry.filter_size,
-                                  row_steps_ * kernels_.word_depth)) {}
+                                  row_steps_ * kernels_.word_depth, p_.weight_levels)) {
+  whole_.height += 2 * p_.margin;
+  whole_.width += 2 * p_.margin;
+}
 
 template <class Code>
 template <class Input>
@@ -95,8 +103,8 @@ bool ImageLayer<Code>::read(const Input* image, Code* pixels, PixelScale<Real<Co
 
 template <class Code>
 void ImageLayer<Code>::encode_image(Scratch& scratch, PixelScale<Real<Code>> scale,
-                                    Code* codes) const {
-  const ImageGeometry& g = p_.geometry;
+                                    Matrix<Code> codes) const {
+  const ImageGeometry &g = whole_, &view = p_.geometry;
   const Index tile_rows = kernels_.tile_rows, row_words = row_steps_ * tile_rows;
   const auto panel = [&](Index y, Index x) {
     return scratch.panels + x / tile_rows * scratch.panel_stride + y * row_words;
@@ -118,7 +126,7 @@ void ImageLayer<Code>::encode_image(Scratch& scratch, PixelScale<Real<Code>> sca
     }
   }
 
-  scratch.pooler.clear();
+  for (Pooler<Code>& pooler : scratch.poolers) pooler.clear();
   for (Index first = 0; first < g.filters; first += kMaxTileCols) {
     const Index count = std::min(kMaxTileCols, g.filters - first);
     const Filters<Code> filters{p_.receptor.pooling, Real<Code>(p_.receptor.threshold), count,
@@ -133,13 +141,19 @@ void ImageLayer<Code>::encode_image(Scratch& scratch, PixelScale<Real<Code>> sca
       }
       kernels_.respond(scratch.sums, map_cols, filters, &scratch.patches[y * map_cols],
                        scratch.terms);
-      for (Index sign = 0; sign < g.signs; ++sign) {
-        const Real<Code>* terms = scratch.terms + sign * map_cols * kMaxTileCols;
-        scratch.pooler.add_row(y, sign, first, {terms, map_cols, count, kMaxTileCols, 1});
+      for (Index v = 0; v < views(); ++v) {
+        const auto [top, left] = p_.corners[v];
+        for (Index sign = 0; sign < g.signs && y >= top && y - top < view.map_rows(); ++sign) {
+          const Real<Code>* terms = scratch.terms + (sign * map_cols + left) * kMaxTileCols;
+          scratch.poolers[v].add_row(y - top, sign, first,
+                                     {terms, view.map_cols(), count, kMaxTileCols, 1});
+        }
       }
     }
   }
-  scratch.pooler.encode(p_.receptor.pooling, p_.offset.data(), p_.gain.data(), codes);
+  for (Index v = 0; v < views(); ++v) {
+    scratch.poolers[v].encode(p_.receptor.pooling, p_.offset.data(), p_.gain.data(), codes.row(v));
+  }
 }
 
 template <class Code>
@@ -161,7 +175,7 @@ bool ImageLayer<Code>::encode(Context& context, Matrix<const Input> images,
         finite = false;
         return;
       }
-      encode_image(scratch, scale, codes.row(i));
+      encode_image(scratch, scale, codes.some_rows(i * views(), views()));
     }
   });
   return finite;

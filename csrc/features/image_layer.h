@@ -17,6 +17,11 @@ struct ImageParameters {
   Receptor receptor;
   double centre, input_gain;
   std::vector<Real<Code>> offset, gain;
+  int weight_levels;
+  // An image may have a margin on every side, and give a row of codes for the view at each corner.
+  // Shifted views so share one convolution.
+  Index margin = 0;
+  std::vector<std::pair<Index, Index>> corners{{0, 0}};
 };
 
 template <class Code>
@@ -26,7 +31,8 @@ class ImageLayer {
   ImageLayer(Context& context, const Kernels& kernels, Matrix<const double> filters,
              ImageParameters<Code> parameters);
 
-  Index inputs() const { return p_.geometry.pixels(); }
+  Index inputs() const { return whole_.pixels(); }
+  Index views() const { return Index(p_.corners.size()); }
   Index outputs() const { return p_.geometry.features(); }
 
   // As DenseLayer::encode, with an image to a row.
@@ -38,11 +44,12 @@ class ImageLayer {
 
   template <class Input>
   bool read(const Input* image, Code* pixels, PixelScale<Real<Code>>& scale) const;
-  void encode_image(Scratch& scratch, PixelScale<Real<Code>> scale, Code* codes) const;
+  void encode_image(Scratch& scratch, PixelScale<Real<Code>> scale, Matrix<Code> codes) const;
 
   const PrecisionKernels<Code>& kernels_;
   ImageParameters<Code> p_;
-  Index row_steps_;  // for one row of a filter
+  ImageGeometry whole_;  // with the margin
+  Index row_steps_;      // for one row of a filter
   PackedWeights<Code> filters_;
 };
 

@@ -11,13 +11,14 @@
 namespace fastelm {
 
 // A layer's weights, a neuron or filter to a row, as the right operand of its products. In 8 bits
-// each row is rounded in its own `unit`, which is otherwise 1. A row's codes add up to `total`.
+// each row is rounded to at most `levels` of its own `unit`, which is otherwise 1. A row's codes
+// add up to `total`.
 template <class Code>
 class PackedWeights {
  public:
   template <class Weight>
-  PackedWeights(Context& context, const Kernels& kernels, Matrix<const Weight> weights)
-      : panels(kernels, Side::kRight, weights.rows, weights.cols),
+  PackedWeights(Context& context, const Kernels& kernels, Matrix<const Weight> weights, int levels)
+      : panels(kernels_for(kernels, levels), Side::kRight, weights.rows, weights.cols),
         unit(round_up(weights.rows, kPoolingLanes), 1),
         total(unit.size(), 0) {
     if (kRounded<Code> && weights.cols > kMaxRoundedDepth) {
@@ -33,7 +34,7 @@ class PackedWeights {
       for (Index j = 0; j < some.rows; ++j) {
         for (Index k = 0; k < some.cols; ++k) row[k] = Real<Code>(some(j, k));
         if constexpr (kRounded<Code>) {
-          unit[first + j] = math::row_unit(largest_magnitude(row));
+          unit[first + j] = math::row_unit(largest_magnitude(row), levels);
           kernels.round_row(row.data(), unit[first + j], some.cols, &codes[j * some.cols], nullptr);
         } else {
           std::copy(row.begin(), row.end(), &codes[j * some.cols]);
@@ -43,6 +44,13 @@ class PackedWeights {
       }
       panels.pack(row_major(codes.data(), some.rows, some.cols).view(), first);
     });
+  }
+
+  static const PrecisionKernels<Code>& kernels_for(const Kernels& kernels, int levels) {
+    if constexpr (kRounded<Code>) {
+      if (levels <= kSmallWeight) return kernels.small_weights;
+    }
+    return kernels;
   }
 
   Panels<Code> panels;

@@ -43,11 +43,31 @@ void add_packed(Context& context, const PrecisionKernels<Code>& kernels, const P
   });
 }
 
+bool are_small(Matrix<const std::int8_t> codes) {
+  if (codes.col_stride != 1) codes = codes.transposed();
+  for (Index i = 0; i < codes.rows && codes.col_stride == 1; ++i) {
+    std::uint8_t most = 0;
+    for (Index j = 0; j < codes.cols; ++j) most |= std::uint8_t(codes.row(i)[j] + kSmallCode);
+    if (most >= 2 * kSmallCode) return false;
+  }
+  return codes.col_stride == 1;
+}
+
 // total += weight * codes * factors, and if `gram` is given, gram += weight * codes * codes'.
 template <class Code>
 void add_in_kind(Context& context, Matrix<const Code> codes, Matrix<const Code> factors,
                  double weight, Matrix<double> total, const Triangle* gram) {
-  const PrecisionKernels<Code>& kernels = active_kernels();
+  const PrecisionKernels<Code>* chosen = &active_kernels();
+  if constexpr (kRounded<Code>) {
+    if (gram && are_small(codes)) {
+      chosen = &active_kernels().small_codes;
+      if (!are_small(factors)) {
+        add_in_kind(context, codes, factors, weight, total, nullptr);
+        factors.cols = 0;
+      }
+    }
+  }
+  const PrecisionKernels<Code>& kernels = *chosen;
   const Index depth = kLineBytes / Index(sizeof(Word<Code>)) * kernels.word_depth;
   for (Index k = 0; k < codes.cols; k += depth) {
     const Matrix<const Code> some = codes.some_cols(k, depth);
@@ -119,10 +139,11 @@ void add_product(Context& context, Matrix<const Code> codes, Matrix<const double
   }
 }
 
-void subtract_outer(Context& context, Matrix<const double> column, Triangle a) {
-  const PrecisionKernels<double>& kernels = active_kernels();
-  Panels<double> left(kernels, Side::kLeft, column.rows, column.cols);
-  Panels<double> right(kernels, Side::kRight, column.rows, column.cols);
+template <class Real>
+void subtract_outer(Context& context, Matrix<const Real> column, Triangle a) {
+  const PrecisionKernels<Real>& kernels = active_kernels();
+  Panels<Real> left(kernels, Side::kLeft, column.rows, column.cols);
+  Panels<Real> right(kernels, Side::kRight, column.rows, column.cols);
   left.pack_all(context, column, context.left);
   right.pack_all(context, column, context.right);
   const Index corner = a.size - column.rows;
@@ -137,5 +158,7 @@ void subtract_outer(Context& context, Matrix<const double> column, Triangle a) {
 FASTELM_INSTANTIATE(std::int8_t)
 FASTELM_INSTANTIATE(float)
 FASTELM_INSTANTIATE(double)
+template void subtract_outer(Context&, Matrix<const float>, Triangle);
+template void subtract_outer(Context&, Matrix<const double>, Triangle);
 
 }  // namespace fastelm

@@ -11,6 +11,7 @@ namespace fastelm {
 
 // Adds weight * codes' codes to the leading rows of `gram`, whose block is a multiple of 8, and
 // weight * codes' side to `cross`, as add_product would but from the same packing of the codes.
+// If all the codes are small, it takes the kernels for those.
 template <class Code>
 void add_gram(Context& context, Matrix<const Code> codes, Matrix<const double> side, double weight,
               Triangle gram, Matrix<double> cross);
@@ -22,6 +23,7 @@ void add_product(Context& context, Matrix<const Code> codes, Matrix<const double
                  Matrix<double> total);
 
 // Subtracts column * column' from the bottom right corner of `a`, which starts a panel.
-void subtract_outer(Context& context, Matrix<const double> column, Triangle a);
+template <class Real>
+void subtract_outer(Context& context, Matrix<const Real> column, Triangle a);
 
 }  // namespace fastelm

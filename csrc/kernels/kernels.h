@@ -92,6 +92,23 @@ struct InputKernels {
   Standardise<Input, double> to_double;
 };
 
+// The two halves of a sweep: products of 8-bit codes, as they lie, with a few lines of 16-bit
+// factors. Both are exact, since no sum has more than kSweepDepth terms.
+inline constexpr Index kSweepDepth = 512;
+// They take whole multiples of this many columns of codes, and of two rows.
+inline constexpr Index kSweepCols = 32;
+
+struct SweepKernels {
+  // sums(k, i) += codes(i, :) . factors(k, :)
+  void (*add_scores)(Matrix<const std::int8_t> codes, Matrix<const std::int16_t> factors,
+                     Matrix<double> sums);
+  // sums(k, j) += units[k] * (codes(:, j) . factors(k, :))
+  void (*add_gradients)(Matrix<const std::int8_t> codes, Matrix<const std::int16_t> factors,
+                        const float* units, Matrix<float> sums);
+  // sums += codes and squares += codes * codes, over the rows, for any number of columns.
+  void (*add_moments)(Matrix<const std::int8_t> codes, std::int32_t* sums, std::int32_t* squares);
+};
+
 struct Kernels : PrecisionKernels<std::int8_t>,
                  PrecisionKernels<float>,
                  PrecisionKernels<double>,
@@ -99,6 +116,11 @@ struct Kernels : PrecisionKernels<std::int8_t>,
                  InputKernels<float>,
                  InputKernels<double> {
   const char* name;
+
+  // The same integer products, for a right side of small weights, and for small codes on both.
+  PrecisionKernels<std::int8_t> small_weights, small_codes;
+
+  SweepKernels sweep;
 
   // Rounds values to multiples of `unit`. `second` may be null.
   void (*round_row)(const float* values, float unit, Index count, std::int8_t* first,
@@ -109,8 +131,10 @@ struct Kernels : PrecisionKernels<std::int8_t>,
 
 Kernels portable_kernels();
 Kernels avx2_kernels();
+Kernels avx_vnni_kernels();
 Kernels avx512_kernels();
 Kernels avx512_vnni_kernels();
 Kernels neon_dot_kernels();
+Kernels neon_i8mm_kernels();
 
 }  // namespace fastelm

@@ -7,6 +7,9 @@
 //   kLeftBias                    added to left values, for instructions that want them unsigned
 //   load, broadcast, store       for words and sums alike
 //   multiply_add(sums, left, right)
+//   kRun, widen_add(sums, run)   if kRun is not 0, multiply_add sums in a narrower type, which is
+//                                exact for so many steps from 0 and must then be widened
+//   word(value)                  only for 8-bit codes with a kDepth of 1
 #pragma once
 
 #include "kernels/kernels.h"
@@ -14,10 +17,18 @@
 namespace fastelm {
 namespace {
 
+// Adds Bias to each byte of a word, where the results are from 0 to 255.
+template <int Bias>
+FASTELM_INLINE std::uint32_t biased(std::uint32_t word) {
+  return Bias == 0 ? word : (word ^ 0x80808080u) - (128 - Bias) * 0x01010101u;
+}
+
 template <class V, int Bias>
 FASTELM_INLINE Word<typename V::Code> make_word(const typename V::Code* values, Index stride) {
   if constexpr (!kRounded<typename V::Code>) {
     return *values;
+  } else if constexpr (V::kDepth == 1) {
+    return V::word(*values);
   } else {
     constexpr int bits = 32 / V::kDepth;
     constexpr std::uint32_t mask = ~0u >> (32 - bits);
@@ -25,14 +36,14 @@ FASTELM_INLINE Word<typename V::Code> make_word(const typename V::Code* values, 
       if (stride == 1) {
         std::uint32_t word;
         memcpy(&word, values, sizeof word);
-        return word ^ (Bias * 0x01010101u);
+        return biased<Bias>(word);
       }
     }
     std::uint32_t word = 0;
     for (int k = 0; k < V::kDepth; ++k) {
       word |= (std::uint32_t(values[k * stride]) & mask) << (k * bits);
     }
-    return word ^ (Bias * 0x01010101u);
+    return biased<Bias>(word);
   }
 }
 
@@ -118,12 +129,40 @@ void pack_right(Matrix<const typename V::Code> lines, Word<typename V::Code>* pa
       for (Index step = 0; step < steps; ++step) {
         for (int v = 0; v < V::kVectors; ++v) {
           const auto words = V::load(panels + step * width + v * V::kLanes);
-          sums[v] = V::multiply_add(sums[v], V::broadcast(&bias), words);
+          if constexpr (V::kRun == 0) {
+            sums[v] = V::multiply_add(sums[v], V::broadcast(&bias), words);
+          } else {
+            sums[v] = V::widen_add(
+                sums[v], V::multiply_add(typename V::Vector{}, V::broadcast(&bias), words));
+          }
         }
       }
       for (int v = 0; v < V::kVectors; ++v) V::store(start + v * V::kLanes, sums[v]);
       for (Index j = 0; j < width; ++j) start[j] = 0 - start[j];
     }
+  }
+}
+
+// One step of a tile.
+template <class V, int Vectors>
+FASTELM_INLINE void multiply_step(const Word<typename V::Code>* left,
+                                  const Word<typename V::Code>* right,
+                                  typename V::Vector (&tile)[V::kRows][Vectors]) {
+  typename V::Vector words[Vectors];
+  FASTELM_UNROLL for (int v = 0; v < Vectors; ++v) words[v] = V::load(right + v * V::kLanes);
+  FASTELM_UNROLL for (int i = 0; i < V::kRows; ++i) {
+    const auto word = V::broadcast(left + i);
+    FASTELM_UNROLL for (int v = 0; v < Vectors; ++v) {
+      tile[i][v] = V::multiply_add(tile[i][v], word, words[v]);
+    }
+  }
+}
+
+// Calls visit(i, v) for each register of a tile.
+template <class V, int Vectors, class Visit>
+FASTELM_INLINE void for_tile(Visit visit) {
+  FASTELM_UNROLL for (int i = 0; i < V::kRows; ++i) {
+    FASTELM_UNROLL for (int v = 0; v < Vectors; ++v) visit(i, v);
   }
 }
 
@@ -138,28 +177,37 @@ void multiply_tile(Index steps, const Word<typename V::Code>* left,
     }
   }
   constexpr Index width = V::kVectors * V::kLanes;
+  const auto* start = right + steps * width;
+  const auto sum = [=](int i, int v) { return sums + i * sums_stride + v * V::kLanes; };
   typename V::Vector tile[V::kRows][Vectors];
-  FASTELM_UNROLL for (int i = 0; i < V::kRows; ++i) {
-    FASTELM_UNROLL for (int v = 0; v < Vectors; ++v) {
-      tile[i][v] = V::load(right + steps * width + v * V::kLanes);
+  if constexpr (V::kRun == 0) {
+    for_tile<V, Vectors>([&](int i, int v) { tile[i][v] = V::load(start + v * V::kLanes); });
+    for (Index step = 0; step < steps; ++step, left += V::kRows, right += width) {
+      prefetch<kSoon>(left, 1024);  // left panels stream in from the last-level cache
+      prefetch(upcoming, step * kFetchedBytes);
+      multiply_step<V>(left, right, tile);
     }
-  }
-  for (Index step = 0; step < steps; ++step, left += V::kRows, right += width) {
-    prefetch<kSoon>(left, 1024);  // left panels stream in from the last-level cache
-    prefetch(upcoming, step * kFetchedBytes);
-    typename V::Vector words[Vectors];
-    FASTELM_UNROLL for (int v = 0; v < Vectors; ++v) words[v] = V::load(right + v * V::kLanes);
-    FASTELM_UNROLL for (int i = 0; i < V::kRows; ++i) {
-      const auto word = V::broadcast(left + i);
-      FASTELM_UNROLL for (int v = 0; v < Vectors; ++v) {
-        tile[i][v] = V::multiply_add(tile[i][v], word, words[v]);
+    for_tile<V, Vectors>([&](int i, int v) { V::store(sum(i, v), tile[i][v]); });
+  } else {
+    // The registers hold a run's narrow sums, and the wide ones stay in the L1 cache.
+    for_tile<V, Vectors>(
+        [&](int i, int v) { V::store(sum(i, v), V::load(start + v * V::kLanes)); });
+    const auto run = [&](Index count) {
+      for_tile<V, Vectors>([&](int i, int v) { tile[i][v] = typename V::Vector{}; });
+      FASTELM_UNROLL for (Index step = 0; step < count; ++step, left += V::kRows, right += width) {
+        multiply_step<V>(left, right, tile);
       }
+      for_tile<V, Vectors>(
+          [&](int i, int v) { V::store(sum(i, v), V::widen_add(V::load(sum(i, v)), tile[i][v])); });
+    };
+    for (Index step = 0; step + V::kRun <= steps; step += V::kRun) {
+      for (Index line = 0; line < 128; line += 64) {
+        prefetch<kSoon>(left, 1024 + line);
+        prefetch(upcoming, step * kFetchedBytes + line);
+      }
+      run(V::kRun);
     }
-  }
-  FASTELM_UNROLL for (int i = 0; i < V::kRows; ++i) {
-    FASTELM_UNROLL for (int v = 0; v < Vectors; ++v) {
-      V::store(sums + i * sums_stride + v * V::kLanes, tile[i][v]);
-    }
+    if (steps % V::kRun != 0) run(steps % V::kRun);
   }
 }
 

@@ -1,9 +1,10 @@
-// Builds an instruction set's table from its three vector types.
+// Builds an instruction set's table from its vector types.
 #pragma once
 
 #include "kernels/elementwise.h"
 #include "kernels/pooling.h"
 #include "kernels/product.h"
+#include "kernels/sweep.h"
 
 namespace fastelm {
 namespace {
@@ -26,8 +27,8 @@ InputKernels<Input> input_kernels() {
   return {standardise<Input, float>, standardise<Input, double>};
 }
 
-template <class Int8, class Float, class Double>
-Kernels make_table(const char* name) {
+template <class Int8, class Float, class Double, class SmallWeights = Int8, class SmallCodes = Int8>
+Kernels make_table(const char* name, SweepKernels sweep) {
   return {precision_kernels<Int8>(),
           precision_kernels<Float>(),
           precision_kernels<Double>(),
@@ -35,16 +36,19 @@ Kernels make_table(const char* name) {
           input_kernels<float>(),
           input_kernels<double>(),
           name,
+          precision_kernels<SmallWeights>(),
+          precision_kernels<SmallCodes>(),
+          sweep,
           round_row,
           draw_row};
 }
 
 // What most vector types share; see product.h for the rest.
-template <class C, int Lanes, int Rows, int Vectors, int Depth = 1, int LeftBias = 0>
+template <class C, int Lanes, int Rows, int Vectors, int Depth = 1, int LeftBias = 0, int Run = 0>
 struct Shape {
   using Code = C;
   static constexpr int kLanes = Lanes, kRows = Rows, kVectors = Vectors;
-  static constexpr int kDepth = Depth, kLeftBias = LeftBias;
+  static constexpr int kDepth = Depth, kLeftBias = LeftBias, kRun = Run;
 };
 
 }  // namespace

@@ -35,6 +35,10 @@ inline constexpr bool kRounded = sizeof(Code) == 1;
 // The most products of 8-bit codes whose sum cannot overflow 32 bits.
 inline constexpr std::int64_t kMaxRoundedDepth = 131071;
 
+// Operands small enough for CPUs without a dot-product instruction to sum in 16 bits: weights of at
+// most this many units, or codes from -kSmallCode to kSmallCode - 1. kernels/x86.h has the proof.
+inline constexpr int kSmallWeight = 8, kSmallCode = 32;
+
 namespace math {
 
 // The code of a feature, so that feature = offset + code / gain. 8-bit codes saturate.
@@ -52,7 +56,9 @@ FASTELM_INLINE Code encode(Real<Code> feature, Real<Code> offset, Real<Code> gai
 }
 
 // A row of inputs or weights is rounded in units of its own largest value, so nothing is clipped.
-FASTELM_INLINE float row_unit(float largest) { return max(largest, 1e-30f) / 127; }
+FASTELM_INLINE float row_unit(float largest, int levels = 127) {
+  return max(largest, 1e-30f) / float(levels);
+}
 
 // Narrow inputs get a second digit, which counts what the first left over in these parts of a unit.
 inline constexpr float kSecondDigit = 254;

@@ -35,6 +35,7 @@ void assemble(Context& context, Triangle gram, const double* scale, const double
 // Right-looking. LAPACK factorises a diagonal tile and solves for the column under it. Nearly all
 // the work is the update after that, where fastelm's own kernel is half as fast again as a dgemm
 // for each tile, because it packs the column once.
+template <class Real>
 bool factorise(Context& context, Triangle a) {
   Buffer memory;
   for (Index q = 0; q < a.panels(); ++q) {
@@ -45,7 +46,7 @@ bool factorise(Context& context, Triangle a) {
     if (info.status() != 0) return false;
     if (below == 0) break;
 
-    const auto column = row_major(memory.reserve<double>(below * a.block), below, a.block);
+    const auto column = row_major(memory.reserve<Real>(below * a.block), below, a.block);
     const int workers = context.workers_for(double(below) * double(a.block * a.block) / 8);
     context.parallel_for(a.panels() - q - 1, workers, [&](Index task, int) {
       const Matrix<double> tile = a.panel(q + 1 + task).some_cols(first, a.block);
@@ -60,6 +61,9 @@ bool factorise(Context& context, Triangle a) {
   }
   return true;
 }
+
+template bool factorise<float>(Context&, Triangle);
+template bool factorise<double>(Context&, Triangle);
 
 void substitute(Context& context, Triangle l, Matrix<double> b, bool transposed) {
   constexpr Index kTaskCols = 256;

@@ -12,6 +12,8 @@ void assemble(Context& context, Triangle gram, const double* scale, const double
               const double* v, double ridge, Triangle out);
 
 // Replaces A with the L of A = L L'. Returns false if A is not positive definite.
+// The updates are multiplied in `Real`: float is enough for a preconditioner.
+template <class Real>
 bool factorise(Context& context, Triangle a);
 
 // Replaces b, whose rows are contiguous, with inverse(L) b, or with inverse(L') b if `transposed`.

@@ -92,7 +92,12 @@ def read_resources(p: Any) -> Resources:
 
 
 def _read_predictor(p: Any) -> dict[str, Any]:
-    keep = flag_or_auto("keep_statistics", p.keep_statistics)
+    keep = p.keep_statistics
+    keep = (
+        one_of("keep_statistics", keep, ("auto", "approximate"))
+        if isinstance(keep, str)
+        else flag("keep_statistics", keep)
+    )
     ridge = Ridge.checked(p.alpha, p.solver, p.fit_intercept, keep)
     if (factor := positive("forgetting_factor", p.forgetting_factor)) > 1:
         raise ValueError(f"forgetting_factor must be at most 1, not {factor}")
@@ -144,7 +149,7 @@ def _read_cascade(p: Any, ridge: Ridge | None) -> dict[str, Any]:
     one_of("a cascade's solver", ridge.route, ("auto", "svd"))
     neurons = _read_neurons(p, n_stages or 1)
     return {
-        "blocks": (neurons, DirectLinks()),
+        "blocks": (neurons, DirectLinks(may_round=hasattr(p, "class_weight"))),  # classes bear it
         "solver": Cascade(ridge, topology == "full", neurons.n_neurons),
         "grows": n_stages is None,
         "warm_start": warm,

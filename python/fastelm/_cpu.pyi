@@ -29,6 +29,7 @@ def dense_layer(
     gain: _Array,
     activation: int,
     input_digits: int,
+    weight_levels: int,
     /,
 ) -> Layer: ...
 def draw_rows(context: Context, uniform: bool, seed: int, out: _Array, /) -> None: ...
@@ -41,6 +42,22 @@ def add_gram(
     context: Context, codes: _Array, side: _Array, weight: float, gram: Triangle, cross: _Array, /
 ) -> None: ...
 def add_product(context: Context, codes: _Array, factors: _Array, total: _Array, /) -> None: ...
+def sweep(
+    context: Context,
+    codes: _Array,
+    factors: _Array,
+    units: _Array,
+    shifts: _Array,
+    offsets: _Array,
+    weights: _Array | None,
+    weighted: _Array,
+    total: _Array,
+    /,
+) -> None: ...
+def add_moments(
+    context: Context, codes: _Array, weights: _Array | None, total: _Array, /
+) -> None: ...
+def touch(context: Context, memory: _Array, /) -> None: ...
 def assemble(
     context: Context,
     gram: Triangle,
@@ -51,7 +68,7 @@ def assemble(
     out: Triangle,
     /,
 ) -> None: ...
-def factorise(context: Context, matrix: Triangle, /) -> bool: ...
+def factorise(context: Context, matrix: Triangle, rough: bool, /) -> bool: ...
 def substitute(context: Context, factor: Triangle, b: _Array, transposed: bool, /) -> None: ...
 def update_qr(context: Context, r: _Array, rows: _Array, /) -> None: ...
 def image_layer(
@@ -64,6 +81,9 @@ def image_layer(
     input_gain: float,
     offset: _Array,
     gain: _Array,
+    weight_levels: int,
+    margin: int,
+    corners: tuple[tuple[int, int], ...],
     /,
 ) -> Layer: ...
 def sqrt_pool(context: Context, maps: _Array, geometry: Geometry, out: _Array, /) -> None: ...

@@ -8,6 +8,7 @@ def read_rows(
     centre: _Array,
     gain: _Array,
     digits: int,
+    levels: int,
     lines: _Array,
     units: _Array,
     refused: _Array,

@@ -1,5 +1,7 @@
 """Flipped and shifted views, and the image recipe that chooses among them."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,6 +9,9 @@ from sklearn.base import clone
 
 import fastelm
 from fastelm import LRFELMClassifier, LRFELMRegressor
+from fastelm._backend.cpu import CpuBackend
+from fastelm._input.rows import Rows
+from fastelm._input.source import Source
 
 SMALL = {"n_filters": 6, "filter_size": 3, "pool_size": 3, "pool_stride": 2, "random_state": 0}
 
@@ -82,3 +87,20 @@ def test_the_recipe_takes_tiny_and_blank_images(rng, shape, blank):
         assert_allclose(model.decision_function(X), 2 * y.mean() - 1, atol=1e-6)
     elif shape[1] > 1:
         assert_array_equal(model.set_params(alpha=1e-3).fit(X, y).predict(X), y)
+
+
+@pytest.mark.parametrize("precision", ["int8", "float64"])
+@pytest.mark.parametrize("shape", [(12, 13, 1), (33, 32, 3)])
+def test_shifted_views_share_a_convolution(rng, shape, precision):
+    X = rng.integers(256, size=(20, *shape), dtype=np.uint8)
+    features = fastelm.LRFFeatures(
+        50, filters="patches", pooling="rectified", padding=1, precision=precision
+    )
+    state = features.fit(X)._state
+    rows = Rows(Source(X), replace(state.encoding, augment="shift")).augmented()
+    shared, apart = (
+        state.features.encode(CpuBackend(), rows, index).parts[0]
+        for index in (slice(3, 92), np.arange(3, 92))
+    )
+    assert rows.padded_images(slice(3, 92))
+    assert (shared == apart).all()

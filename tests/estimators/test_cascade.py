@@ -112,3 +112,27 @@ def test_warm_start_adds_stages(device, tmp_path, topology, precision):
         with pytest.raises(ValueError, match="warm_start"):
             model.set_params(**change).fit(X, y)
     assert_array_equal(model.predict(X), before)
+
+
+def test_many_links_are_rounded_for_classes(rng, tmp_path):
+    X = rng.standard_normal((3000, 100))
+    y = X[:, 0] + np.abs(X[:, 1]) > 0.8
+    model = CascadeELMClassifier(30, n_stages=4, precision="int8", random_state=0).fit(X, y)
+    rounded, links = model.features_.transform(X)[:, -100:], (X - X.mean(axis=0)) / X.std(axis=0)
+    assert 0.005 < np.abs(rounded - links).max() < 0.03
+    model.save(tmp_path / "model")
+    assert (
+        fastelm.load(tmp_path / "model").decision_function(X) == model.decision_function(X)
+    ).all()
+    assert model.score(X, y) > model.set_params(precision="float64").fit(X, y).score(X, y) - 0.02
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_gram_matrix_that_does_not_fit_is_summed_in_bands(rng, weighted):
+    X = rng.standard_normal((1500, 6))
+    y, weights = np.sin(X[:, 0]) + X[:, 1], rng.random(1500) if weighted else None
+    model = CascadeELMRegressor(200, n_stages=12, alpha=1, precision="int8", random_state=0)
+    expected = model.fit(X, y, weights).predict(X)
+    assert_allclose(
+        model.set_params(memory_limit="48MiB").fit(X, y, weights).predict(X), expected, atol=1e-4
+    )

@@ -7,6 +7,7 @@
 
 #include "features/dense_layer.h"
 #include "gram/products.h"
+#include "gram/sweep.h"
 #include "kernels/dispatch.h"
 
 using namespace fastelm;
@@ -14,18 +15,18 @@ using namespace fastelm;
 namespace {
 
 template <class T>
-std::vector<T> random_bytes(Index count) {
+std::vector<T> random_bytes(Index count, int most = 128) {
   std::mt19937 generator{unsigned(count)};
   std::vector<T> values(count);
-  for (T& value : values) value = T(int(generator() % 256) - 128);
+  for (T& value : values) value = T(int(generator() % (2 * most)) - most);
   return values;
 }
 
 // Whole numbers this small have exact sums in float32 too, over 1,024 rows.
 template <class Code>
-bool gram_is_exact(Index rows, Index cols) {
+bool gram_is_exact(Index rows, Index cols, int most = 128) {
   Context context(4);
-  const auto codes = random_bytes<Code>(rows * cols);
+  const auto codes = random_bytes<Code>(rows * cols, most);
   const auto side = random_bytes<double>(rows * 3);
   Triangle gram{nullptr, cols, 64};
   std::vector<double> sums(cols * cols), cross(cols * 3);
@@ -44,8 +45,29 @@ bool gram_is_exact(Index rows, Index cols) {
   return true;
 }
 
-std::vector<std::int8_t> dense_codes(const Kernels& kernels, Activation activation, Index digits) {
-  const Index rows = 150, inputs = 37, neurons = 203;
+std::vector<double> swept(Index rows, Index cols, Index outputs) {
+  Context context(4);
+  const auto codes = random_bytes<std::int8_t>(rows * cols);
+  const auto factors = random_bytes<std::int16_t>(outputs * cols, 32767);
+  const std::vector<double> ones(outputs, 1);
+  std::vector<double> total((outputs + 2) * (cols + 2));
+  const auto h = row_major(codes.data(), rows, cols);
+  const auto sums = row_major(total.data(), outputs + 2, cols + 2);
+  sweep(context, {h,
+                  row_major(factors.data(), outputs, cols),
+                  ones.data(),
+                  ones.data(),
+                  {},
+                  nullptr,
+                  {},
+                  sums.some_rows(0, outputs)});
+  add_moments(context, h, nullptr, sums.some_rows(outputs, 2));
+  return total;
+}
+
+std::vector<std::int8_t> dense_codes(const Kernels& kernels, Activation activation, Index digits,
+                                     int levels) {
+  const Index rows = 150, inputs = 101, neurons = 203;
   Context context(4);
   const auto x = random_bytes<float>(rows * inputs),
              weights = random_bytes<float>(neurons * inputs);
@@ -53,7 +75,7 @@ std::vector<std::int8_t> dense_codes(const Kernels& kernels, Activation activati
   const DenseLayer<std::int8_t> layer(
       context, kernels, row_major(weights.data(), neurons, inputs),
       {std::vector<double>(inputs, 1), std::vector<double>(inputs, 3e-5), all(0.1f), all(0.2f),
-       all(100), activation, digits});
+       all(100), activation, digits, levels});
   std::vector<std::int8_t> codes(rows * neurons);
   layer.encode(context, row_major(x.data(), rows, inputs), row_major(codes.data(), rows, neurons));
   return codes;
@@ -68,11 +90,20 @@ int main() {
     bool good = true;
     for (const auto& [rows, cols] : {std::pair{1, 1}, {7, 49}, {4101, 25}, {301, 530}}) {
       good &= gram_is_exact<std::int8_t>(rows, cols) && gram_is_exact<float>(rows, cols) &&
-              gram_is_exact<double>(rows, cols);
+              gram_is_exact<double>(rows, cols) &&
+              gram_is_exact<std::int8_t>(rows, cols, kSmallCode);
     }
     for (int i = 0; i < 2 * kActivationCount; ++i) {
-      good &= dense_codes(kernels, Activation(i / 2), 1 + i % 2) ==
-              dense_codes(runnable_kernels().back(), Activation(i / 2), 1 + i % 2);
+      for (int levels : {kSmallWeight, 127}) {
+        good &= dense_codes(kernels, Activation(i / 2), 1 + i % 2, levels) ==
+                dense_codes(runnable_kernels().back(), Activation(i / 2), 1 + i % 2, levels);
+      }
+    }
+    for (Index outputs : {1, 10, 27}) {
+      use_kernels("portable");
+      const auto expected = swept(301, 1100, outputs);
+      use_kernels(kernels.name);
+      good &= swept(301, 1100, outputs) == expected;
     }
     std::printf("%s: %s\n", kernels.name, good ? "ok" : "WRONG");
     failures += !good;

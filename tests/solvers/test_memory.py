@@ -76,7 +76,7 @@ def test_iterative_chooses_alpha_and_warns_when_unconverged(monkeypatch):
     assert model.score(X[6000:], y[6000:]) > exact - 0.01
     monkeypatch.setattr(iterative, "MOST_PASSES", 1)
     with pytest.warns(ConvergenceWarning, match="unconverged"):
-        model.fit(X, y)
+        model.set_params(n_neurons=3000, memory_limit="50MB").fit(X, y)
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_iterative_chooses_alpha_and_warns_when_unconverged(monkeypatch):
         ELMClassifier(10**9),
         ELMClassifier(46_341, solver="cholesky", memory_limit="2GiB"),
         ELMClassifier(5000, keep_statistics=True, memory_limit="100MB"),
-        CascadeELMClassifier(1000, n_stages=50, memory_limit="2GiB"),
+        CascadeELMClassifier(1000, n_stages=50, memory_limit="200MiB"),
     ],
 )
 def test_what_cannot_fit_is_refused_before_any_work(model):

@@ -11,6 +11,13 @@ from .layers import Geometry, Layer
 from .triangle import Triangle
 
 _PROBE_SEED = 0xD1B54A32D192ED03
+_WIDENED_ROWS = 256  # to float64 at a time, which keeps them under the size of a tile
+
+
+def in_16_bits(factors: Array) -> tuple[Array, Array]:
+    """Whole numbers, and the unit of each column. Their product is not changed by a second call."""
+    units = np.ldexp(1.0, np.frexp(np.abs(factors).max(axis=0).clip(1e-290))[1] - 15)
+    return np.rint(factors / units).clip(-32767, 32767), units
 
 
 class NotFiniteError(ValueError):
@@ -77,8 +84,9 @@ class Backend(ABC):
         """``outer(scale, scale) * gram - outer(u, v) - outer(v, u) + ridge * I``."""
 
     @abstractmethod
-    def factorise(self, matrix: Triangle) -> bool:
-        """Replace a matrix with its Cholesky factor, and say whether it has one."""
+    def factorise(self, matrix: Triangle, *, rough: bool = False) -> bool:
+        """Replace a matrix with its Cholesky factor, and say whether it has one. A `rough` one may
+        have the precision and range of float32."""
 
     @abstractmethod
     def substitute(self, factor: Triangle, b: Array, *, transposed: bool = False) -> Array:
@@ -87,6 +95,42 @@ class Backend(ABC):
     @abstractmethod
     def update_qr(self, r: DeviceArray, rows: DeviceArray) -> DeviceArray:
         """The R factor of a square, upper triangular `r` stacked on `rows`. May reuse both."""
+
+    def empty_codes(self, rows: int, cols: int, precision: str) -> DeviceArray:
+        return self.xp.empty((rows, cols), precision)
+
+    def sweep(
+        self,
+        codes: DeviceArray,
+        factors: Array,
+        offsets: Array | None,
+        weights: Array | None,
+        weighted: Array | None = None,
+    ) -> Array:
+        """``Σ w [codes, 1, e]ᵀ e`` for each column of ``e = [codes, 1] @ factors + offsets``.
+
+        `weighted` receives w e. With 8-bit codes, that and the factors may be rounded to 16 bits.
+        """
+        errors = (
+            self.product(codes, factors[:-1]) + factors[-1] + (0 if offsets is None else offsets)
+        )
+        weighted = np.multiply(errors, 1 if weights is None else weights[:, None], out=weighted)
+        sums = np.einsum("ik->k", weighted), np.einsum("ik,ik->k", weighted, errors)
+        return np.vstack([self.product(codes.T, weighted), *sums])
+
+    def moments(self, codes: DeviceArray, weights: Array | None) -> Array:
+        """The weighted sum of each column, and that of its squares."""
+        weights, total = (
+            np.ones(len(codes)) if weights is None else weights,
+            np.zeros((2, codes.shape[1])),
+        )
+        for start in range(0, len(codes), _WIDENED_ROWS):
+            run = slice(start, start + _WIDENED_ROWS)
+            wide = codes[run].astype(np.float64)
+            total += [
+                self.product(each.T, weights[run, None])[:, 0] for each in (wide, wide * wide)
+            ]
+        return total
 
     def add_gram(self, codes: DeviceArray, weight: float, gram: Triangle) -> None:
         rows, cols = codes.shape

@@ -1,5 +1,6 @@
 """The C++ kernels."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -8,12 +9,17 @@ import numpy as np
 from .. import _cpu
 from .._types import Array, DeviceArray
 from .arrays import on_host
-from .base import Backend, NotFiniteError
-from .layers import ACTIVATIONS, DenseLayer, Geometry, ImageLayer, Layer
+from .base import Backend, NotFiniteError, in_16_bits
+from .layers import ACTIVATIONS, DenseLayer, Geometry, ImageLayer, Layer, Shifts
 from .threads import thread_count
 from .triangle import Triangle
 
 BLOCK = 256  # rows in a panel of a triangle; saved statistics have this layout
+_UNSHIFTED = Shifts(0, ((0, 0),))
+_LARGE = 32 << 20  # bytes: an allocator takes so many fresh from the system, as huge pages
+
+if _named := os.environ.get("FASTELM_KERNELS"):
+    _cpu.use_kernels(_named)
 
 
 class CpuBackend(Backend):
@@ -65,11 +71,18 @@ class CpuBackend(Backend):
             raise NotFiniteError
         return out
 
+    def encode_shifted(self, layer: ImageLayer, padded: Array, shifts: Shifts, out: Array) -> bool:
+        """A row of codes for each view of each padded image. Says whether all were finite."""
+        key = _cpu.active_kernels(), shifts
+        if key not in layer.compiled:
+            layer.compiled[key] = _compile_image(self._context, layer, shifts)
+        return layer.compiled[key].encode(self._context, padded, out)
+
     def sqrt_pool(self, maps: Array, geometry: Geometry, out: Array) -> None:
         _cpu.sqrt_pool(self._context, maps, geometry, out)
 
     def triangle(self, size: int) -> Triangle:
-        return Triangle(np.zeros(Triangle.elements(size, BLOCK)), size, BLOCK)
+        return Triangle(self._zeros(Triangle.elements(size, BLOCK)), size, BLOCK)
 
     def add_sums(
         self, codes: Array, side: Array, weight: float, gram: Triangle, cross: Array
@@ -79,13 +92,54 @@ class CpuBackend(Backend):
     def add_product(self, codes: Array, factors: Array, total: Array) -> None:
         _cpu.add_product(self._context, codes, np.ascontiguousarray(factors), total)
 
+    def empty_codes(self, rows: int, cols: int, precision: str) -> Array:
+        # Rows that lie a multiple of 512 bytes apart compete for a few sets of the caches.
+        return self._zeros(
+            (rows, cols + 64 * (cols % 512 == 0 and precision == "int8")), precision
+        )[:, :cols]
+
+    def sweep(
+        self,
+        codes: Array,
+        factors: Array,
+        offsets: Array | None,
+        weights: Array | None,
+        weighted: Array | None = None,
+    ) -> Array:
+        if codes.dtype != np.int8:
+            return super().sweep(codes, factors, offsets, weights, weighted)
+        (whole, units), width, outputs = in_16_bits(factors[:-1]), codes.shape[1], factors.shape[1]
+        lines, total = whole.T.astype(np.int16, order="C"), np.zeros((outputs, width + 2))
+        offsets, weighted = (
+            np.empty((0, outputs)) if a is None else a for a in (offsets, weighted)
+        )
+        _cpu.sweep(
+            self._context,
+            codes,
+            lines,
+            units,
+            factors[-1].copy(),
+            offsets,
+            _vector(weights),
+            weighted,
+            total,
+        )
+        return total.T
+
+    def moments(self, codes: Array, weights: Array | None) -> Array:
+        if codes.dtype != np.int8:
+            return super().moments(codes, weights)
+        total = np.zeros((2, codes.shape[1]))
+        _cpu.add_moments(self._context, codes, _vector(weights), total)
+        return total
+
     def assemble(self, gram: Triangle, scale: Array, u: Array, v: Array, ridge: float) -> Triangle:
         matrix = self.triangle(gram.size)
         _cpu.assemble(self._context, gram, scale, u, v, ridge, matrix)
         return matrix
 
-    def factorise(self, matrix: Triangle) -> bool:
-        return _cpu.factorise(self._context, matrix)
+    def factorise(self, matrix: Triangle, *, rough: bool = False) -> bool:
+        return _cpu.factorise(self._context, matrix, rough)
 
     def substitute(self, factor: Triangle, b: Array, *, transposed: bool = False) -> Array:
         solution = np.array(b, np.float64, order="C")
@@ -96,6 +150,16 @@ class CpuBackend(Backend):
         r = np.asfortranarray(r)
         _cpu.update_qr(self._context, r, np.asfortranarray(rows))
         return r
+
+    def _zeros(self, shape: int | tuple[int, int], dtype: str = "float64") -> Array:
+        array = np.zeros(shape, dtype)
+        if array.nbytes > _LARGE:
+            _cpu.touch(self._context, array.reshape(-1).view(np.uint8))
+        return array
+
+
+def _vector(weights: Array | None) -> Array | None:
+    return None if weights is None else np.ascontiguousarray(weights, np.float64)
 
 
 def _compile_dense(context: _cpu.Context, layer: DenseLayer) -> _cpu.Layer:
@@ -110,10 +174,13 @@ def _compile_dense(context: _cpu.Context, layer: DenseLayer) -> _cpu.Layer:
         1 / layer.step,
         list(ACTIVATIONS).index(layer.activation),
         layer.input_digits,
+        layer.weight_levels,
     )
 
 
-def _compile_image(context: _cpu.Context, layer: ImageLayer) -> _cpu.Layer:
+def _compile_image(
+    context: _cpu.Context, layer: ImageLayer, shifts: Shifts = _UNSHIFTED
+) -> _cpu.Layer:
     return _cpu.image_layer(
         context,
         np.dtype(layer.precision).itemsize,
@@ -124,6 +191,8 @@ def _compile_image(context: _cpu.Context, layer: ImageLayer) -> _cpu.Layer:
         1 / layer.scale,
         layer.offset,
         1 / layer.step,
+        layer.weight_levels,
+        *shifts,
     )
 
 

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .._types import Array
 from .arrays import aligned
 
@@ -18,6 +20,17 @@ ACTIVATIONS = {
 POOLINGS = ("none", "sqrt", "rectified")  # in the order of Pooling in csrc/math/pooling.h
 PRECISIONS = ("int8", "float32", "float64")
 MAX_ROUNDED_INPUTS = 131_071  # more could overflow a 32-bit sum of 8-bit products
+BYTE_LEVELS = 127
+SMALL_WEIGHT, SMALL_CODE = 8, 32  # as in csrc/math/rounding.h: AVX2 multiplies these twice as fast
+
+
+def rounded_rows(weights: Array, levels: int) -> tuple[Array, Array]:
+    """Whole numbers, and the unit of each row, as the kernels make them."""
+    weights = weights.astype(np.float32, copy=False)
+    largest = np.maximum(weights.max(axis=1), -weights.min(axis=1))
+    units = largest.clip(1e-30) / np.float32(levels)
+    whole = weights * (1 / units)[:, None]
+    return np.rint(whole, out=whole), units
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +38,8 @@ class Layer:
     precision: str
     offset: Array
     step: Array
+    # In int8, a neuron's or filter's largest weight is rounded to this many units.
+    weight_levels: int = field(default=BYTE_LEVELS, kw_only=True)
     # Each backend's packed copy of the weights: built on first use, and never saved.
     compiled: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -68,6 +83,13 @@ class Geometry(NamedTuple):
         spare = 2 * self.padding - (self.filter_size - 1) - self.pool_size
         rows, cols = ((side + spare) // self.pool_stride + 1 for side in (self.height, self.width))
         return rows, cols, self.signs * self.filters
+
+
+class Shifts(NamedTuple):
+    """Views of an image that has a margin on every side."""
+
+    margin: int
+    corners: tuple[tuple[int, int], ...]  # the top and left of each
 
 
 class Receptor(NamedTuple):

@@ -36,6 +36,13 @@ class Triangle:
             yield first, self.data[start:stop].reshape(width - first, width)
             start = stop
 
+    def add_diagonal(self, values: DeviceArray) -> None:
+        start = 0
+        for first, panel in self.panels():
+            rows, width = panel.shape
+            self.data[start + first : start + rows * width : width + 1] += values[first:width]
+            start += rows * width
+
     def add_last_rows(self, rows: DeviceArray) -> None:
         """Add `rows`, which are as wide as the whole matrix, to as many rows at the bottom."""
         top = self.size - len(rows)

@@ -62,8 +62,13 @@ class Dataset:
         weights = None if self.weights is None else self.weights[index]
         if self.left_out is None:
             return weights
-        kept = _positions(row_numbers(index, self.rows.count), self.left_out) < 0
-        return kept * (1.0 if weights is None else weights)
+        numbers = row_numbers(index, self.rows.count)
+        weights, found = (
+            np.ones(len(numbers)) if weights is None else weights.copy(),
+            _positions(self.left_out, numbers),
+        )
+        weights[found[found >= 0]] = 0
+        return weights
 
     def row_weights(self, index: Index) -> Array:
         weights = self.some_weights(index)

@@ -18,7 +18,7 @@ from .._input.targets import Coding
 from .._types import Array, Index
 from .dataset import Dataset
 from .holdout import Holdout
-from .statistics import Batch, Root, Statistics
+from .statistics import Batch, Moments, Root, Statistics
 
 Sums = TypeVar("Sums", Statistics, Root)
 
@@ -61,16 +61,70 @@ class Design:
         """The rows of each tile in turn."""
         return self.data.resources.progress(runs(self.count, self.tile_rows), purpose)
 
+    @property
+    def cached(self) -> int:
+        return len(self.shared.get("codes", ()))
+
     def cache(self, n_rows: int) -> None:
         """Keeps the codes of the first rows."""
-        if n_rows > len(self.shared.get("codes", ())):
+        if n_rows > self.cached:
             self.shared["codes"] = self.features.encode(self.backend, self.data.rows, slice(n_rows))
+
+    def moments(self, n_cached: int = 0) -> Moments:
+        """From one pass, which also keeps the codes of so many rows."""
+        if "moments" not in self.shared:
+            backend, data, cache = (
+                self.backend,
+                self.data,
+                self.features.empty(self.backend, n_cached),
+            )
+            codes, targets = np.zeros((2, self.features.width)), np.zeros((2, data.coding.width))
+            for index in self.passing("encoding"):
+                room = cache[index] if index.stop <= n_cached else None
+                tile, weights = (
+                    self.features.encode(backend, data.rows, index, room),
+                    data.some_weights(index),
+                )
+                codes += np.hstack([backend.moments(part, weights) for part in tile.parts])
+                y = data.targets(index)
+                weighted = y if weights is None else y * weights[:, None]
+                targets += np.einsum("ik->k", weighted), np.einsum("ik,ik->k", weighted, y)
+            weight = self.count if data.weights is None else data.weights.sum()
+            self.shared["moments"] = Moments(
+                codes[0], codes[1], np.append(targets[0], weight), targets[1]
+            )
+            self.shared["codes"] = (
+                cache if n_cached == self.count else cache[: n_cached - n_cached % self.tile_rows]
+            )
+        return self.shared["moments"]
+
+    def sweep(self, factors: Array, rows: Array | None = None, *, with_targets: bool) -> Array:
+        """Backend.sweep over all the rows, or over some, with their targets as offsets or none."""
+        total = np.zeros((self.features.width + 2, factors.shape[1]))
+        for index in self._long_runs() if rows is None else self.pieces(rows):
+            offsets, weights = (
+                self.data.targets(index) if with_targets else None,
+                self.data.some_weights(index),
+            )
+            total += self.tile(index).sweep(self.backend, factors, offsets, weights)
+        return total
+
+    def _long_runs(self) -> Iterator[slice]:
+        """Cached 8-bit codes need no scratch memory, so only their targets limit a run."""
+        in_place = (
+            self.cached == self.count
+            and self.features.extent.row_bytes(self.features.precision) == self.features.width
+        )
+        if not in_place or self.backend is not self.backend.host:
+            return self.passing("iterating")
+        step = max(self.backend.most_tile_bytes // (64 * self.data.coding.width), self.tile_rows)
+        return self.data.resources.progress(runs(self.count, step), "iterating")
 
     def tile(self, index: Index) -> Tile:
         if self.count <= self.tile_rows:
             self.cache(self.count)
         end = index.indices(self.count)[1] if isinstance(index, slice) else index[-1] + 1
-        if end <= len(self.shared.get("codes", ())):
+        if end <= self.cached:
             return self.shared["codes"][index]
         return self.features.encode(self.backend, self.data.rows, index)
 
@@ -79,9 +133,9 @@ class Design:
 
     def times(self, index: Index, factors: Array) -> Array:
         """``codes[index] @ factors``."""
-        if self.count <= max(self.tile_rows, len(self.shared.get("codes", ()))):
+        if self.count <= max(self.tile_rows, self.cached):
             return self.tile(index).times(self.backend, factors)
-        pieces = self._pieces(row_numbers(index, self.count))
+        pieces = self.pieces(row_numbers(index, self.count))
         return np.concatenate([self.tile(rows).times(self.backend, factors) for rows in pieces])
 
     def subset(self, index: Index) -> "Design":
@@ -95,15 +149,15 @@ class Design:
         rest.shared = self.shared
         if self.streamed:
             rest.sums[Statistics] = self.statistics.copy()
-            for piece in self._pieces(rows):
+            for piece in self.pieces(rows):
                 rest.statistics.add(self.backend, self.batch(piece), sign=-1)
         yield rest
         for kind in rest.sums.keys() - self.sums.keys():
-            for piece in self._pieces(rows):
+            for piece in self.pieces(rows):
                 rest.sums[kind].add(self.backend, self.batch(piece))
             self.sums[kind] = rest.sums[kind]
 
-    def _pieces(self, rows: Array) -> list[Array]:
+    def pieces(self, rows: Array) -> list[Array]:
         return [rows[run] for run in runs(len(rows), self.tile_rows)]
 
 

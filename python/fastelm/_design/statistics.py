@@ -22,6 +22,15 @@ class Batch(NamedTuple):
     weights: Array | None
 
 
+class Moments(NamedTuple):
+    """The weighted sums that take no products of different columns."""
+
+    codes: Array  # Σ w c
+    code_squares: Array  # Σ w c²
+    totals: Array  # Σ w [y, 1]
+    squares: Array  # Σ w y²
+
+
 @dataclass(eq=False)
 class Statistics:
     """Weighted sums over rows, of their codes c and coded targets y."""
@@ -106,7 +115,8 @@ class Statistics:
         self.squares += sign * np.einsum("ij,ij->j", weighted[:, :-1], targets)
 
         (codes, *others), side = tile.parts, backend.to_device(side)
-        if not others:
+        if all(part.dtype == codes.dtype for part in others):
+            codes = tile.joined(backend)
             _add_weighted(backend, codes, side, weights, sign, self.gram, self.cross)
             return
         # The other blocks go through the same product as the targets, which keeps their digits.

@@ -17,8 +17,9 @@ COMMON = """
         Multiplies the weight of each class's rows.
     memory_limit : "auto", bytes, or a size like "2GiB"
         What a fit may allocate beyond its input. "auto" is 60% of what is free.
-    keep_statistics : "auto" or bool
+    keep_statistics : "auto", "approximate" or bool
         Whether `fit` keeps what `partial_fit`, `merge` and `forget` need. "auto": up to 256 MiB.
+        "approximate" and False also let it iterate, where that is quicker than an exact solve.
     forgetting_factor : float in (0, 1]
         Each row weighs this much as the one after it, for streams that drift.
     validation : "auto", "random" or "time"
@@ -53,9 +54,10 @@ NEURONS = """
     n_neurons : int or "auto"
         "auto" is 16 for each input column, between 512 and 4,096.
     activation : "relu", "sigmoid", "tanh", "threshold" or "sine"
-    init : "gaussian", "uniform", "orthogonal", "anchored" or "pairs"
-        "anchored" puts each neuron's bend by a training row, and wires half of them to only a few
-        inputs. "pairs" draws each neuron from two rows whose targets differ.
+    init : "gaussian", "uniform", "orthogonal", "binary", "anchored" or "pairs"
+        "binary" weights are ±1. "anchored" puts each neuron's bend by a training row, and wires
+        half of them to only a few inputs. "pairs" draws each neuron from two rows whose targets
+        differ.
     weight_scale : float or "auto"
         The typical deviation of a neuron's weighted sum. "auto" is 1, or 2 for the sigmoid.
     direct_links : bool or "auto"

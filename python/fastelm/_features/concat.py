@@ -4,22 +4,24 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
 from .._backend import Backend, NotFiniteError
 from .._backend.arrays import moved_to
+from .._backend.cpu import CpuBackend
 from .._input.rows import Rows
-from .._input.sampling import runs
+from .._input.sampling import row_numbers, runs
 from .._types import Array, DeviceArray, Index
 from .dense import Dense
 from .feature_map import Extent, FeatureMap, FeatureSpec
-from .identity import Identity
+from .identity import Identity, RoundedIdentity
 from .image import Convolution
 from .sample import InputSample
 
 BLOCKS: dict[str, type[FeatureMap]] = {
-    block.kind: block for block in (Dense, Convolution, Identity)
+    block.kind: block for block in (Dense, Convolution, Identity, RoundedIdentity)
 }
 
 
@@ -47,15 +49,29 @@ class Tile:
             return backend.product(self.parts[0], factors)
         return np.sum([backend.product(part, factors[own]) for own, part in self.columns()], axis=0)
 
-    def add_transposed_times(self, backend: Backend, factors: Array, total: DeviceArray) -> None:
-        """``total += codes.T @ factors``."""
-        for own, part in self.columns():
-            backend.add_product(part.T, backend.to_device(factors), total[own])
+    def sweep(
+        self, backend: Backend, factors: Array, offsets: Array | None, weights: Array | None
+    ) -> Array:
+        """As Backend.sweep. The other blocks' scores are offsets to those of the first."""
+        (first, codes), *others = self.columns()
+        if not others:
+            return backend.sweep(codes, factors, offsets, weights)
+        scores = [backend.product(part, factors[own]) for own, part in others]
+        offsets = np.sum(scores if offsets is None else [offsets, *scores], axis=0)
+        weighted = np.empty_like(scores[0])
+        total = backend.sweep(
+            codes, np.vstack([factors[first], factors[-1]]), offsets, weights, weighted
+        )
+        rest = [backend.product(part.T, weighted) for _, part in others]
+        return np.vstack([total[:-2], *rest, total[-2:]])
 
     def joined(self, backend: Backend) -> DeviceArray:
         if len(self.parts) == 1:
             return self.parts[0]
-        return backend.xp.concatenate([part.astype(np.float64) for part in self.parts], axis=1)
+        alike = len({part.dtype for part in self.parts}) == 1
+        return backend.xp.concatenate(
+            [p if alike else p.astype(np.float64) for p in self.parts], axis=1
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +106,11 @@ class Concat:
     def step(self) -> Array:
         return np.concatenate([block.step for block in self.blocks])
 
+    @property
+    def rounded(self) -> Array:
+        """Which features have 8-bit codes."""
+        return np.concatenate([np.full(len(b.step), b.precision == "int8") for b in self.blocks])
+
     def equals(self, other: "Concat") -> bool:
         ours, theirs = ([block.write() for block in each.blocks] for each in (self, other))
         return len(ours) == len(theirs) and all(
@@ -114,23 +135,23 @@ class Concat:
     def tile_rows(self, backend: Backend, outputs: int = 0) -> int:
         return self.extent.tile_rows(backend, self.precision, outputs)
 
-    def encode(self, backend: Backend, rows: Rows, index: Index) -> Tile:
+    def empty(self, backend: Backend, n_rows: int) -> Tile:
+        return Tile([backend.empty_codes(n_rows, len(b.step), b.precision) for b in self.blocks])
+
+    def encode(self, backend: Backend, rows: Rows, index: Index, out: Tile | None = None) -> Tile:
         """Reads the rows in pieces, so that wide input is never in memory for a whole tile."""
         if rows.count == 1:
-            return self._encode_piece(backend, rows, index)
+            return self._encode_piece(backend, rows, index, out)
         numbers = range(rows.count)[index] if isinstance(index, slice) else index
         pieces = runs(len(numbers), backend.piece_bytes // rows.row_bytes)
         if len(pieces) == 1:
-            return self._encode_piece(backend, rows, index)
-        shapes = (((len(numbers), len(block.step)), block.precision) for block in self.blocks)
-        tile = Tile([backend.xp.empty(*shape) for shape in shapes])
+            return self._encode_piece(backend, rows, index, out)
+        out = self.empty(backend, len(numbers)) if out is None else out
         for run in pieces:
             some = numbers[run]
             piece = slice(some.start, some.stop) if isinstance(some, range) else some
-            parts = self._encode_piece(backend, rows, piece).parts
-            for whole, part in zip(tile.parts, parts, strict=True):
-                whole[run] = part
-        return tile
+            self._encode_piece(backend, rows, piece, out[run])
+        return out
 
     def transform(self, backend: Backend, rows: Rows) -> DeviceArray:
         """Float64 features, on the device that the rows are on."""
@@ -141,15 +162,31 @@ class Concat:
             features[index] = moved_to(rows.xp, codes * step + offset)
         return features
 
-    def _encode_piece(self, backend: Backend, rows: Rows, index: Index) -> Tile:
+    def _encode_piece(self, backend: Backend, rows: Rows, index: Index, out: Tile | None) -> Tile:
+        if (
+            rows.views > 1
+            and isinstance(backend, CpuBackend)
+            and (found := rows.padded_images(index))
+        ):
+            # Shifted views share a convolution, but for those of the images at the two ends.
+            (whole, padded, shifts), block = found, self.blocks[0]
+            assert isinstance(block, Convolution)
+            numbers = row_numbers(index, rows.count)
+            out = self.empty(backend, len(numbers)) if out is None else out
+            if backend.encode_shifted(block.layer, padded, shifts, out.parts[0][whole]):
+                for end in (slice(whole.start), slice(whole.stop, None)):
+                    if len(numbers[end]):
+                        self._encode_piece(backend, rows, numbers[end], out[end])
+                return out
         x = backend.to_device(rows.take(index))
+        targets = list(zip(self.blocks, repeat(None) if out is None else out.parts, strict=False))
         try:
-            return Tile([block.encode(backend, x) for block in self.blocks])
+            return Tile([block.encode(backend, x, part) for block, part in targets])
         except NotFiniteError:
             x = backend.to_host(x)
         # Gaps are filled only now, so that rows with none pay nothing.
         if (fill := self.blocks[0].fill) is not None:
             x = backend.to_device(np.where(np.isnan(x), fill, x))
             with suppress(NotFiniteError):
-                return Tile([block.encode(backend, x) for block in self.blocks])
+                return Tile([block.encode(backend, x, part) for block, part in targets])
         raise rows.not_finite(index)

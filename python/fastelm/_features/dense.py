@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._backend import Backend
-from .._backend.layers import ACTIVATIONS, DenseLayer
+from .._backend.layers import ACTIVATIONS, BYTE_LEVELS, SMALL_WEIGHT, DenseLayer, rounded_rows
 from .._onnx.graph import Tensor
 from .._onnx.layers import dense_codes
 from .._record import Fields, Record
@@ -19,18 +19,21 @@ from .quantization import calibrate
 from .sample import InputSample
 from .scaling import Scaling
 
-INITS = ("gaussian", "uniform", "orthogonal")
+INITS = ("gaussian", "uniform", "orthogonal", "binary")
 INITS_FROM_DATA = ("anchored", "pairs")
 
 _BIAS_DEVIATION = 0.6  # over that of weights @ x, so that nearly every neuron bends among the rows
 _BIAS_STREAM = 0x9E3779B97F4A7C15  # keeps the biases' draws apart from the weights'
 _NARROW = 64  # up to this many inputs, rounding each to two bytes costs little
+_FEW_INPUTS = 16  # with more, random neurons are far less exact than one byte an input
 _ACTIVATION_COST = 150  # in the int8 operations that take as long as one activation
 
 
 def random_weights(backend: Backend, n_neurons: int, n_inputs: int, init: str, seed: int) -> Array:
     """A row for each neuron, with entries of variance 1."""
-    weights = backend.draw(n_neurons, n_inputs, seed, uniform=init == "uniform")
+    weights = backend.draw(n_neurons, n_inputs, seed, uniform=init in ("uniform", "binary"))
+    if init == "binary":
+        return np.copysign(np.float32(1), weights)
     if init == "orthogonal":
         backend.host.orthonormalise(weights)
         weights *= math.sqrt(n_inputs)
@@ -136,7 +139,12 @@ class DenseSpec:
         count, scaling = self.extent(sample.shape).width, sample.scaling
         draw = self._random if self.init in INITS else self._from_data
         weights, bias = draw(backend, sample, count)
+        levels = self.kept.layer.weight_levels if self.kept else self._levels(weights, precision)
+        if levels == SMALL_WEIGHT:
+            weights, units = rounded_rows(weights, levels)
+            weights *= units[:, None]
         layer = DenseLayer(
+            weight_levels=levels,
             precision="float64",
             offset=np.zeros(count),
             step=np.ones(count),
@@ -145,7 +153,11 @@ class DenseSpec:
             weights=weights,
             bias=bias,
             activation=self.activation,
-            input_digits=input_digits(weights.shape[1]),
+            input_digits=self.kept.layer.input_digits
+            if self.kept
+            else 1
+            if levels == SMALL_WEIGHT
+            else input_digits(weights.shape[1]),
         )
         layer = calibrate(backend, layer, precision, sample, ACTIVATIONS[self.activation])
         if self.kept:
@@ -155,6 +167,12 @@ class DenseSpec:
                 merged[name] = np.concatenate([old, getattr(layer, name)[len(old) :]])
             layer = replace(layer, **merged)
         return Dense(layer, scaling.fill)
+
+    def _levels(self, weights: Array, precision: str) -> int:
+        """Over many inputs, independent draws from 17 values make as good a neuron as any."""
+        plain = self.init in ("gaussian", "uniform", "binary") and not self.guide
+        wide = precision == "int8" and weights.shape[1] > _FEW_INPUTS
+        return SMALL_WEIGHT if plain and wide else BYTE_LEVELS
 
     def _random(self, backend: Backend, sample: InputSample, count: int) -> tuple[Array, Array]:
         deviation = sample.deviation

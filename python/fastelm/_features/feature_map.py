@@ -78,13 +78,13 @@ class FeatureMap(Protocol):
     def parameters(self) -> Fields:
         """The estimator parameters that describe this block."""
 
-    def encode(self, backend: Backend, x: DeviceArray) -> DeviceArray:
+    def encode(self, backend: Backend, x: DeviceArray, out: DeviceArray | None) -> DeviceArray:
         """The codes of each row of x. Raises NotFiniteError if an input is not finite."""
 
     def select(self, units: slice) -> tuple[Array, Self]:
         """The columns of some neurons or filters, and a block of those alone."""
 
-    def dequantized(self, precision: str) -> Self:
+    def dequantized(self, precision: str) -> "FeatureMap":
         """The same features in floating point."""
 
     def to_onnx(self, x: Tensor) -> Tensor:

@@ -7,12 +7,15 @@ from typing import ClassVar, Self
 import numpy as np
 
 from .._backend import Backend, NotFiniteError
+from .._input.sampling import runs
 from .._onnx.graph import Tensor
 from .._record import Fields, Record
 from .._types import Array, DeviceArray
 from .feature_map import Extent
 from .sample import InputSample
 from .scaling import Scaling
+
+_FEW_LINKS = 64  # in float64 each costs as much as eight neurons, and so many are a small part
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +49,7 @@ class Identity:
     def parameters(self) -> Fields:
         return {"direct_links": True}
 
-    def encode(self, backend: Backend, x: DeviceArray) -> DeviceArray:
+    def encode(self, backend: Backend, x: DeviceArray, out: DeviceArray | None) -> DeviceArray:
         own = slice(self.columns.start, self.columns.stop)
         x = x[:, own]
         if self.scaling:
@@ -54,7 +57,10 @@ class Identity:
             x = (x - backend.to_device(centre)) / backend.to_device(scale)
         if self.precision != "int8" and not backend.xp.isfinite(x).all():
             raise NotFiniteError
-        return x if x.dtype == self.precision else x.astype(self.precision)
+        if out is None:
+            return x if x.dtype == self.precision else x.astype(self.precision)
+        out[...] = x
+        return out
 
     def select(self, units: slice) -> tuple[Array, Self]:
         return np.arange(units.start, units.stop), replace(self, columns=self.columns[units])
@@ -74,13 +80,82 @@ class Identity:
         return cls(range(math.prod(shape)), scaling=Scaling.read(record, math.prod(shape)))
 
 
+@dataclass(frozen=True, eq=False)
+class RoundedIdentity:
+    """Scaled inputs as 8-bit codes, which saturate."""
+
+    kind: ClassVar[str] = "rounded_identity"
+    precision: ClassVar[str] = "int8"
+    saturates: ClassVar[bool] = True
+
+    exact: Identity
+    offset: Array
+    step: Array
+
+    @property
+    def extent(self) -> Extent:
+        return Extent(len(self.step))
+
+    @property
+    def fill(self) -> Array | None:
+        return self.exact.fill
+
+    @property
+    def parameters(self) -> Fields:
+        return self.exact.parameters
+
+    def encode(self, backend: Backend, x: DeviceArray, out: DeviceArray | None) -> DeviceArray:
+        out = backend.xp.empty((len(x), len(self.step)), np.int8) if out is None else out
+        offset, gain = backend.to_device(self.offset), backend.to_device(1 / self.step)
+        for run in runs(len(x), backend.best_tile_bytes // (512 * len(self.step))):  # in the cache
+            z = (self.exact.encode(backend, x[run], None) - offset) * gain
+            out[run] = backend.xp.rint(z, out=z).clip(-128, 127, out=z)
+        return out
+
+    def select(self, units: slice) -> tuple[Array, Self]:
+        columns, exact = self.exact.select(units)
+        return columns, replace(self, exact=exact, offset=self.offset[units], step=self.step[units])
+
+    def dequantized(self, precision: str) -> Identity:
+        return self.exact
+
+    def to_onnx(self, x: Tensor) -> Tensor:
+        return (
+            ((self.exact.to_onnx(x) - self.offset) * (1 / self.step))
+            .apply("Round")
+            .apply("Clip", -128, 127)
+        )
+
+    def write(self) -> Fields:
+        return {**self.exact.write(), "offset": self.offset, "step": self.step}
+
+    @classmethod
+    def read(cls, record: Record, shape: tuple[int, ...]) -> Self:
+        size = math.prod(shape)
+        return cls(
+            Identity.read(record, shape),
+            record.array("offset", size),
+            record.array("step", size, positive=True),
+        )
+
+
 @dataclass(frozen=True)
 class DirectLinks:
     gain: float = 1.0  # it divides their penalty by its square
+    may_round: bool = False  # to 8 bits with the neurons, if the inputs are many
 
     def extent(self, shape: tuple[int, ...]) -> Extent:
         return Extent(math.prod(shape), math.prod(shape))
 
-    def draw(self, backend: Backend, sample: InputSample, precision: str) -> Identity:
+    def draw(
+        self, backend: Backend, sample: InputSample, precision: str
+    ) -> Identity | RoundedIdentity:
         scaling = sample.scaling._replace(scale=sample.scaling.scale / self.gain)
-        return Identity(range(sample.x.shape[1]), scaling=scaling)
+        exact = Identity(range(sample.x.shape[1]), scaling=scaling)
+        if not self.may_round or precision != "int8" or len(exact.columns) <= _FEW_LINKS:
+            return exact
+        low, high = (
+            np.array([sample.columns.low, sample.columns.high]) - scaling.centre
+        ) / scaling.scale
+        # With a quarter of the range to spare at each end, as neurons have.
+        return RoundedIdentity(exact, (low + high) / 2, np.maximum(high - low, 1) * 1.5 / 255)

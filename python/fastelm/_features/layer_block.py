@@ -6,7 +6,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from .._backend import Backend
-from .._backend.layers import PRECISIONS, Layer
+from .._backend.layers import BYTE_LEVELS, PRECISIONS, SMALL_WEIGHT, Layer
 from .._record import Fields, Record
 from .._types import Array, DeviceArray
 
@@ -29,8 +29,8 @@ class LayerBlock(Generic[AnyLayer]):
     def precision(self) -> str:
         return self.layer.precision
 
-    def encode(self, backend: Backend, x: DeviceArray) -> DeviceArray:
-        return backend.encode(self.layer, x)
+    def encode(self, backend: Backend, x: DeviceArray, out: DeviceArray | None) -> DeviceArray:
+        return backend.encode(self.layer, x, out)
 
     def dequantized(self, precision: str) -> Self:
         step = np.ones_like(self.step)
@@ -40,7 +40,12 @@ class LayerBlock(Generic[AnyLayer]):
         return replace(self, layer=replace(self.layer, **fields))
 
     def _write_codes(self) -> Fields:
-        return {"precision": self.precision, "offset": self.offset, "step": self.step}
+        return {
+            "precision": self.precision,
+            "offset": self.offset,
+            "step": self.step,
+            "weight_levels": self.layer.weight_levels,
+        }
 
     @staticmethod
     def _read_codes(record: Record, width: int) -> Fields:
@@ -48,4 +53,5 @@ class LayerBlock(Generic[AnyLayer]):
             "precision": record.choice("precision", PRECISIONS),
             "offset": record.array("offset", width),
             "step": record.array("step", width, positive=True),
+            "weight_levels": record.choice("weight_levels", (SMALL_WEIGHT, BYTE_LEVELS)),
         }

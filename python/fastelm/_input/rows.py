@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._backend.arrays import on_host
+from .._backend.layers import Shifts
 from .._types import Array, DeviceArray, Index
 from .encoding import Encoding
 from .sampling import row_numbers
 from .source import Source
-from .views import make_views, view_count
+from .views import as_shifts, make_views, view_count
 
 
 class Rows:
@@ -52,6 +53,26 @@ class Rows:
         images = self.source.read(slice(distinct[0], distinct[-1] + 1) if gapless else distinct)
         views = make_views(on_host(images), which, kinds, self.shape, self.encoding.augment)
         return self.xp.asarray(views)
+
+    def padded_images(self, index: Index) -> tuple[slice, Array, Shifts] | None:
+        """If these rows are a run of shifted views: the part of it that has all the views of its
+        images, and those images with a margin."""
+        if self.views == 1 or self._picks is not None or not isinstance(index, slice):
+            return None
+        (start, stop, _), shifts = (
+            index.indices(self.count),
+            as_shifts(self.shape, self.encoding.augment),
+        )
+        first, last = -(-start // self.views), stop // self.views
+        if shifts is None or first >= last:
+            return None
+        images = on_host(self.source.read(slice(first, last))).reshape(-1, *self.shape)
+        padded = np.pad(images, [(0, 0), *[(shifts.margin,) * 2] * 2, (0, 0)], "edge")
+        return (
+            slice(first * self.views - start, last * self.views - start),
+            padded.reshape(len(padded), -1),
+            shifts,
+        )
 
     def subset(self, index: Index) -> "Rows":
         rows, picks = copy.copy(self), self._numbers(index)

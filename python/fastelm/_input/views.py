@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._backend.layers import Shifts
 from .._types import Array
 
 # Each view is (mirrored, steps down, steps right). The first is the image itself.
@@ -31,3 +32,11 @@ def make_views(
         sources = pixels[ys][:, xs[::-1] if mirrored else xs].ravel()
         views[kinds == kind] = images[which[kinds == kind]].take(sources, axis=1)
     return views
+
+
+def as_shifts(shape: tuple[int, ...], augment: str | None) -> Shifts | None:
+    """The views, if none is mirrored, as windows on an image whose edge is repeated."""
+    step, views = max(shape[0] // _STEPS_A_SIDE, 1), AUGMENTS[augment]
+    if any(mirrored for mirrored, _, _ in views):
+        return None
+    return Shifts(step, tuple((step * (1 - down), step * (1 - right)) for _, down, right in views))

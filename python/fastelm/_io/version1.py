@@ -101,7 +101,7 @@ def _encoding(schema: Fields) -> Fields:
 
 
 def _blocks(features: Fields) -> list[Fields]:
-    layer = features["layer"]
+    layer = features["layer"] | {"weight_levels": 127}
     if "filters" in layer:
         return [{"threshold": 0.0, "contrast_floor": 0.0} | layer | {"kind": "convolution"}]
     layer = layer | {"fill": layer["centre"]}
@@ -114,6 +114,7 @@ def _summary(stream: Fields) -> Fields:
     statistics, sample = stream["statistics"], stream["sample"]
     return stream | {
         "unsampled": 0.0,
+        "approximate": False,
         "horizon": 0.0 if statistics else 1.0,
         "statistics": statistics and statistics | {"gram": statistics["gram"]["data"]},
         "sample": sample if sample and len(sample["x"]) else None,

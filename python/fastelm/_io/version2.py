@@ -265,6 +265,7 @@ def _write_summary(summary: Summary) -> Fields:
         "root": None if summary.root is None else np.linalg.qr(summary.root, mode="r"),
         "unsampled": summary.unsampled,
         "horizon": summary.horizon,
+        "approximate": summary.approximate,
     }
 
 
@@ -292,7 +293,18 @@ def _read_summary(record: Record, features: Concat, task: str, n_inputs: int) ->
     chunks = tuple(_read_rows(each, coding, n_inputs) for each in waiting)
     root = record.array("root", None, 1 + width + coding.width) if "root" in record else None
     unsampled, horizon = (record.number(name, least=0) for name in ("unsampled", "horizon"))
-    return Summary(features, coding, statistics, sample, chunks, factor, root, unsampled, horizon)
+    return Summary(
+        features,
+        coding,
+        statistics,
+        sample,
+        chunks,
+        factor,
+        root,
+        unsampled,
+        horizon,
+        record.value("approximate", bool),
+    )
 
 
 def _write_rows(rows: RawRows) -> Fields:

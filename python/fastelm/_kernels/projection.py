@@ -20,8 +20,8 @@ def random_weights(
 ) -> Array:
     """Float32 weights of variance 1, (n_inputs, n_neurons), for `project`.
 
-    Column j depends on the seed and j alone. `init` is "gaussian", "uniform" or "orthogonal", under
-    which each run of `n_inputs` columns is orthogonal.
+    Column j depends on the seed and j alone. `init` is "gaussian", "uniform", "binary" (±1) or
+    "orthogonal", under which each run of `n_inputs` columns is orthogonal.
     """
     return dense.random_weights(
         open_backend("auto", None, None),

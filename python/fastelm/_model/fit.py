@@ -4,11 +4,14 @@ from dataclasses import replace
 
 from .._backend.threads import serial_blas
 from .._config import Config
+from .._design.design import Design
 from .._design.summary import Summary
 from .._features.concat import Concat
 from .._input.targets import guess_task
 from .._solvers import precision
+from .._solvers.approximate import approximate_statistics
 from .._solvers.route import keeps_statistics
+from .._solvers.solution import Solution
 from .bounds import Bounds
 from .growth import continue_cascade, grow_cascade
 from .judging import choose_judges
@@ -43,10 +46,7 @@ def fit_model(config: Config, data: Data, previous: Model | None = None) -> Mode
             setup = tune(setup)
         solver, asked = setup.config.solver, setup.config.precision
         design, solution = precision.solve_precisely(solver, setup.draw(), asked)
-        summary = None
-        if keeps_statistics(config.keep_statistics, design.features.width):
-            with_rows = config.keep_statistics is True
-            summary = Summary.after(design, config.forgetting_factor, with_rows=with_rows)
+        summary = _summarise(config, design, solution)
     dataset, bounds = setup.data, _bounds(setup, previous)
     extrapolates = precision.extrapolates(config.precision, classes=config.classifies)
     return Model(
@@ -73,6 +73,17 @@ def fit_mapping(config: Config, data: Data) -> Mapping:
         setup, chosen = Setup.learn(config, dataset), precision.for_transformer(config.precision)
         features = Concat.draw(config.blocks, dataset.backend, setup.sample, chosen)
     return Mapping(setup.data.rows.encoding, features)
+
+
+def _summarise(config: Config, design: Design, solution: Solution) -> Summary | None:
+    keep, factor = config.keep_statistics, config.forgetting_factor
+    if not keeps_statistics(keep, design.features.width):
+        return None
+    if keep == "approximate" and (
+        sums := approximate_statistics(design, solution, config.fit_intercept)
+    ):
+        return Summary.of_estimate(design, sums, factor)
+    return Summary.after(design, factor, with_rows=keep is True)
 
 
 def _bounds(setup: Setup, previous: Model | None) -> Bounds | None:

@@ -19,6 +19,7 @@ from .._input.resources import Resources
 from .._input.rows import Rows
 from .._input.targets import Labels, read_labels
 from .._solvers import precision
+from .._solvers.approximate import damped
 from .._solvers.primal import Primal
 from .._solvers.route import Sizes, triangle_bytes
 from .._solvers.solution import Solver, Validation
@@ -135,18 +136,22 @@ class Stream:
         summary = earlier.without(chunk)
         if summary.coding is None:
             return replace(self, summary=summary, prior=None)
-        if summary.horizon < 1 or self.encoding.tails:  # or the sample has vouched for every row
-            with serial_blas():
-                design = self._design(
-                    summary, config.resources, getattr(summary.coding, "classes", None)
+        if summary.horizon == 1 and not self.encoding.tails:  # the sample has vouched for every row
+            return replace(self, summary=summary)
+        with serial_blas():
+            design = self._design(
+                summary, config.resources, getattr(summary.coding, "classes", None)
+            )
+            assert earlier.statistics
+            sums = earlier.statistics.on(design.backend)
+            before = Primal(design, True, sums)
+            if summary.approximate:
+                alpha = self.solver.fixed_alpha or (self.prior.found.alpha if self.prior else 0)
+                summary = replace(
+                    summary, statistics=damped(design, before, sums, alpha).on(design.backend.host)
                 )
-                assert earlier.statistics
-                before, after = (
-                    Primal(design, True, earlier.statistics.on(design.backend)),
-                    Primal(design, True),
-                )
-                if not after.is_possible(before) and before.is_possible(before):
-                    raise ValueError(NEVER_LEARNED)
+            elif not Primal(design, True).is_possible(before) and before.is_possible(before):
+                raise ValueError(NEVER_LEARNED)
         return replace(self, summary=summary)
 
     def merged(self, other: "Stream", resources: Resources) -> "Stream":

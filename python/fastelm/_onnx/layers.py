@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .._backend.layers import DenseLayer, ImageLayer, Layer
-from .._types import Array
+from .._backend.layers import DenseLayer, ImageLayer, Layer, rounded_rows
 from .graph import Tensor
 
 _OPERATORS = {"relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "sine": "Sin"}
@@ -33,7 +32,7 @@ def _codes(features: Tensor, layer: Layer) -> Tensor:
 
 def _rounded_product(z: Tensor, layer: DenseLayer) -> Tensor:
     # Both sides are unsigned, since the product of mixed signs saturates in some runtimes.
-    weights, weight_units = _rounded_rows(layer.weights)
+    weights, weight_units = rounded_rows(layer.weights, layer.weight_levels)
     unsigned = z.graph.constant(weights.T + 128, np.uint8)
 
     def product(units: Tensor) -> Tensor:
@@ -52,7 +51,10 @@ def _responses(x: Tensor, layer: ImageLayer) -> Tensor:
     """Channels first, and in float32, which is all that runtimes convolve in."""
     filters = layer.filters
     if layer.precision == "int8":
-        x, (codes, units) = _in_256_levels(x), _rounded_rows(filters.reshape(len(filters), -1))
+        x, (codes, units) = (
+            _in_256_levels(x),
+            rounded_rows(filters.reshape(len(filters), -1), layer.weight_levels),
+        )
         filters = (codes * units[:, None]).reshape(filters.shape)
     # Normalising ignores a shift, and a small mean leaves more digits for the variance.
     centre = x.along("ReduceMean", [1]) if layer.contrast_floor else layer.centre
@@ -91,13 +93,6 @@ def _in_256_levels(x: Tensor) -> Tensor:
     ) * step
     not_bytes = (x - x.apply("Round").apply("Clip", 0, 255)).apply("Abs").along("ReduceMax", [1])
     return x.replaced(not_bytes > 0, rounded + low)
-
-
-def _rounded_rows(weights: Array) -> tuple[Array, Array]:
-    """Whole numbers, and the unit of each row."""
-    weights = weights.astype(np.float32)
-    units = np.abs(weights).max(axis=1).clip(1e-30) / np.float32(127)
-    return np.round(weights * (1 / units)[:, None]), units
 
 
 def _to_byte(values: Tensor) -> Tensor:

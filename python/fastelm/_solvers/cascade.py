@@ -17,6 +17,7 @@ from .._input.targets import Labels
 from .._record import Fields, Record
 from .._types import Array
 from .alpha import Search
+from .banded import BandedPrimal
 from .paths import Path
 from .primal import Primal
 from .ridge import Ridge
@@ -48,13 +49,25 @@ class Cascade:
             raise ValueError("n_neurons cannot change during a stream")
         return size
 
-    def plan(self, data: Dataset, extent: Extent, precision: str) -> None:
-        columns = extent.width // self.stage_size(extent) * data.coding.width
+    def plan(self, data: Dataset, extent: Extent, precision: str) -> int | None:
+        """The rows of HᵀH to hold at a time, if not all."""
+        size, sizes, memory = (
+            self.stage_size(extent),
+            Sizes(data, extent, precision),
+            data.resources.memory,
+        )
+        columns = extent.width // size * data.coding.width
         # The read-outs; a stage's system; the judges' scores after each stage.
         stages = columns * (4 * extent.width + 3 * SAMPLE_ROWS) + 4 * (extent.fan_in + columns) ** 2
         # A warm start needs the whole square, which is two triangles more.
-        needed = Sizes(data, extent, precision).gram_bytes(5 if self.kept else 3) + 8 * stages
-        data.resources.memory.require(needed, f"A cascade of {extent.width:,} features")
+        needed, band = sizes.gram_bytes(5 if self.kept else 3) + 8 * stages, None
+        if not memory.allows(needed) and not self.kept and self.ridge.keep_statistics is not True:
+            # A row of the band and its copy, and a column of a tile, as factors and digits.
+            row_bytes = 16 * extent.width + 24 * sizes.tile_rows
+            needed = sizes.base + 8 * stages + row_bytes * (size + 2 * extent.fan_in)
+            band = size * (1 + max(int(memory.bytes - needed), 0) // (row_bytes * size))
+        memory.require(needed, f"A cascade of {extent.width:,} features")
+        return band
 
     @property
     def fixed_alpha(self) -> float | None:
@@ -77,8 +90,8 @@ class Cascade:
         left_out, judges = design.holdout.split()
         with design.without(left_out) as rest:
             path = _CascadePath(self._stage_solver(rest), design.holdout, judges, may_stop_early)
-            if self.near is not None:
-                path.start, path.reach = self.near, 10.0
+            if self.near is not None or isinstance(path.system, BandedPrimal):
+                path.start, path.reach = self.near or path.start, 10.0
             return path.trial(Search(path, self.ridge.alphas).best())
 
     def write(self) -> Fields:
@@ -90,7 +103,11 @@ class Cascade:
         return cls(Ridge.read(record), record.value("full", bool), n_neurons)
 
     def _stage_solver(self, design: Design) -> StageSolver:
-        system = Primal(design, self.ridge.fit_intercept)
+        features, intercept = design.features, self.ridge.fit_intercept
+        band = (
+            None if design.streamed else self.plan(design.data, features.extent, features.precision)
+        )
+        system = BandedPrimal(design, intercept, band) if band else Primal(design, intercept)
         # Outputs are penalised as inputs to later stages, so real targets go in units of their
         # own deviation. Otherwise the fit would depend on the units of y.
         units, variances = np.ones(design.data.coding.width), system.target_variances

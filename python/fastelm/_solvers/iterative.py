@@ -1,35 +1,40 @@
-"""Preconditioned conjugate gradients, for when neither HᵀH nor HHᵀ fits or pays.
+"""The route that never forms the whole Gram matrix.
 
-Each step is one pass over the rows, whose features are cached as far as memory allows and
-regenerated beyond that. The preconditioner is the exact ridge system of a sample of the rows, in
-whichever form is smaller. Held in 8 bits, it has eight times the rank of a Nyström approximation
-of the same size.
+It factors that of a sample of the rows, and corrects the sample's solution in a few passes over all
+of them. Their codes are cached as far as memory allows, and made again beyond that.
 """
 
 import math
 import warnings
-from collections.abc import Callable
-from functools import partial
-
-import numpy as np
+from dataclasses import replace
+from typing import NamedTuple
 
 from .._design.design import Design
-from .._types import Array
-from .alpha import validate
-from .dual import Dual, dual_bytes
-from .primal import Primal
-from .route import Cost, Objective, Sizes, keeps_statistics
+from .conjugate import Descent
+from .direct import Cholesky, DualCholesky
+from .dual import dual_bytes
+from .route import Cost, Objective, Route, Sizes
+from .sketch import COARSE_WIDTH, DualSketch, PrimalSketch, Sketch
 from .solution import Solution, Validation
-from .system import Centring, System
+from .system import Centring
 
-MOST_PASSES = 200  # a well-posed problem takes 10 to 50
-_TOLERANCE = 2e-4  # of the objective, for two steps together: the scores are then within about 1%
+MOST_PASSES = 200  # a well-posed problem takes 3 to 10, or up to 50 where memory is short
+_TOLERANCE = 5e-3  # of the objective: the root mean square error is then within 0.25%
+_CLOSE_TOLERANCE = 1e-4  # where no exact route fits: the scores are then within about 1%
+_NAMED_TOLERANCE = 1e-5  # under solver="iterative", which is not asked for to save time
+_JUDGED_TOLERANCE = 2e-2  # of the fit that the judges score: as near as 4,096 of them can tell
 _LEAST_SKETCH = 256  # rows in a preconditioner: one panel of a triangle
-_SKETCH_ROWS_A_FEATURE = 8  # these leave a condition number of about 4
-_PASSES = 12  # about what conjugate gradients then need, and half again: exactness has a worth
-_PASS_COST = 500  # operations a feature, for the two products of a pass with up to six outputs
+_ROWS_A_FEATURE = (3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # that a sample may have
+_CLEAR_GAIN = 1.4  # over an exact route: exactness has a worth
+_OVERHEAD = 3e10  # operations that take as long as the route's own steps: a tenth of a second
 
-Operator = Callable[[Array], Array]
+
+class Plan(NamedTuple):
+    sampled: int  # rows
+    cached: int
+    bytes: float  # without the cache
+    a_pass: float  # operations
+    operations: float
 
 
 class Iterative:
@@ -38,165 +43,113 @@ class Iterative:
     def cost(self, sizes: Sizes, objective: Objective) -> Cost:
         needed, data = _sketch_bytes(sizes, min(sizes.rows, _LEAST_SKETCH)), sizes.data
         cheap_passes = data.rows.source.in_memory and data.backend is data.backend.host
-        if not cheap_passes or keeps_statistics(objective.keep_statistics, sizes.width):
+        if not cheap_passes or objective.keep_statistics not in (False, "approximate"):
             return Cost(needed, math.inf)
-        a_feature = _PASS_COST * max(sizes.outputs / 6, 1) + 16 * sizes.extent.float64_width
-        a_pass = sizes.rows * (sizes.extent.operations + sizes.width * a_feature)
-        return Cost(needed, _PASSES * (a_pass + sizes.width**3))
+        return Cost(needed, _CLEAR_GAIN * _plan(sizes).operations + _OVERHEAD)
 
     def validate(self, design: Design, sizes: Sizes, objective: Objective) -> Validation:
         if objective.fixed_alpha is not None:
             return Validation(objective.fixed_alpha)
-        sample, system_of = _sample(design, sizes), partial(_system, objective)
-        alpha, alphas, _ = validate(sample, objective, min(sample.count, sizes.width), system_of)
-        if objective.alphas is None and sample.count < min(sizes.width, sizes.rows):
-            # The best penalty hardly depends on the number of rows, if it counts what acts as one:
-            # the part of each row that the others miss. That part shrinks as rows are added.
-            shortfall = 1 - (sample.count / sizes.rows) ** 0.5
-            added = max(_unexplained(system_of(sample), alpha) - alpha, 0) * shortfall
-            return Validation(alpha + added, None if alphas is None else alphas + added)
-        return Validation(alpha, alphas)
+        return _sketch(design, sizes, objective).validate(objective)
 
     def solve(
         self, design: Design, sizes: Sizes, objective: Objective, known: Validation
     ) -> Solution:
-        sketch = _system(objective, _sample(design, sizes))
-        spare = (
-            int(sizes.memory.bytes - _sketch_bytes(sizes, sketch.design.count)) // sizes.row_bytes
+        """First without the judges, to get their scores, and then on from there with them."""
+        sketch, exact = _sketch(design, sizes, objective), _exact_route(sizes, objective)
+        tolerance, most_passes = _NAMED_TOLERANCE if exact else _CLOSE_TOLERANCE, float(MOST_PASSES)
+        if objective.route == "auto" and exact:  # at worst, the fit then takes twice as long
+            tolerance = _TOLERANCE
+            most_passes = min(
+                exact.cost(sizes, objective).operations / _plan(sizes).a_pass, most_passes
+            )
+
+        moments, (left_out, judges) = design.moments(), design.holdout.split()
+        centring = Centring.of(
+            design.features, moments.codes, moments.totals, objective.fit_intercept
         )
-        design.cache(sizes.rows if spare >= sizes.rows else spare - spare % design.tile_rows)
-        return _solve(design, sketch, known.alpha, objective.fit_intercept)
+        descent = Descent(centring, known.alpha, sketch.preconditioner(centring, known.alpha))
+        with design.without(left_out) as rest:
+            descent.take(rest)
+            descent.run(rest, _JUDGED_TOLERANCE, most_passes)
+        scores = centring.times(design, judges.rows, descent.coef) + centring.targets
+        descent.take(design, left_out)
+        if not descent.run(design, tolerance, most_passes):
+            if exact:
+                del descent, sketch
+                return _solve_exactly(
+                    exact, design, sizes, replace(objective, alphas=[known.alpha], route="auto")
+                )
+            _warn_unconverged()
+        held = design.holdout.judged(judges, scores)
+        return Solution(centring.network(descent.coef), known.alpha, self.name, held)
 
 
-def _sample(design: Design, sizes: Sizes) -> Design:
-    """The rows of the preconditioner: as many as pay, and fit."""
-    if "sample" not in design.shared:
-        count = min(sizes.rows, _SKETCH_ROWS_A_FEATURE * sizes.width)
-        while count > _LEAST_SKETCH and not sizes.memory.allows(_sketch_bytes(sizes, count)):
-            count = max(min(count, sizes.width) * 15 // 16, _LEAST_SKETCH)
-        design.shared["sample"] = design.subset(design.data.sample_index(count))
-    return design.shared["sample"]
+def _plan(sizes: Sizes) -> Plan:
+    """A larger sample costs more to sum, and saves passes."""
 
+    def plan(sampled: int) -> Plan:
+        needed, width = _sketch_bytes(sizes, sampled), sizes.width
+        cached = sizes.rows
+        if not sizes.memory.allows(needed + sizes.rows * (sizes.row_bytes + 64)):
+            cached = max(int(sizes.memory.bytes - needed) // (sizes.row_bytes + 64), 0)
+        # As measured, in the operations of a Gram matrix that take as long.
+        a_code = 24 + 6 * sizes.outputs if sizes.code_bytes == 1 else 80 * max(sizes.outputs, 6)
+        a_row = width * a_code + sizes.extent.float64_width * 200 * max(sizes.outputs, 6)
+        a_pass = sizes.rows * a_row + (sizes.rows - cached) * sizes.extent.operations
+        a_pass += min(width, sampled) ** 2 * (150 + 20 * sizes.outputs)
+        # Each step leaves about the share of the error that the features are of the sample.
+        passes = 1.5 + math.log(_TOLERANCE) / math.log(min(width / sampled, 0.8))
+        summing = sampled * width * min(width, sampled) * (0.6 if width >= COARSE_WIDTH else 1)
+        return Plan(
+            sampled,
+            cached,
+            needed,
+            a_pass,
+            summing + passes * a_pass + cached * sizes.extent.operations,
+        )
 
-def _system(objective: Objective, design: Design) -> System:
-    if design.count < design.features.width:
-        return Dual(design, objective.fit_intercept, design.features.width)
-    return Primal(design, objective.fit_intercept)
+    plans = [plan(min(each * sizes.width, sizes.rows)) for each in _ROWS_A_FEATURE]
+    best = min(plans, key=lambda each: each.operations)
+    while best.sampled > _LEAST_SKETCH and not sizes.memory.allows(best.bytes):
+        best = plan(max(min(best.sampled, sizes.width) * 15 // 16, _LEAST_SKETCH))
+    return best
 
 
 def _sketch_bytes(sizes: Sizes, n_rows: int) -> float:
     if n_rows >= sizes.width:
-        return sizes.gram_bytes(2)
+        return sizes.gram_bytes(2) + 8 * sizes.rows * (sizes.data.weights is not None)
     return dual_bytes(sizes, n_rows) + n_rows * sizes.row_bytes
 
 
-def _solve(design: Design, sketch: System, alpha: float, fit_intercept: bool) -> Solution:
-    """Solves twice at once, the second time without some rows, to get out-of-sample scores."""
-    backend, data, features, k = design.backend, design.data, design.features, sketch.rhs.shape[1]
-    left_out, judges = design.holdout.split()
-    both = data, data.without(left_out)
-
-    def transposed_times(purpose: str, values_of: Callable[..., Array]) -> tuple[Array, Array]:
-        """Σ w c vᵀ and Σ w v, where the second half of a row's values v is for the second fit."""
-        product: Array | None = None
-        for index in design.passing(purpose):
-            tile = design.tile(index)
-            halves = zip(both, np.hsplit(values_of(index, tile), 2), strict=True)
-            weighted = np.hstack([each.row_weights(index)[:, None] * v for each, v in halves])
-            if product is None:
-                product, amounts = backend.xp.zeros((features.width, weighted.shape[1])), 0.0
-            tile.add_transposed_times(backend, weighted, product)
-            amounts += weighted.sum(axis=0)
-        return backend.to_host(product), np.asarray(amounts)
-
-    squares = []
-
-    def targets_and_ones(index: slice, tile: object) -> Array:
-        targets = data.targets(index)
-        squares.append(np.einsum("i,ik,ik->", data.row_weights(index), targets, targets))
-        return np.tile(np.column_stack([targets, np.ones(len(targets))]), 2)
-
-    cross, totals = transposed_times("summing", targets_and_ones)
-    centring = Centring.of(features, cross[:, k], totals[: k + 1], fit_intercept)
-    sums = features.step[:, None] * cross - centring.origin[:, None] * totals
-    rhs = np.hstack([half[:, :k] - half[:, k:] * centring.targets for half in np.hsplit(sums, 2)])
-
-    def multiply(vectors: Array) -> Array:
-        scaled, shift = features.step[:, None] * vectors, centring.origin @ vectors
-        product, amounts = transposed_times(
-            "iterating", lambda _, tile: tile.times(backend, scaled) - shift
-        )
-        centred = features.step[:, None] * product - centring.origin[:, None] * amounts
-        return centred + alpha * vectors
-
-    precondition = _preconditioner(sketch, centring, alpha, totals[k] / sketch.weight)
-    objective = sum(squares) - float(totals[:k] @ centring.targets)
-    coef = _conjugate_gradients(multiply, precondition, rhs, objective)
-    held = design.holdout.judged(
-        judges, centring.times(design, judges.rows, coef[:, k:]) + centring.targets
-    )
-    return Solution(centring.network(coef[:, :k].copy()), alpha, "iterative", held)
+def _sketch(design: Design, sizes: Sizes, objective: Objective) -> Sketch:
+    if "sketch" not in design.shared:
+        plan, intercept = _plan(sizes), objective.fit_intercept
+        design.moments(plan.cached)
+        if plan.sampled >= sizes.width:
+            design.shared["sketch"] = PrimalSketch(
+                design, plan.sampled, design.holdout.split(), intercept
+            )
+        else:
+            design.shared["sketch"] = DualSketch(design, plan.sampled, intercept)
+    return design.shared["sketch"]
 
 
-def _unexplained(sketch: System, penalty: float) -> float:
-    """How much of a row's square the other rows miss, plus the penalty, from the last pivots."""
-    if (factor := sketch.factorise(penalty)) is None:
-        return penalty
-    pivots = sketch.backend.diagonal(factor.lower)[-max(sketch.size // 8, 2) : -1]
-    return float(np.mean(pivots**2)) if len(pivots) else penalty
+def _exact_route(sizes: Sizes, objective: Objective) -> Route | None:
+    route: Route = Cholesky() if sizes.rows >= sizes.width else DualCholesky()
+    return route if sizes.memory.allows(route.cost(sizes, objective).bytes) else None
 
 
-def _preconditioner(sketch: System, centring: Centring, alpha: float, ratio: float) -> Operator:
-    """Up to a factor, the inverse of ``ratio * SᵀS + penalty I`` for the sampled rows S."""
-    penalty = max(alpha / ratio, 100 * sketch.least_alpha)  # two digits to spare
-    if isinstance(sketch, Dual) and ratio > 1 + 1e-3:
-        penalty = _unexplained(sketch, penalty)  # stands in for the directions that S does not span
-    if (factor := sketch.factorise(penalty)) is None:
-        raise np.linalg.LinAlgError(
-            "the features are too close to collinear to iterate: raise alpha"
-        )
-    if not isinstance(sketch, Dual):
-        return factor.solve
-    sample, weights = sketch.design, sketch.design.data.row_weights(slice(None))
-
-    def by_woodbury(residual: Array) -> Array:
-        scores = centring.times(sample, slice(None), residual)
-        scores -= sketch.leverage * (weights @ scores)  # the sample has a mean of its own
-        return (
-            residual - sketch.transposed_times(factor.solve(np.sqrt(weights)[:, None] * scores))[0]
-        )
-
-    return by_woodbury
+def _solve_exactly(route: Route, design: Design, sizes: Sizes, objective: Objective) -> Solution:
+    del design.shared["sketch"]
+    if not sizes.memory.allows(
+        route.cost(sizes, objective).bytes + design.cached * sizes.row_bytes
+    ):
+        design.shared.clear()
+    return route.solve(design, sizes, objective, route.validate(design, sizes, objective))
 
 
-def _conjugate_gradients(
-    multiply: Operator, precondition: Operator, rhs: Array, objective: float
-) -> Array:
-    """For each column apart. The first half decide when to stop; `objective` is theirs at 0."""
-
-    def dots(a: Array, b: Array) -> Array:
-        return np.einsum("ij,ij->j", a, b)
-
-    def ratio(top: Array, bottom: Array) -> Array:
-        return np.divide(top, bottom, out=np.zeros_like(top), where=bottom > 0)
-
-    solution, residual = np.zeros_like(rhs), rhs
-    direction = precondition(residual)
-    size, floor, last_gain = dots(residual, direction), 1e-6 * objective, np.inf
-    for _ in range(MOST_PASSES):
-        pushed = multiply(direction)
-        length = ratio(size, dots(direction, pushed))
-        solution += length * direction
-        gain = float((length * size)[: len(size) // 2].sum())
-        objective -= gain
-        if gain + last_gain <= _TOLERANCE * max(objective, floor) or gain <= 0:
-            return solution
-        residual, last_gain = residual - length * pushed, gain
-        turned = precondition(residual)
-        # Polak and Ribière's form, which tolerates rounding in the preconditioner.
-        direction = turned + ratio(-length * dots(turned, pushed), size) * direction
-        size = dots(residual, turned)
-
+def _warn_unconverged() -> None:
     from sklearn.exceptions import ConvergenceWarning
 
     warnings.warn(
@@ -205,4 +158,3 @@ def _conjugate_gradients(
         ConvergenceWarning,
         stacklevel=2,
     )
-    return solution

@@ -1,7 +1,10 @@
 """``(HᵀH + alpha I) β = HᵀY``: needs only the statistics, so it suits any number of rows."""
 
+from functools import cached_property
+
 import numpy as np
 
+from .._backend import Triangle
 from .._design.design import Design
 from .._design.holdout import Judges, OutOfSample
 from .._design.statistics import Statistics
@@ -18,16 +21,43 @@ class Primal(System):
     def __init__(
         self, design: Design, fit_intercept: bool, statistics: Statistics | None = None
     ) -> None:
-        statistics, features = statistics or design.statistics, design.features
-        cross, totals = design.backend.to_host(statistics.cross), statistics.totals
+        sums = statistics or design.statistics
+        self._take(
+            design,
+            fit_intercept,
+            sums.gram,
+            design.backend.to_host(sums.cross),
+            sums.totals,
+            sums.squares,
+        )
+        self._count = sums.count
+
+    def _take(
+        self,
+        design: Design,
+        fit_intercept: bool,
+        gram: Triangle | Array,
+        cross: Array,
+        totals: Array,
+        squares: Array,
+    ) -> None:
+        features = design.features
         self.centring = Centring.of(features, cross[:, -1], totals, fit_intercept)
         _, origin, self.mean, self.leverage = self.centring
-        self.weight, self._count = totals[-1], statistics.count
+        self.weight = totals[-1]
         # Either the centred features sum to 0 or the mean is 0, so the targets need no centring.
         self.rhs = features.step[:, None] * cross[:, :-1] - origin[:, None] * totals[:-1]
-        self.target_variances = statistics.squares / self.weight - self.mean * self.mean
+        self.target_variances = squares / self.weight - self.mean * self.mean
         half = features.step * cross[:, -1] - self.weight / 2 * origin
-        super().__init__(design, statistics.gram, features.step, origin, half)
+        super().__init__(design, gram, features.step, origin, half)
+
+    def rows(self, start: int, stop: int) -> Array:
+        """``A[start:stop, :stop]``."""
+        return self.backend.rows_of(self._unpenalised, start, stop)
+
+    @cached_property
+    def _unpenalised(self) -> Triangle:
+        return self.matrix(0)
 
     def is_possible(self, earlier: "Primal") -> bool:
         """Whether any rows have these sums, to within the rounding of earlier, larger ones: no

@@ -13,7 +13,9 @@ from .._design.holdout import most_judges
 from .._features.feature_map import Extent
 from .solution import Solution, Validation
 
-_MOST_KEPT = 256 << 20  # bytes that keep_statistics="auto" may add to a model: 8,000 features
+_MOST_KEPT = (
+    256 << 20
+)  # bytes that keep_statistics, unless it is True, may add to a model: 8,000 features
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,9 @@ class Sizes:
         self.data, self.extent, self.memory = data, extent, data.resources.memory
         self.rows, self.width, self.outputs = data.rows.count, extent.width, data.coding.width
         self.code_bytes, self.row_bytes = np.dtype(precision).itemsize, extent.row_bytes(precision)
-        tile_rows = min(self.rows, extent.tile_rows(data.backend, precision, self.outputs))
+        self.tile_rows = tile_rows = min(
+            self.rows, extent.tile_rows(data.backend, precision, self.outputs)
+        )
         # A tile and two packings of twice its size; links and targets, with their copies.
         tile = tile_rows * (5 * self.row_bytes + 160 * extent.float64_width + 25 * self.outputs)
         # A piece of the input as it is read and as it is encoded, and the sample of the rows.

@@ -81,11 +81,15 @@ class System(ABC):
     leverage: float  # the intercept's, on a row of weight 1
     weight: float  # of all its rows
 
-    def __init__(self, design: Design, gram: Triangle, scale: Array, u: Array, v: Array) -> None:
-        """A is what Backend.assemble makes of the last four arguments."""
-        self.design, self.backend, self.size = design, design.backend, gram.size
+    def __init__(
+        self, design: Design, gram: Triangle | Array, scale: Array, u: Array, v: Array
+    ) -> None:
+        """A is what Backend.assemble makes of the last four arguments. A system that is never
+        factored may give the diagonal of `gram` alone."""
+        self.design, self.backend, self.size = design, design.backend, len(scale)
+        diagonal = self.backend.diagonal(gram) if isinstance(gram, Triangle) else gram
         self._terms = gram, scale, u, v
-        self._uncentred = uncentred = scale * scale * self.backend.diagonal(gram)
+        self._uncentred = uncentred = scale * scale * diagonal
         if not np.isfinite(trace := float(uncentred.sum())):
             raise ValueError("the features' squares overflow: scale the input or the weights")
         self._accuracy = accuracy = SINGLE if design.features.precision == "float32" else DOUBLE
@@ -103,10 +107,16 @@ class System(ABC):
         noise = self._accuracy.epsilon * median_above_zero(self._uncentred) * self.size**0.5
         return max(noise / self._accuracy.tolerance, 1e-200)
 
-    def matrix(self, alpha: float) -> Triangle:
-        return self.backend.assemble(*self._terms, alpha)
+    def matrix(self, alpha: float | Array) -> Triangle:
+        gram, scale, u, v = self._terms
+        assert isinstance(gram, Triangle)
+        if not isinstance(alpha, np.ndarray):
+            return self.backend.assemble(gram, scale, u, v, alpha)
+        matrix = self.backend.assemble(gram, scale, u, v, 0)
+        matrix.add_diagonal(self.backend.to_device(alpha))
+        return matrix
 
-    def factorise(self, alpha: float) -> Factor | None:
+    def factorise(self, alpha: float | Array) -> Factor | None:
         matrix = self.matrix(alpha)
         return Factor(self.backend, matrix) if self.backend.factorise(matrix) else None
 

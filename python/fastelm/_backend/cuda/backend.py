@@ -101,7 +101,7 @@ class CudaBackend(Backend):
         _cuda.assemble(stream(), _square(gram), terms, ridge, _square(matrix))
         return matrix
 
-    def factorise(self, matrix: Triangle) -> bool:
+    def factorise(self, matrix: Triangle, *, rough: bool = False) -> bool:
         return libraries.potrf(_square(matrix))
 
     def substitute(self, factor: Triangle, b: Array, *, transposed: bool = False) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 
 from ... import _cuda
 from ..._types import Array, DeviceArray
-from ..layers import ACTIVATIONS, MAX_ROUNDED_INPUTS, DenseLayer, ImageLayer
+from ..layers import ACTIVATIONS, BYTE_LEVELS, MAX_ROUNDED_INPUTS, DenseLayer, ImageLayer, Layer
 from .libraries import gemm, padded
 
 _SCRATCH = 64 << 20  # sums held at once, before they become codes
@@ -20,29 +20,41 @@ def _real(precision: str) -> str:
 
 
 def _read_rows(
-    x: DeviceArray, scaling: DeviceArray, precision: str, digits: int, refused: DeviceArray
+    x: DeviceArray,
+    scaling: DeviceArray,
+    precision: str,
+    digits: int,
+    refused: DeviceArray,
+    levels: int = BYTE_LEVELS,
 ) -> tuple[DeviceArray, DeviceArray]:
     """A padded operand for `gemm`, and each row's unit. `scaling` holds centres, then gains."""
     rows, cols = x.shape
     lines = cupy.zeros((padded(rows * digits), padded(cols)), precision)
     units = cupy.empty(rows, _real(precision))
     filled = lines[: rows * digits, :cols]
-    _cuda.read_rows(stream(), x, scaling[0], scaling[1], digits, filled, units, refused)
+    _cuda.read_rows(stream(), x, scaling[0], scaling[1], digits, levels, filled, units, refused)
     return lines, units
 
 
-def _read_weights(weights: Array, precision: str) -> tuple[DeviceArray, DeviceArray]:
-    if precision == "int8" and weights.shape[1] > MAX_ROUNDED_INPUTS:
+def _read_weights(weights: Array, layer: Layer) -> tuple[DeviceArray, DeviceArray]:
+    if layer.precision == "int8" and weights.shape[1] > MAX_ROUNDED_INPUTS:
         raise ValueError(
             f"precision='int8' takes at most {MAX_ROUNDED_INPUTS:,} inputs to a neuron"
         )
     unchanged = cupy.asarray(np.repeat([[0.0], [1.0]], weights.shape[1], axis=1))
-    return _read_rows(cupy.asarray(weights), unchanged, precision, 1, cupy.zeros(1, np.int32))
+    return _read_rows(
+        cupy.asarray(weights),
+        unchanged,
+        layer.precision,
+        1,
+        cupy.zeros(1, np.int32),
+        layer.weight_levels,
+    )
 
 
 class Dense:
     def __init__(self, layer: DenseLayer) -> None:
-        self._weights, units = _read_weights(layer.weights, layer.precision)
+        self._weights, units = _read_weights(layer.weights, layer)
         self._scaling = cupy.asarray(np.stack([layer.centre, 1 / layer.scale]))
         neurons = np.stack([units.get(), layer.bias, layer.offset, 1 / layer.step])
         self._neurons = cupy.asarray(neurons.astype(_real(layer.precision)))
@@ -64,7 +76,7 @@ class Dense:
 class Image:
     def __init__(self, layer: ImageLayer) -> None:
         flat = layer.filters.reshape(len(layer.filters), -1)
-        filters, self._units = _read_weights(flat, layer.precision)
+        filters, self._units = _read_weights(flat, layer)
         # Neighbouring threads take neighbouring filters, so those lie side by side.
         self._filters = cupy.ascontiguousarray(filters[: len(flat), : flat.shape[1]].T).T
         self._real = _real(layer.precision)
