@@ -50,6 +50,7 @@ class Config:
     validation: str = "auto"
     searches_alpha: bool = False
     bounded: bool = False  # whether predictions are held back outside the training range
+    reorders_columns: bool = False
     chooses_links: bool = False  # whether held-out rows decide on direct links
 
     @classmethod
@@ -65,6 +66,8 @@ class Config:
         fields |= _FAMILIES[family](p, fields.get("solver"))
         if task == "classification":
             fields["class_weight"] = p.class_weight
+        if family != "lrf":
+            fields["reorders_columns"] = flag("reorder_columns", p.reorder_columns)
         precision = one_of("precision", p.precision, ("auto", *PRECISIONS))
         resources, owner = read_resources(p), type(p).__name__
         return cls(owner, task, resources, precision, bool(scale), scale == "robust", **fields)

@@ -11,6 +11,7 @@ from ._estimators.elm import ELMClassifier, ELMRegressor
 from ._estimators.lrf import LRFELMClassifier, LRFELMRegressor
 from ._input import parameters
 from ._input.cluster import run_on_a_worker
+from ._input.frames import is_frame, is_records
 from ._input.source import Source, is_dask
 from ._input.targets import guess_task
 
@@ -62,7 +63,7 @@ def fit(
         classes, weighted = task == "classification", sample_weight is not None
         recipe = _recipes.for_a_table(shape, params, classes=classes, weighted=weighted)
     elif model == "cascade":
-        recipe = {"extrapolation": "bounded"}
+        recipe = {"extrapolation": "bounded", "reorder_columns": True}
     estimator = _ESTIMATORS[model][task](**recipe).set_params(**params)
     return estimator.fit(X, y, sample_weight, groups=groups)
 
@@ -77,6 +78,6 @@ def task_of(y: Any) -> str:
 
 
 def _shape_of(X: Any) -> tuple[int, ...]:
-    if is_dask(X):
+    if is_dask(X) or is_frame(X) or is_records(X):
         return Source(X).array.shape  # which counts the rows
     return tuple(X.shape) if hasattr(X, "shape") else np.shape(X)

@@ -18,6 +18,7 @@ def for_a_table(
     # Refining redraws the neurons, so it is not done to a kind that the caller chose.
     rounds = 3 if given.get("init", "anchored") == "anchored" else 0
     recipe: dict[str, Any] = {"init": "anchored", "n_refine": rounds, "scale": "robust"}
+    recipe["reorder_columns"] = True
     recipe |= {"direct_links": "auto", "extrapolation": "bounded", "keep_statistics": "approximate"}
     if n_rows <= _FEW_ROWS:
         return recipe | {"n_neurons": _AMPLE_NEURONS}

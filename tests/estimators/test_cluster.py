@@ -72,8 +72,8 @@ def test_dataframes_weights_and_the_cascade(client):
     assert_array_equal(
         together.predict(spread.drop(columns="y")).compute(), alone.predict(table.drop(columns="y"))
     )
-    with pytest.raises(ValueError, match="same order"):
-        together.predict(spread[list(table.columns[-2::-1])])
+    with pytest.raises(ValueError, match="unseen"):
+        together.predict(spread[list(table.columns[1:])])
 
 
 def test_rows_stay_on_the_cluster(client, monkeypatch):

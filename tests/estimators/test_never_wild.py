@@ -159,3 +159,11 @@ def test_a_class_of_almost_no_weight(rng, weight, method):
     model = getattr(ELMClassifier(30, class_weight={2: weight}), method)(X, y)
     assert model.predict_proba(X).shape == (300, 3)
     assert np.mean(model.predict(X)[y < 2] == y[y < 2]) > 0.9
+
+
+def test_a_lone_sentinel_counts_as_a_gap(rng):
+    X = rng.standard_normal((1500, 3))
+    y = X[:, 0] + X[:, 1]
+    X[7, 1] = 99_999_999
+    model = fastelm.ELMRegressor(50, random_state=0).fit(X, y)
+    assert model.predict([[1, 99_999_999, 0]]) == model.predict([[1, np.nan, 0]])

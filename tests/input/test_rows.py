@@ -97,7 +97,7 @@ def with_value(value, row):
         (np.ones((3, 3)), [1, 2], "3 rows but y has 2"),
         (np.ones(3), [1, 2, 3], "Reshape your data"),
         (np.ones((2, 3)), ["a", "b"], "needs numbers in y"),
-        (np.ones((2, 3), "M8[s]"), [1, 2], "must hold numbers"),
+        (np.ones((2, 3), "S1"), [1, 2], "must hold numbers"),
     ],
 )
 def test_bad_input_is_named_and_leaves_the_model_alone(device, rng, X, y, complaint):

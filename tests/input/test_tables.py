@@ -1,9 +1,9 @@
-import datetime
 from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -41,6 +41,13 @@ FRAMES = {
     "objects": lambda data: pd.DataFrame(data, dtype=object),
     "nullable": lambda data: pd.DataFrame(data).convert_dtypes(),
     "categorical": lambda data: pd.DataFrame(data).astype({"colour": "category"}),
+    "arrow-backed": lambda data: pd.DataFrame(data).convert_dtypes(dtype_backend="pyarrow"),
+    "arrow": pa.table,
+    "arrow-dictionary": lambda data: pa.table(
+        data | {"colour": pa.array(data["colour"]).dictionary_encode()}
+    ),
+    "records": lambda data: pl.DataFrame(data).to_dicts(),
+    "lazy": pl.LazyFrame,
     "polars": pl.DataFrame,
     "polars-categorical": lambda data: pl.DataFrame(data).cast({"colour": pl.Categorical}),
 }
@@ -49,7 +56,8 @@ FRAMES = {
 @pytest.mark.parametrize("kind", FRAMES)
 def test_a_mixed_table_goes_straight_in(device, tmp_path, kind):
     (data, y), (test, y_test) = columns(400, 0), columns(200, 1)
-    model = ELMRegressor(20, direct_links=True, random_state=0).fit(FRAMES[kind](data), y)
+    with pytest.warns(UserWarning, match="'id' looks like an identifier"):
+        model = ELMRegressor(20, direct_links=True, random_state=0).fit(FRAMES[kind](data), y)
     assert model.n_features_in_ == 5
     assert model.coef_.shape == (20 + 3 + 3 + 1 + 4,)  # the ID adds one input, not 400
     model.save(tmp_path / "model.npz")
@@ -63,7 +71,8 @@ def test_unseen_categories_and_gaps_where_there_were_none():
     table = pd.DataFrame({"x": np.arange(60.0), "kind": ["a", "b"] * 30})
     model = ELMRegressor(30, alpha=0.1, random_state=0).fit(table, table["x"])
     new = pd.DataFrame({"x": [10, 10, np.nan, 29.5], "kind": ["new", None, "a", "a"]})
-    predicted = model.predict(new)
+    with pytest.warns(UserWarning, match="'kind' has levels that the model does not know in 25%"):
+        predicted = model.predict(new)
     assert_allclose(predicted[:2], 10, atol=5)
     assert predicted[2] == pytest.approx(predicted[3])
     assert np.isfinite(model.predict(pl.DataFrame({"x": [None], "kind": [None]}))).all()
@@ -97,12 +106,10 @@ def test_nan_in_an_array_is_imputed_with_an_indicator(device, rng, precision):
 def test_streams_and_warm_starts_keep_the_first_encoding():
     (data, y), (more, y_more) = columns(300, 0), columns(300, 1)
     first, second = pd.DataFrame(data), pd.DataFrame(more).replace("blue", "red")
-    with pytest.warns(UserWarning, match="column 'id'"):
-        stream = (
-            ELMRegressor(20, direct_links=True)
-            .partial_fit(first, y)
-            .partial_fit(second[:1], y_more[:1])
-        )
+    first, second = first.drop(columns="id"), second.drop(columns="id")
+    stream = ELMRegressor(20, direct_links=True).partial_fit(first, y).partial_fit(second[:1], y_more[:1])
+    with pytest.warns(UserWarning, match="'colour' has levels that the model does not know"):
+        stream.partial_fit(second[:1].assign(colour="pink"), y_more[:1])
     cascade = CascadeELMRegressor(5, n_stages=2, warm_start=True).fit(first, y)
     cascade.set_params(n_stages=3).fit(second, y_more)
     assert stream.score(first, y) > 0.95
@@ -110,9 +117,7 @@ def test_streams_and_warm_starts_keep_the_first_encoding():
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
-@pytest.mark.parametrize(
-    "values", [[datetime.date(2020, 1, 1)] * 2, [datetime.datetime(2020, 1, 1)] * 2, [[1], [2]]]
-)
+@pytest.mark.parametrize("values", [[[1], [2]], [{"a": 1}, {"a": 2}]])
 def test_a_column_that_cannot_be_used_is_named(frame, values):
     with pytest.raises(ValueError, match="column 'odd' has type"):
         ELMRegressor(3).fit(frame({"x": [1, 2], "odd": values}), [1, 2])

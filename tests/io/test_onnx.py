@@ -112,9 +112,6 @@ def test_a_stream(rng):
 
 
 def test_refusals(monkeypatch):
-    table = pd.DataFrame({"size": [1, 2, 3, 4], "colour": ["red", "blue"] * 2})
-    with pytest.raises(ValueError, match=r"numeric input.*colour"):
-        ELMRegressor(3).fit(table, [1, 2, 3, 4]).to_onnx()
     with pytest.raises(NotFittedError):
         ELMRegressor(3).to_onnx()
     model = ELMRegressor(3).fit([[0], [1]], [0, 1])
@@ -141,3 +138,40 @@ def test_the_probabilities_of_a_rare_class(rng):
     y = rng.random(len(X)) < 1 / (1 + np.exp(7.5 - 1.5 * X[:, 0]))
     model = ELMClassifier(32, precision="float64", random_state=0).fit(X, y)
     assert_allclose(run(model, X[:2000])[1], model.predict_proba(X[:2000]), atol=1e-4)
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_a_frame_has_an_input_for_each_column(rng, classes):
+    n = 3000
+    table = pd.DataFrame(
+        {
+            "size": np.where(rng.random(n) < 0.1, np.nan, rng.lognormal(0, 2, n)),
+            "shop": [f"s{k}" for k in rng.integers(200, size=n)],
+            "label": pd.Categorical(rng.choice(["S", "M", "L", None], n), ["S", "M", "L"], True),
+            "when": pd.to_datetime(rng.integers(-4e7, 9e7, n), unit="s"),
+            "wait": pd.to_timedelta(rng.integers(1000, size=n), unit="s"),
+        }
+    )
+    y = table.shop.str.len() + table.when.dt.day_of_week + (table.label == "M") + rng.random(n)
+    model = fastelm.fit(table, y > 7 if classes else y, n_neurons=60, precision="float64")
+    table.loc[0, ["shop", "when"]] = "new", pd.NaT
+    graph = model.to_onnx("float64")
+    onnx.checker.check_model(graph, full_check=True)
+    given = {
+        "size": table["size"].to_numpy(),
+        "shop": table.shop.to_numpy(object),
+        "label_column": table.label.astype(object).fillna("").to_numpy(),
+        "when": (table.when - pd.Timestamp(0)).dt.total_seconds().to_numpy(),
+        "wait": table.wait.dt.total_seconds().to_numpy(),
+    }
+    found = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, given)[-1]
+    assert_allclose(
+        found, (model.decision_function if classes else model.predict)(table), atol=1e-6
+    )
+
+
+def test_a_cascades_rounded_links(digits):
+    X = np.hstack([digits[0], digits[0][:, ::-1]])
+    model = fastelm.CascadeELMClassifier(8, n_stages=2, precision="int8", random_state=0)
+    assert model.fit(X, digits[2])._state.features.blocks[1].kind == "rounded_identity"
+    assert_same_classes(model, X[:100], 1e-2)

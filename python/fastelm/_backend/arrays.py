@@ -33,7 +33,14 @@ def as_cupy(array: Any) -> DeviceArray:
     cupy = import_cupy()
     if isinstance(array, cupy.ndarray):
         return array
-    return cupy.from_dlpack(array.detach() if hasattr(array, "detach") else array)
+    return cupy.from_dlpack(detached(array))
+
+
+def detached(array: Any) -> Any:
+    """A PyTorch tensor without its gradient, and in a type that NumPy has."""
+    if not hasattr(type(array), "detach"):
+        return array
+    return array.detach().float() if "bfloat" in str(array.dtype) else array.detach()
 
 
 def aligned(value: Any) -> Any:
@@ -44,7 +51,7 @@ def aligned(value: Any) -> Any:
 def on_host(array: Any) -> Array:
     if type(array) is np.ndarray:
         return array
-    return as_cupy(array).get() if is_on_gpu(array) else np.asarray(array)
+    return as_cupy(array).get() if is_on_gpu(array) else np.asarray(detached(array))
 
 
 def moved_to(xp: Any, array: DeviceArray) -> DeviceArray:

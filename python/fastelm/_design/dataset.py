@@ -24,6 +24,7 @@ class Dataset:
     groups: Array | None = None  # rows with one number are never split between fitting and judging
     ordered: bool = False  # whether later rows must judge earlier ones
     strata: list[Array] = field(default_factory=list)  # sets of rare rows, which must all judge
+    held: Array | None = None  # the only rows that may judge, once features have seen the others
     left_out: Array | None = None  # rows that weigh nothing, whatever `weights` says
 
     @property
@@ -74,6 +75,11 @@ class Dataset:
         weights = self.some_weights(index)
         return np.ones(len(self.y[index])) if weights is None else weights
 
+    @property
+    def unheld_weights(self) -> Array:
+        """Each row's weight, or 0 if it is held to judge."""
+        return (self if self.held is None else self.without(self.held)).row_weights(slice(None))
+
     def sample_index(self, most: int) -> Index:
         return sample_rows(self.rows.count, most, self.weights)
 
@@ -81,9 +87,14 @@ class Dataset:
         weights, groups = (None if a is None else a[index] for a in (self.weights, self.groups))
         found = (_positions(each, row_numbers(index, self.rows.count)) for each in self.strata)
         strata, rows = [each[each >= 0] for each in found], self.rows.subset(index)
-        return replace(
-            self, rows=rows, y=self.y[index], weights=weights, groups=groups, strata=strata
+        data = replace(self, rows=rows, y=self.y[index], weights=weights, groups=groups)
+        held = (
+            None
+            if self.held is None
+            else _positions(self.held, row_numbers(index, self.rows.count))
         )
+        held = held[held >= 0] if held is not None and (held >= 0).any() else None
+        return replace(data, strata=strata, held=held)
 
     def without(self, rows: Array) -> "Dataset":
         """With no weight on these rows, so that the others are still read in runs."""

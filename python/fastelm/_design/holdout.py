@@ -1,6 +1,6 @@
 """Which rows judge a fit: for alpha, the number of stages, trials, calibration and intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +69,7 @@ class Holdout:
     @classmethod
     def of(cls, data: Dataset, width: int) -> "Holdout":
         """For a model of `width` features."""
-        if data.groups is not None or data.ordered:
+        if data.groups is not None or data.ordered or data.held is not None:
             return cls(data, data.groups)
         copies = find_copies(data.rows, data.y, width, data.backend.piece_bytes)
         return cls(data) if copies is None else cls(data, copies, np.bincount(copies)[copies])
@@ -77,7 +77,7 @@ class Holdout:
     @property
     def leaves_one_out(self) -> bool:
         """Whether a row is new to a model that has seen all the others but its copies."""
-        return self.data.groups is None and not self.data.ordered
+        return self.data.groups is None and not self.data.ordered and self.data.held is None
 
     @property
     def distinct(self) -> float:
@@ -100,6 +100,8 @@ class Holdout:
     def split(self) -> Split:
         """Rows to leave out together. With too few to spare, the judges are seen by the fit."""
         data, most = self.data, most_judges(self.data.coding.width)
+        if data.held is not None:
+            return Split(data.held, self._among(data.held))
         if self.groups is None and not data.ordered:
             count = min(_held_out(self.population or data.weighed_count), most)
             judges = Judges(row_numbers(data.sample_index(count or 1), data.rows.count))
@@ -111,11 +113,28 @@ class Holdout:
         left_out, rows = self._whole_groups()
         if data.rows.views > 1:  # prediction sees an image and not its views, and it comes first
             rows = rows[np.unique(data.rows.originals(rows), return_index=True)[1]]
-        strata = [np.intersect1d(stratum, rows) for stratum in data.strata]
-        return Split(
-            left_out,
-            _stratified(rows[sample_rows(len(rows), most)], len(rows), strata, most // 4, 1),
-        )
+        return Split(left_out, self._among(rows))
+
+    def reserved(self) -> Dataset:
+        """The data, with rows set aside that no feature may learn from: a fifth, or if that is
+        many, enough to have their share of the rare ones."""
+        data = self.data
+        if data.held is not None:
+            return data
+        if self.groups is None and not data.ordered:
+            most = most_judges(data.coding.width) * (FOLDS if data.strata else 1)
+            count = min(_held_out(data.weighed_count), most)
+            held = row_numbers(data.sample_index(count or 1), data.rows.count)[: count or 0]
+        else:
+            held = self._whole_groups()[0]
+        return replace(data, held=held) if len(held) else data
+
+    def _among(self, rows: Array) -> Judges:
+        most = most_judges(self.data.coding.width)
+        if len(rows) <= most and self.data.held is not None:
+            return Judges(rows)
+        strata = [np.intersect1d(stratum, rows) for stratum in self.data.strata]
+        return _stratified(rows[sample_rows(len(rows), most)], len(rows), strata, most // 4, 1)
 
     def slack(self, index: Index, leverage: Array) -> Array:
         """What leaving a row out divides its residual by. NaN for a row that is interpolated,

@@ -27,9 +27,8 @@ class CascadeNetwork(RandomNeurons, Predictor):
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """The predictions after each stage in turn."""
         model, resources = self._solved(), read_resources(self)
-        backend, source = resources.open(X), Source(X, resources.memory)
-        model.encoding.check(source, type(self).__name__)
-        stages = model.staged_predict(backend, Rows(source, model.encoding))
+        source = model.encoding.admit(Source(X, resources.memory), type(self).__name__)
+        stages = model.staged_predict(resources.open(X), Rows(source, model.encoding))
         return (like(X, predicted) for predicted in stages)
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:

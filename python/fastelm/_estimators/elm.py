@@ -1,6 +1,7 @@
 """The extreme learning machine: one dense random layer."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from .._docstrings import documented
 from .estimator import Estimator, Transformer
@@ -14,8 +15,13 @@ class RandomNeurons(Estimator):
     activation: str = "relu"
     init: str = "gaussian"
     weight_scale: float | str = "auto"
+    reorder_columns: bool = False
 
     _family = "elm"
+
+    @property
+    def columns_(self) -> dict[Any, str]:
+        return self._fitted().encoding.describe()
 
     @property
     def n_neurons_(self) -> int:

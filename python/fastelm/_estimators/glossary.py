@@ -69,6 +69,10 @@ NEURONS = """
     n_refine : int
         Rounds of redrawing the neurons along the gradients of a small trial fit. The best round by
         out-of-sample error is kept. Redrawn "gaussian" neurons are also anchored.
+    reorder_columns : bool
+        Whether a frame whose columns come in another order is matched by name, and not refused.
+    columns_ : dict
+        How each column was read, in words.
     n_neurons_ : int
 """
 

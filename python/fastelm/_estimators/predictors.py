@@ -7,13 +7,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import r2_score
 
-from .._backend.arrays import is_on_gpu, like, on_host
+from .._backend.arrays import like, on_host
 from .._config import Config, read_resources
 from .._input import parameters
 from .._input.cluster import run_on_a_worker
 from .._input.source import is_dask
+from .._input.targets import accuracy, read_responses
+from .._input.weights import read_sample_weight
 from .._model.fit import fit_model
 from .._model.model import Mapping, Model
 from .._model.reading import Data
@@ -142,12 +144,12 @@ class Predictor(Estimator):
         return state
 
     def _score(self, predicted: Any, y: Any, sample_weight: Any) -> float:
-        metric = accuracy_score if self._task == "classification" else r2_score
-        y, predicted, weights = (
-            on_host(each) if is_on_gpu(each) or is_dask(each) else each
-            for each in (y, predicted, sample_weight)
-        )
-        return metric(y, predicted, sample_weight=weights)
+        predicted = on_host(predicted)
+        weights = read_sample_weight(sample_weight, len(predicted))
+        if self._task == "classification":
+            return accuracy(y, predicted, weights)
+        y = read_responses(y, len(predicted), None, centre=False)[0]
+        return r2_score(y, predicted, sample_weight=weights)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

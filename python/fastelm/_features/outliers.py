@@ -13,6 +13,7 @@ from .sample import InputSample
 # Gaussian or log-normal column never is, and that of a Cauchy column is one time in eight.
 _GAP = 8
 _MOST_OUTLIERS = 0.02  # of a column: more than 1 / _GAP² would not stand out from its deviation
+_SLIPS = 5  # so few outliers teach nothing, and at the edge they would have much leverage
 _HEADROOM = 1.25  # times the others' reach: outliers stay distinct, and leave the scale as it is
 
 
@@ -41,7 +42,8 @@ def find_limits(rows: Rows, sample: InputSample, y: Array | None) -> Limits | No
             continue
         reach = float(last[gaps[0]])
         if y is None or not _stand_out(y[index][known], distances > reach):
-            found.append((int(j), centre - _HEADROOM * reach, centre + _HEADROOM * reach))
+            slack = _GAP / 2 * reach if len(last) - 1 - gaps[0] <= _SLIPS else 1e300
+            found.append((int(j), centre - _HEADROOM * reach, centre + _HEADROOM * reach, slack))
     return Limits(*zip(*found, strict=True)) if found else None
 
 

@@ -43,7 +43,7 @@ def map_partitions(method: Callable[[Source], Array], source: Source) -> Any:
         partition.names = names
         return method(partition)
 
-    example = apply(np.zeros((1, *array.shape[1:])))
+    example = apply(np.full((1, *array.shape[1:]), np.nan if array.ndim == 2 else 0.0))
     return array.map_blocks(
         lambda block: apply(block) if len(block) else example[:0],
         chunks=(array.chunks[0], *example.shape[1:]),

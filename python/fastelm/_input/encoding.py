@@ -4,100 +4,152 @@ import math
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backend.arrays import on_host
 from .._types import Array, DeviceArray, Index
+from .columns import Category, Column, Date, Number
+from .frames import Names
+from .inference import infer_columns
 from .sampling import SAMPLE_ROWS, sample_rows
-from .source import Names, Source
-from .tables import Categories, Table
+from .source import Source
+from .tables import pieces, warn_of_new_levels
 from .tails import Limits, Tails
 
 _SAMPLED_VALUES = 1 << 18  # to find gaps and tails: 2 MiB, which takes a few milliseconds
+_MANY_NEW = 0.05  # of the rows at prediction: fewer new levels are the usual turnover
+_SAMPLED_IMAGES = 16
+_DIMMEST_BYTE = 15  # images that reach beyond this are not merely standardised
 
 
 def small_sample(count: int, size: int) -> Index:
     return sample_rows(count, min(max(_SAMPLED_VALUES // size, 32), 16 * SAMPLE_ROWS))
 
 
+class Folds(NamedTuple):
+    """Which target means the training rows see."""
+
+    of_rows: Array
+    means: dict[int, Array]  # by column: (folds, levels, means)
+
+
 @dataclass(frozen=True)
 class Encoding:
-    """The inputs are the numeric columns, then an indicator for each category of the others (one
-    if a column has none), then an indicator of where each flagged column is missing."""
+    """The inputs are the columns of numbers and durations, then what each date and category
+    expands to, then an indicator of where each flagged column is missing."""
 
     shape: tuple[int, ...]  # of one row
     names: Names | None = None
     channel_axis: bool = True  # False if the rows were images of (height, width)
-    categories: Categories = ()  # empty if all columns are numeric
+    columns: tuple[Column, ...] = ()  # empty if all are plain numbers
     flagged: tuple[int, ...] = ()
     limits: Limits | None = None  # of the inputs
     tails: Tails | None = None  # of the inputs, once they are clipped
     augment: str | None = None  # the views of each image that the model learns from
+    by_name: bool = False  # whether columns may come in another order
+    brightest: float | None = None  # of some training images' pixels
 
     @classmethod
     def learn(cls, source: Source) -> "Encoding":
-        """The categories and flags. Limits and tails are found later, from the inputs."""
+        """The columns' kinds and flags. Limits and tails are found later, from the inputs."""
         if len(source.shape) > 1:
-            return cls(source.shape, source.names, channel_axis=len(source.array.shape) == 4)
-        categories: Categories = ()
-        if isinstance(source.array, Table):
-            categories, gaps = source.array.survey()
+            channel_axis = len(source.array.shape) == 4
+            return cls(source.shape, channel_axis=channel_axis, brightest=_brightest(source))
+        columns: tuple[Column, ...] = ()
+        if source.needs_reading:
+            # Each piece of a Dask collection would compute its partition again.
+            spread, width = source.partitions is not None, source.shape[0]
+            some = [small_sample(source.count, 1)] if spread else pieces(source.count, width)
+            columns, gaps = infer_columns(source.frame, source.labels, some)
         else:
-            gaps = np.isnan(on_host(source.read(small_sample(source.count, source.shape[0])))).sum(
-                axis=0
-            )
-        flagged = tuple(gaps.nonzero()[0].tolist())
-        return cls(source.shape, source.names, categories=categories, flagged=flagged)
+            sample = on_host(source.read(small_sample(source.count, source.shape[0])))
+            gaps = list(np.isnan(sample).sum(axis=0) > 0)
+        columns = () if set(columns) == {Number()} else columns
+        flagged = tuple(j for j, gap in enumerate(gaps) if gap)
+        return cls(source.shape, source.names, columns=columns, flagged=flagged)
 
     @cached_property
-    def columns(self) -> Array:
+    def plain(self) -> list[int]:
+        """The columns that are inputs as they are."""
+        expanded = {j for j, _ in self.expanded}
+        return [j for j in range(math.prod(self.shape)) if j not in expanded]
+
+    @cached_property
+    def expanded(self) -> list[tuple[int, Date | Category]]:
+        return [(j, c) for j, c in enumerate(self.columns) if isinstance(c, Date | Category)]
+
+    @cached_property
+    def origins(self) -> Array:
         """The column that each input comes from."""
-        kinds = list(enumerate(self.categories or (None,) * math.prod(self.shape)))
-        numeric = [j for j, known in kinds if known is None]
-        text = [j for j, known in kinds if known is not None for _ in known or ("",)]
-        return np.array([*numeric, *text, *self.flagged], int)
+        others = [j for j, column in self.expanded for _ in range(column.width)]
+        return np.array([*self.plain, *others, *self.flagged], int)
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        return (len(self.columns),) if self.categories or self.flagged else self.shape
+        return (len(self.origins),) if self.columns or self.flagged else self.shape
 
     @property
     def has_text_names(self) -> bool:
         return self.names is not None and all(isinstance(name, str) for name in self.names)
 
-    def apply(self, xp: Any, block: DeviceArray) -> DeviceArray:
+    def describe(self) -> dict[Any, str]:
+        if len(self.shape) > 1:
+            raise AttributeError("columns_ needs a fit on a table")
+        kinds, flagged = self.columns or (Number(),) * self.shape[0], set(self.flagged)
+        return {
+            name: kinds[j].describe() + "; gaps are marked" * (j in flagged)
+            for j, name in enumerate(self.names or range(self.shape[0]))
+        }
+
+    def apply(self, xp: Any, block: DeviceArray, folds: Folds | None = None) -> DeviceArray:
         """The inputs of some rows. A missing value or an unknown category is NaN."""
-        if self.categories or self.flagged:
-            block = xp.asarray(self._expand(on_host(block)))
+        if self.expanded or self.flagged:
+            block = xp.asarray(self._expand(on_host(block), folds))
         block = self.limits.clip(xp, block) if self.limits else block
         return self.tails.compress(xp, block) if self.tails else block
 
-    def check(self, source: Source, owner: str) -> None:
-        """Raises ValueError unless the source has the columns that were learned."""
+    def admit(self, source: Source, owner: str, *, learning: bool = False) -> Source:
+        """The source, read as the training rows were. Raises ValueError if it has other columns,
+        and warns if its values are of another sort."""
         if self.names is not None and source.names != self.names:
-            self._check_names(source.names, self.names, owner)
-        if source.shape == self.shape:
-            return
-        if len(source.shape) == len(self.shape) == 1:
-            raise ValueError(
-                f"X has {source.shape[0]} features, but {owner} is expecting {self.shape[0]} "
-                "features as input."
-            )
-        raise ValueError(
-            f"Each row of X has shape {source.shape}, but {owner} was fitted on shape {self.shape}."
-        )
+            source = self._matched(source, self.names, owner)
+        if source.shape != self.shape:
+            raise ValueError(self._mismatch(source.shape, owner))
+        if self.brightest is not None and source.partitions is None:
+            _check_brightness(self.brightest, source)
+        source = source.with_columns(self.columns)
+        if self.expanded and source.partitions is None:
+            values = on_host(source.read(sample_rows(source.count, SAMPLE_ROWS)))
+            # A level that a stream drops is lost for good, however rare.
+            warn_of_new_levels(values, source.labels, self.columns, 0 if learning else _MANY_NEW)
+        return source
 
-    def _expand(self, block: Array) -> Array:
-        parts = [block[:, [known is None for known in self.categories] or slice(None)]]
-        for j, known in enumerate(self.categories):
-            if known is not None:
-                codes = block[:, j, None]
-                indicators = codes == np.arange(len(known) or 1)
-                parts.append(np.where(codes < len(known), indicators, np.nan))
-        parts.append(np.isnan(block[:, list(self.flagged)]))
-        return np.ascontiguousarray(np.hstack(parts), np.float64)
+    def _mismatch(self, shape: tuple[int, ...], owner: str) -> str:
+        if len(shape) == len(self.shape) == 1:
+            expected = f"{owner} is expecting {self.shape[0]} features as input."
+            return f"X has {shape[0]} features, but {expected}"
+        return f"Each row of X has shape {shape}, but {owner} was fitted on shape {self.shape}."
+
+    def _expand(self, block: Array, folds: Folds | None) -> Array:
+        inputs, start = np.empty((len(block), len(self.origins))), len(self.plain)
+        inputs[:, :start] = block.take(self.plain, axis=1)
+        for j, column in self.expanded:
+            fold = (folds.means[j], folds.of_rows) if folds and j in folds.means else None
+            column.expand(block[:, j], inputs[:, start : (start := start + column.width)], fold)
+        if self.flagged:
+            inputs[:, start:] = np.isnan(block.take(self.flagged, axis=1))
+        return inputs
+
+    def _matched(self, source: Source, known: Names, owner: str) -> Source:
+        given = source.names or []
+        alike = len(set(given)) == len(given) == len(known) and set(given) == set(known)
+        if alike and (self.by_name or source.is_unordered):
+            places = {name: j for j, name in enumerate(given)}
+            return source.reordered([places[name] for name in known])
+        self._check_names(source.names, known, owner)
+        return source
 
     def _check_names(self, given: Names | None, known: Names, owner: str) -> None:
         # Numbered columns are mere positions, unless the same numbers come in another order.
@@ -114,4 +166,23 @@ class Encoding:
             problem = f"Feature names seen at fit time, yet now missing: {missing[:5]}"
         raise ValueError(
             f"The feature names should match those that were passed during fit.\n{problem}"
+        )
+
+
+def _brightest(source: Source) -> float | None:
+    brightest = float(np.max(on_host(source.read(sample_rows(source.count, _SAMPLED_IMAGES)))))
+    return brightest if math.isfinite(brightest) else None
+
+
+def _check_brightness(learned: float, source: Source) -> None:
+    if not (_DIMMEST_BYTE < learned <= 255 or 0 < learned <= 1):
+        return
+    given = _brightest(source) or 0
+    # Whole numbers up to 1 may be a dark image.
+    dimmer = learned > 1 and 0 < given <= 1 and source.dtype.kind == "f"
+    if dimmer or (learned <= 1 and given > _DIMMEST_BYTE):
+        warnings.warn(
+            f"These images reach {given:.3g}, but those of the fit reached {learned:.3g}. One "
+            "seems to be scaled to 0-1 and the other to 0-255: scale them alike.",
+            stacklevel=2,
         )

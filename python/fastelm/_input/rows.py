@@ -9,7 +9,7 @@ import numpy as np
 from .._backend.arrays import on_host
 from .._backend.layers import Shifts
 from .._types import Array, DeviceArray, Index
-from .encoding import Encoding
+from .encoding import Encoding, Folds
 from .sampling import row_numbers
 from .source import Source
 from .views import as_shifts, make_views, view_count
@@ -17,13 +17,14 @@ from .views import as_shifts, make_views, view_count
 
 class Rows:
     def __init__(self, source: Source, encoding: Encoding | None = None) -> None:
-        self.source = source.with_categories(encoding.categories) if encoding else source
+        self.source = source.with_columns(encoding.columns if encoding else ())
         self.encoding = encoding or Encoding(source.shape)
         self.count, self.shape, self.xp = source.count, self.encoding.input_shape, source.xp
         self.partitions = source.partitions
         self.views = 1  # consecutive rows that come from one image
         self._picks: Array | None = None  # of a subset: its numbers among all rows and views
         self._inputs: DeviceArray | None = None
+        self.folds: Folds | None = None
 
     @classmethod
     def of(cls, X: Any, **options: Any) -> "Rows":
@@ -37,7 +38,8 @@ class Rows:
 
     @property
     def row_bytes(self) -> int:
-        encoded = self.encoding.tails or self.encoding.flagged or self.encoding.limits
+        encoding = self.encoding
+        encoded = encoding.tails or encoding.flagged or encoding.limits or encoding.columns
         return self.size * (8 if encoded else self.source.dtype.itemsize)
 
     def take(self, index: Index) -> DeviceArray:
@@ -45,8 +47,9 @@ class Rows:
         if self._inputs is not None:
             return self._inputs[index]
         if self.views == 1:
-            block = self.source.read(index if self._picks is None else self._picks[index])
-            return self.encoding.apply(self.xp, block)
+            index = index if self._picks is None else self._picks[index]
+            folds = self.folds and self.folds._replace(of_rows=self.folds.of_rows[index])
+            return self.encoding.apply(self.xp, self.source.read(index), folds)
         originals, kinds = np.divmod(self._numbers(index), self.views)
         distinct, which = np.unique(originals, return_inverse=True)
         gapless = distinct[-1] - distinct[0] == len(distinct) - 1
@@ -77,6 +80,7 @@ class Rows:
     def subset(self, index: Index) -> "Rows":
         rows, picks = copy.copy(self), self._numbers(index)
         rows._picks, rows.count, rows.partitions = picks, len(picks), None
+        rows._inputs = None if self._inputs is None else self._inputs[index]
         return rows
 
     def holding(self, index: Index, inputs: DeviceArray) -> "Rows":
@@ -85,14 +89,25 @@ class Rows:
         rows._inputs = inputs
         return rows
 
+    def kept(self, most_bytes: int) -> "Rows":
+        """With inputs that take work to encode held ready, if they are small."""
+        encoding, size = self.encoding, self.count * self.row_bytes
+        encoded = encoding.tails or encoding.flagged or encoding.limits or encoding.expanded
+        if not encoded or size > most_bytes or self.partitions is not None:
+            return self
+        rows = copy.copy(self)
+        rows._inputs = self.take(slice(None))
+        return rows
+
     def originals(self, index: Index) -> Array:
         """The rows' numbers in the source."""
         return self._numbers(index) // self.views
 
-    def with_encoding(self, encoding: Encoding) -> "Rows":
-        """The same rows through an encoding that has the same categories and flags."""
+    def with_encoding(self, encoding: Encoding, folds: Folds | None = None) -> "Rows":
+        """The same rows through an encoding that has the same levels and flags."""
         rows = copy.copy(self)
-        rows.encoding = encoding
+        rows.encoding, rows.shape, rows._inputs = encoding, encoding.input_shape, None
+        rows.folds = folds or self.folds
         return rows
 
     def augmented(self) -> "Rows":
@@ -126,7 +141,7 @@ class Rows:
         """The name or position of the column that an input comes from."""
         if len(self.shape) > 1:
             return number
-        column, names = int(self.encoding.columns[number]), self.source.names
+        column, names = int(self.encoding.origins[number]), self.source.names
         return names[column] if names else column
 
     def _numbers(self, index: Index) -> Array:

@@ -3,18 +3,26 @@
 import copy
 import math
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend.arrays import as_cupy, import_cupy, is_on_gpu
+from .._backend.arrays import as_cupy, detached, import_cupy, is_on_gpu
 from .._types import DeviceArray, Index
+from . import frames
+from .columns import Column
+from .frames import Frame, Names, ObjectFrame, TypedFrame
 from .memory import MemoryLimit
-from .tables import Categories, Table, is_plain
-
-Names = list[str | int]
+from .tables import Table
 
 _KERNEL_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8))
+
+
+class _Unread(NamedTuple):
+    """Stands in for a frame's values until its columns' kinds are known."""
+
+    shape: tuple[int, int]
+    dtype: np.dtype[Any] = Table.dtype
 
 
 class Source:
@@ -36,7 +44,11 @@ class Source:
         self.partitions: Any = None  # the Dask array, if X is one
         self.first_row = 0  # within all the data, for messages
         self.xp: Any = np  # the module of the arrays that `read` gives
-        self._frame: Any = None
+        self.needs_reading = False  # whether X has cells that are not plain numbers
+        self.is_unordered = False  # whether its columns have names alone, as records do
+        self._native: Any = None  # the DataFrame, if X is one
+        self._order: list[int] | None = None
+        self._columns: tuple[Column, ...] | None = None  # once it is read through them
         self._sparse = False
         self._memory = memory or MemoryLimit()
         self.copied_bytes = 0
@@ -46,7 +58,7 @@ class Source:
         self.shape: tuple[int, ...] = self.array.shape[1:]
         if len(self.shape) == 2:
             self.shape += (1,)  # a grey image has one channel
-        self.dtype: np.dtype[Any] = self.array.dtype
+        self.dtype: np.dtype[Any] = Table.dtype if self.needs_reading else self.array.dtype
         if self.dtype not in in_place:
             self.dtype = self.dtype.newbyteorder("=")
         if self.dtype not in in_place:
@@ -65,17 +77,39 @@ class Source:
             rows = np.array(rows, self.dtype, order="C")
         return rows if rows.ndim == 2 else rows.reshape(len(rows), -1)
 
-    def with_categories(self, categories: Categories) -> "Source":
-        """A source that reads each category as its position in `categories`."""
-        if not categories and not isinstance(self.array, Table):
-            return self
-        if self._frame is None:
-            raise ValueError(
-                "the model was fitted on categories, so X must be a pandas or polars DataFrame"
-            )
+    @property
+    def labels(self) -> Names:
+        """The columns' names, or else their positions."""
+        return self.names or list(range(self.shape[0]))
+
+    @property
+    def frame(self) -> Frame:
+        if self._native is None:
+            return ObjectFrame(self.array)
+        if self.partitions is not None:
+            return ObjectFrame(self.array, self._native.dtypes)
+        return TypedFrame(self._native)
+
+    def reordered(self, order: list[int]) -> "Source":
         source = copy.copy(self)
-        source.array, source.dtype = Table(self._frame, categories), Table.dtype
-        if self._memory.allows_a_copy(size := 8 * math.prod(source.array.shape)):
+        source.names = [self.labels[j] for j in order]
+        if self.partitions is not None:
+            source.array = source.partitions = self.partitions[:, order]
+        else:
+            source._order, source.needs_reading = order, True
+        return source
+
+    def with_columns(self, columns: tuple[Column, ...]) -> "Source":
+        """A source that reads each cell as its column's kind says."""
+        if self._columns is not None or not (columns or self.needs_reading):
+            return self
+        if self._sparse or self.xp is not np or len(self.shape) > 1:
+            raise ValueError("the model was fitted on categories or dates, so X must be a table")
+        cells = None if self._native is None else frames.few_rows(self._native)
+        source, frame = copy.copy(self), self.frame if cells is None else ObjectFrame(cells)
+        source.array, source.dtype = Table(frame, self.labels, columns, self._order), Table.dtype
+        source._columns, size = columns, 8 * self.count * self.shape[0]
+        if self.in_memory and self._memory.allows_a_copy(size):
             source.array, source.copied_bytes = source.array[:], size
         return source
 
@@ -94,36 +128,54 @@ class Source:
         if is_sparse(X):
             self._sparse = True
             return self._by_rows(X) if X.ndim == 2 else X
+        X = detached(X)
         if is_on_gpu(X):
             self.xp = import_cupy()
             return as_cupy(X)
         if is_masked(X):
             raise ValueError(f"{self.name} has masked values: fill them first")
-        if hasattr(X, "columns"):
-            self.names = [name if isinstance(name, int) else str(name) for name in X.columns]
         if is_dask(X):
-            array = X.to_dask_array(lengths=True) if self.names else X
-            array = array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array
-            self.partitions = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
-            self.in_memory = False
-            return self.partitions
-        if self.names is not None and hasattr(X, "dtypes"):
-            self._frame = X
-            size = 8 * len(X) * len(self.names)
-            if not is_plain(X) or not self._memory.allows_a_copy(size):
-                return Table(X)
-            self.copied_bytes = size
-            return np.asarray(X, None if len(set(X.dtypes)) == 1 else np.float64)
+            return self._spread(X)
+        if frames.is_frame(X):
+            return self._from_frame(frames.collected(X))
+        if frames.is_records(X):
+            (self.names, cells), self.is_unordered = frames.from_records(X), True
+            return cells
         if _reads_slices(X):
             self.in_memory = False  # such as HDF5 and Zarr, which read only the rows asked for
             return X
         array = np.asarray(X)
-        self.copied_bytes = array.nbytes * isinstance(X, list | tuple)
+        if isinstance(X, list | tuple):
+            # NumPy would turn the numbers among text, and NaN, into text.
+            array = np.array(X, object) if array.dtype.kind == "U" else array
+            self.copied_bytes = array.nbytes
         return array
+
+    def _spread(self, X: Any) -> Any:
+        if frames.is_frame(X):
+            self.names, self._native = frames.names_of(X), X
+            # Otherwise each partition would find a common type of its own.
+            X = (X if frames.is_plain(X) else X.astype(object)).to_dask_array(lengths=True)
+        array = X.copy().compute_chunk_sizes() if np.isnan(X.shape).any() else X
+        self.partitions = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
+        self.in_memory = False
+        return self.partitions
+
+    def _from_frame(self, X: Any) -> Any:
+        self.names, self._native = frames.names_of(X), X
+        shape = len(X), len(self.names)
+        size = 8 * math.prod(shape)
+        if shape[0] == 1 or not frames.is_plain(X) or not self._memory.allows_a_copy(size):
+            self.needs_reading = True
+            return _Unread(shape)
+        self.copied_bytes = size
+        return np.asarray(X, None if len(set(X.dtypes)) == 1 else np.float64)
 
     def _check(self) -> None:
         kind, shape = self.array.dtype.kind, self.array.shape
-        if kind == "O":
+        if kind in "OUTmM" and len(shape) == 2 and self.name == "X":
+            self.needs_reading = True
+        elif kind == "O":
             self.array = self.array.astype(np.float64)
             self.copied_bytes = self.array.nbytes
         elif kind == "c":

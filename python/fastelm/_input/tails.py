@@ -13,15 +13,18 @@ _HEAVY = 2  # root-mean-square over median distance from the median: a Gaussian 
 
 @dataclass(frozen=True)
 class Limits:
-    """These columns are clipped."""
+    """These columns are clipped. A value that lies more than `slacks` beyond counts as a gap."""
 
     columns: tuple[int, ...]
     lows: tuple[float, ...]
     highs: tuple[float, ...]
+    slacks: tuple[float, ...]
 
     def clip(self, xp: Any, rows: DeviceArray) -> DeviceArray:
         values = on_host(rows[:, list(self.columns)]).astype(np.float64)
-        clipped = np.where(np.isinf(values), values, values.clip(self.lows, self.highs))
+        clipped = values.clip(self.lows, self.highs)
+        clipped[np.abs(values - clipped) > self.slacks] = np.nan
+        clipped = np.where(np.isinf(values), values, clipped)
         rows = rows.astype(np.float64)
         rows[:, list(self.columns)] = xp.asarray(clipped)
         return rows

@@ -1,5 +1,6 @@
 """y, and how it is coded as the columns that the ridge solve fits."""
 
+import re
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,11 +10,13 @@ import numpy as np
 
 from .._backend.arrays import on_host
 from .._types import Array
+from .cells import NUMBERS, is_missing
 from .sampling import runs
 from .source import is_masked, is_sparse
 
 MAX_CLASSES = 100_000  # beyond this, y is surely an identifier or a count
 _FEW_VALUES = 20  # whole numbers: rating scales and coded labels seldom have more
+_MANY_CLASSES = 50  # whole numbers: more may as well be ages or percentages
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,13 +152,16 @@ def read_labels(y: Any, n_rows: int) -> tuple[Array, Labels]:
         message = "A column-vector y was passed when a 1d array was expected: use y.ravel()"
         warnings.warn(message, DataConversionWarning, stacklevel=2)
         y = y[:, 0]
+    if y.dtype.kind == "O":
+        y = _settle_objects(y)
     if y.ndim == 2:
         if y.dtype.kind not in "fiub" or not ((y == 0) | (y == 1)).all():
             raise ValueError("A 2-D y must hold only 0 and 1, with a column for each label")
         return y, Labels(np.arange(y.shape[1]), multilabel=True)
-    if y.dtype.kind == "O":
-        y = _settle_objects(y)
-    classes = np.unique(y)
+    try:
+        classes = np.unique(y)
+    except TypeError:
+        raise ValueError(f"Labels must have an order, and {y[0]!r} has none") from None
     if classes.dtype.kind == "f" and (classes != classes.round()).any():
         raise ValueError("Unknown label type: y is continuous. Use a regressor for it.")
     if len(classes) > MAX_CLASSES:
@@ -209,10 +215,11 @@ def guess_task(y: Any) -> tuple[str, str | None]:
         return "classification", None
     y = y.toarray() if is_sparse(y) else on_host(y)
     if y.dtype.kind == "O":
-        y = np.array(y.tolist())
+        numeric = all(isinstance(each, NUMBERS) for each in y.flat)
+        y = y.astype(float) if numeric and any(type(v) is not bool for v in y.flat) else y
     if y.dtype.kind not in "fiu":
-        return "classification", None
-    values = np.unique(y)
+        return _guess_from_text(y)
+    values, sizes = np.unique(y, return_counts=True)
     if y.size == 0 or not np.isfinite(values).all() or (values != values.round()).any():
         return "regression", None
     if y.ndim == 2 and y.shape[1] > 1:
@@ -220,9 +227,12 @@ def guess_task(y: Any) -> tuple[str, str | None]:
 
     count = len(values)
     gapless = values[0] in (0, 1) and values[-1] == values[0] + (count - 1)
-    if count < len(y) and (count <= _FEW_VALUES or gapless):
+    if gapless and count > _FEW_VALUES and _look_like_counts(sizes):
+        task, ambiguous = "regression", True
+    elif count < len(y) and (count <= _FEW_VALUES or gapless):
         # Classes are usually numbered in a row, and have several rows each.
         task, ambiguous = "classification", count > 2 and (not gapless or len(y) < 5 * count)
+        ambiguous |= count > _MANY_CLASSES and sizes.min() < sizes.max()
     else:
         # Measurements seldom repeat each of a few values many times.
         task, ambiguous = "regression", count <= max(_FEW_VALUES, min(len(y) / 20, 100))
@@ -233,9 +243,35 @@ def guess_task(y: Any) -> tuple[str, str | None]:
     return task, warning if ambiguous else None
 
 
+def _look_like_counts(sizes: Array) -> bool:
+    """How often a count comes varies widely, but little from one count to the next."""
+    logs = np.log(sizes)
+    return bool(sizes.max() > 3 * sizes.min() and np.mean(np.diff(logs) ** 2) < logs.var() / 2)
+
+
+def _guess_from_text(y: Array) -> tuple[str, str | None]:
+    different = set(map(str, y.flat[:4096]))
+    fractions = sum(bool(re.fullmatch(r"\W?\d+[.,]\d+", text.strip())) for text in different)
+    if fractions <= max(_FEW_VALUES, len(different) / 2):
+        return "classification", None
+    return "regression", "y holds numbers as text, so fastelm guessed regression. Pass task to say."
+
+
+def accuracy(y: Any, predicted: Array, weights: Array | None) -> float:
+    """For labels of any type, which scikit-learn's metrics refuse."""
+    y = _as_array(y, len(predicted))
+    y = _settle_objects(y) if y.dtype.kind == "O" else y
+    if (y.dtype.kind in "fiub") != (predicted.dtype.kind in "fiub") or y.size != predicted.size:
+        raise ValueError("y does not have the type or shape of the labels that were learned")
+    right = (y.reshape(predicted.shape) == predicted).reshape(len(y), -1).all(axis=1)
+    return float(np.average(right, weights=weights))
+
+
 def _as_array(y: Any, n_rows: int) -> Array:
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
+    if type(nulls := getattr(y, "null_count", None)) is int and nulls:  # NumPy may not see Arrow's
+        raise ValueError("y contains NaN or missing values: drop those rows")
     if is_masked(y):
         raise ValueError("y has masked values: drop those rows")
     if isinstance(y, list | tuple) and len({isinstance(each, str) for each in y}) > 1:
@@ -256,11 +292,13 @@ def _as_array(y: Any, n_rows: int) -> Array:
 
 
 def _settle_objects(y: Array) -> Array:
-    """Text stays as objects; anything else must turn out to be numbers."""
-    kinds = set(map(type, y))
+    """Plain numbers become an array of numbers. Labels of any other one type stay as objects."""
+    kinds = set(map(type, y.flat))
     if all(issubclass(kind, str) for kind in kinds):
         return y
     if all(issubclass(kind, int | float | np.number | np.bool_) for kind in kinds):
         return _as_array(y.tolist(), len(y))
+    if len(kinds) == 1 and not any(map(is_missing, y.flat)):
+        return y
     names = ", ".join(sorted(kind.__name__ for kind in kinds))
     raise ValueError(f"Unknown label type: y has missing (NaN or None) or mixed values ({names})")

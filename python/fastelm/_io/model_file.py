@@ -13,6 +13,7 @@ import numpy as np
 from .._record import Fields, Record
 from . import version1, version2
 from .archive import File, read_arrays, write_arrays
+from .labels import read_label, write_label
 from .version2 import State
 
 VERSION = 2
@@ -90,6 +91,10 @@ def _pack(value: Any, path: str, arrays: dict[str, Any]) -> Any:
             return {"tuple": each(value)}
         case dict():
             return {name: _pack(part, f"{path}.{name}", arrays) for name, part in value.items()}
+    if label := write_label(value):
+        return {"label": each(label)}
+    if not isinstance(value, abc.Iterable):
+        raise ValueError(f"A model file cannot hold a {type(value).__name__}: pickle the model")
     return each(value)
 
 
@@ -98,7 +103,9 @@ def _unpack(node: dict[str, Any], arrays: dict[str, Any]) -> Any:
         case {"array": path}:
             return arrays[path]
         case {"objects": items}:
-            return np.array(items, object)
+            return np.fromiter(items, object)
+        case {"label": parts}:
+            return read_label(*parts)
         case {"tuple": items}:
             return tuple(items)
         case {"pairs": pairs}:

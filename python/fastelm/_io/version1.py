@@ -93,11 +93,20 @@ def _encoding(schema: Fields) -> Fields:
     columns, tails = schema["encoding"] or {"categories": [], "flagged": []}, schema["tails"]
     has_categories = any(known is not None for known in columns["categories"])
     return schema | {
-        "categories": [{"levels": known} for known in columns["categories"] if has_categories],
+        "columns": [_column(known) for known in columns["categories"] if has_categories],
+        "by_name": False,
         "flagged": [j for j, flagged in enumerate(columns["flagged"]) if flagged],
         "tails": tails
         and tails | {name: np.array(tails[name], float) for name in ("centres", "units")},
     }
+
+
+def _column(levels: list[str] | None) -> Fields:
+    if levels is None:
+        return {"kind": "number", "words": []}
+    # How often a level was unknown in training was not kept, so none is warned of.
+    known = {"levels": list(map(str, levels)), "shown": len(levels), "ranks": []}
+    return {"kind": "category", **known, "rare": 1.0, "exact": True}
 
 
 def _blocks(features: Fields) -> list[Fields]:

@@ -15,6 +15,7 @@ from .._design.statistics import Statistics
 from .._design.summary import Summary
 from .._features.concat import BLOCKS, Concat
 from .._features.network import Network
+from .._input.columns import KINDS
 from .._input.encoding import Encoding
 from .._input.tails import Limits, Tails
 from .._input.targets import Coding, Labels, Responses
@@ -145,13 +146,15 @@ def _write_encoding(encoding: Encoding) -> Fields:
         "shape": list(encoding.shape),
         "names": encoding.names,
         "channel_axis": encoding.channel_axis,
-        "categories": [
-            {"levels": None if known is None else list(map(str, known))}
-            for known in encoding.categories
-        ],
+        "columns": [{"kind": column.kind, **column.write()} for column in encoding.columns],
+        "by_name": encoding.by_name,
+        "brightest": encoding.brightest,
         "flagged": list(encoding.flagged),
         "limits": limits
-        and {"columns": list(limits.columns), "ends": np.array([limits.lows, limits.highs])},
+        and {
+            "columns": list(limits.columns),
+            "ends": np.array([limits.lows, limits.highs, limits.slacks]),
+        },
         "tails": tails
         and {
             "columns": list(tails.columns),
@@ -167,20 +170,21 @@ def _read_encoding(record: Record) -> Encoding:
     record.require(len(shape) in (1, 3) and min(shape) > 0 and math.prod(shape) < 2**31, "shape")
     names = list(record.values("names", str, int, bool)) if "names" in record else None
     record.require(names is None or (len(names),) == shape, "names")
-    categories = tuple(
-        each.values("levels", str) if "levels" in each else None
-        for each in record.records("categories")
+    kinds = tuple(
+        KINDS[each.choice("kind", KINDS)].read(each) for each in record.records("columns")
     )
-    record.require(not categories or (len(categories),) == shape, "categories")
+    record.require(not kinds or (len(kinds),) == shape, "columns")
     record.require(all(len(shape) == 1 and 0 <= j < shape[0] for j in flagged), "flagged")
     augment = record.choice("augment", AUGMENTS if len(shape) == 3 else [None])
     channel_axis = record.value("channel_axis", bool)
-    encoding = Encoding(shape, names, channel_axis, categories, flagged, augment=augment)
+    encoding = Encoding(shape, names, channel_axis, kinds, flagged, augment=augment)
+    brightest = record.number("brightest") if "brightest" in record else None
+    encoding = replace(encoding, by_name=record.value("by_name", bool), brightest=brightest)
     record.require(len(shape) == 1 or not ("limits" in record or "tails" in record), "shape")
     if "limits" in record:
         columns = _read_inputs(record["limits"], "columns", encoding)
-        lows, highs = record["limits"].array("ends", 2, len(columns)).tolist()
-        encoding = replace(encoding, limits=Limits(columns, tuple(lows), tuple(highs)))
+        ends = record["limits"].array("ends", 3, len(columns)).tolist()
+        encoding = replace(encoding, limits=Limits(columns, *map(tuple, ends)))
     if "tails" in record:
         columns = _read_inputs(record["tails"], "columns", encoding)
         centres = record["tails"].array("centres", len(columns)).tolist()

@@ -14,7 +14,7 @@ from .._solvers.route import keeps_statistics
 from .._solvers.solution import Solution
 from .bounds import Bounds
 from .growth import continue_cascade, grow_cascade
-from .judging import choose_judges
+from .judging import add_target_means, choose_judges
 from .linear import fit_linear_part
 from .model import Mapping, Model
 from .reading import Data, read_dataset, read_unlabelled
@@ -24,6 +24,7 @@ from .trials import choose_augment, choose_tails, count_filters, refine_neurons
 # Each settles one "auto", and does nothing where the config does not ask for it.
 _TUNING = (
     choose_judges,
+    add_target_means,
     choose_tails,
     refine_neurons,
     fit_linear_part,
@@ -83,7 +84,10 @@ def _summarise(config: Config, design: Design, solution: Solution) -> Summary | 
         sums := approximate_statistics(design, solution, config.fit_intercept)
     ):
         return Summary.of_estimate(design, sums, factor)
-    return Summary.after(design, factor, with_rows=keep is True)
+    summary = Summary.after(design, factor, with_rows=keep is True)
+    if summary and design.data.rows.folds:  # `forget` will see other target means than the fit did
+        return replace(summary, approximate=True, horizon=0.0)
+    return summary
 
 
 def _bounds(setup: Setup, previous: Model | None) -> Bounds | None:

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from .._design.dataset import Dataset
-from .._design.holdout import most_judges
+from .._design.holdout import Holdout, most_judges
 from .._input.near_copies import find_near_copies
 from .._input.sampling import runs
+from .._input.target_means import wide_columns, with_target_means
 from .._input.targets import Labels
 from .._types import Array
 from .setup import Setup
@@ -119,3 +120,22 @@ def _correlation(values: Array, pairs: Array | slice = slice(None)) -> float:
         if squares.any()
         else 0.0
     )
+
+
+def reserve_judges(setup: Setup) -> Setup:
+    """For features that learn from targets, which no leave-one-out formula can judge."""
+    width = setup.config.extent(setup.data.rows.shape).width
+    return setup._replace(data=Holdout.of(setup.data, width).reserved())
+
+
+def add_target_means(setup: Setup) -> Setup:
+    rows = setup.data.rows
+    if not wide_columns(rows.encoding) or rows.partitions is not None or setup.continues:
+        return setup
+    data = reserve_judges(setup).data
+    if data.held is None:
+        return setup
+    rows = rows.with_encoding(replace(rows.encoding, limits=None, tails=None))
+    groups = Holdout.of(setup.data, setup.config.extent(rows.shape).width).groups
+    rows = with_target_means(rows, data.targets, data.row_weights(slice(None)), groups, data.held)
+    return Setup.learn(setup.config, replace(data, rows=rows))

@@ -106,8 +106,7 @@ Method = Callable[[Backend, Rows], Array]
 
 def apply(method: Method, encoding: Encoding, X: Any, resources: Resources, owner: str) -> Any:
     """``method`` of X's rows, as the kind of array that X is. For a Dask collection it is lazy."""
-    backend, source = resources.open(X), Source(X, resources.memory)
-    encoding.check(source, owner)
+    backend, source = resources.open(X), encoding.admit(Source(X, resources.memory), owner)
     if source.partitions is not None:
         return map_partitions(partial(_on_partition, method, encoding, resources), source)
     return like(X, method(backend, Rows(source, encoding)))

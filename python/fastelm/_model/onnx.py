@@ -9,6 +9,7 @@ from .._features.concat import Concat
 from .._features.network import Network
 from .._features.quantization import HIGHEST_CODE
 from .._input import parameters
+from .._input.columns import Category, Date
 from .._input.encoding import Encoding
 from .._input.targets import Labels
 from .._onnx.graph import Graph, Tensor
@@ -20,7 +21,13 @@ from .model import Mapping, Model
 def to_onnx(state: Mapping | Model, name: str, dtype: Any) -> Any:
     dtype = parameters.one_of("dtype", np.dtype(dtype).name, ("float32", "float64", "uint8"))
     graph, features, real = Graph(), state.features, np.result_type(dtype, np.float32)
-    x = _inputs(graph.input("X", dtype, ("rows", *_row_shape(state.encoding))), state.encoding)
+    encoding = state.encoding
+    x = (
+        _read_columns(graph, encoding, real)
+        if encoding.columns
+        else _read_array(graph, encoding, dtype)
+    )
+    x = _inputs(x, encoding)
     if (fill := features.blocks[0].fill) is not None:
         x = x.replaced(x.is_nan(), fill)
     if isinstance(state, Mapping):
@@ -38,22 +45,42 @@ def to_onnx(state: Mapping | Model, name: str, dtype: Any) -> Any:
     return graph.model(name)
 
 
-def _row_shape(encoding: Encoding) -> tuple[int, ...]:
-    if encoding.categories:
-        known = zip(encoding.names or (), encoding.categories, strict=True)
-        text = [name for name, categories in known if categories is not None]
-        raise ValueError(f"to_onnx needs numeric input, but these columns hold categories: {text}")
-    return encoding.shape if encoding.channel_axis else encoding.shape[:2]
+def _read_array(graph: Graph, encoding: Encoding, dtype: str) -> Tensor:
+    shape = encoding.shape if encoding.channel_axis else encoding.shape[:2]
+    x = graph.input("X", dtype, ("rows", *shape)).astype(np.float64)
+    x = x.along("Reshape", [-1, math.prod(shape)])
+    if not encoding.flagged:
+        return x
+    return x.beside(x.along("Gather", encoding.flagged, axis=1).is_nan().astype(np.float64))
+
+
+def _read_columns(graph: Graph, encoding: Encoding, real: Any) -> Tensor:
+    """An input for each column, under its name."""
+    names = list(map(str, encoding.names or range(len(encoding.columns))))
+    if len(set(names)) < len(names):
+        raise ValueError("to_onnx needs the columns to have different names")
+    given, gaps = [], []
+    for name, column in zip(names, encoding.columns, strict=True):
+        if isinstance(column, Category):
+            given.append(texts := graph.input(name, object, ("rows",)))
+            gaps.append(texts.look_up({"": 1}, 0).along("Unsqueeze", [1]))
+        else:  # float32 would hold a date to two minutes
+            values = graph.input(name, np.float64 if isinstance(column, Date) else real, ("rows",))
+            given.append(values.astype(np.float64).along("Unsqueeze", [1]))
+            gaps.append(given[-1].is_nan())
+    parts = [given[j] for j in encoding.plain]
+    parts += [part for j, column in encoding.expanded for part in column.to_onnx(given[j])]
+    parts += [gaps[j].astype(np.float64) for j in encoding.flagged]
+    return parts[0].beside(*parts[1:])
 
 
 def _inputs(x: Tensor, encoding: Encoding) -> Tensor:
-    """Float64 rows, with their flags for missing values, and their tails compressed."""
-    x = x.astype(np.float64).along("Reshape", [-1, np.prod(encoding.shape)])
-    if encoding.flagged:
-        flags = x.along("Gather", encoding.flagged, axis=1).is_nan()
-        x = x.apply("Concat", flags.astype(np.float64), axis=1)
+    """With outliers clipped and tails compressed."""
     if limits := encoding.limits:
-        x = x.clipped(limits.columns, [limits.lows, limits.highs], encoding.input_shape[0])
+        slacks = np.full(width := encoding.input_shape[0], np.inf)
+        slacks[list(limits.columns)] = limits.slacks
+        held = x.clipped(limits.columns, [limits.lows, limits.highs], width)
+        x = held.replaced((x - held).apply("Abs") > slacks, np.nan)
     if tails := encoding.tails:
         width, columns = encoding.input_shape[0], list(tails.columns)
         z = (x.along("Gather", columns, axis=1) - tails.centres) / tails.units
@@ -67,7 +94,7 @@ def _inputs(x: Tensor, encoding: Encoding) -> Tensor:
 
 def _codes(x: Tensor, features: Concat) -> Tensor:
     first, *others = (block.to_onnx(x) for block in features.blocks)
-    return first.apply("Concat", *others, axis=1) if others else first
+    return first.beside(*others)
 
 
 def _bounded_scores(x: Tensor, model: Model) -> Tensor:
@@ -127,7 +154,7 @@ def _output_columns(name: str, values: Tensor, width: int, flat: bool) -> None:
 
 def _portable(classes: Array) -> Array:
     if classes.dtype.kind in "OUT":
-        return classes.astype(object)
+        return np.array([str(label) for label in classes], object)
     if classes.dtype.kind not in "fiub":
         raise ValueError(f"ONNX has no type for labels of {classes.dtype}")
     return classes.astype(classes.dtype.newbyteorder("="))

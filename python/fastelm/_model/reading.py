@@ -1,5 +1,6 @@
 """From what the caller gave to checked rows, targets and weights."""
 
+import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -29,9 +30,11 @@ def read_unlabelled(config: Config, X: Any, encoding: Encoding | None = None) ->
     """X through a fitted encoding, or through one that is learned from it."""
     backend, source = config.resources.open(X), Source(X, config.resources.memory)
     if encoding:
-        encoding.check(source, config.owner)
+        source = encoding.admit(source, config.owner, learning=True)
     else:
         encoding = Encoding.learn(source)
+        if config.reorders_columns:
+            encoding = replace(encoding, by_name=True)
         if config.augment not in (None, "auto"):
             encoding = replace(encoding, augment=config.augment)
     return Dataset(backend, config.resources, Rows(source, encoding), _NO_Y, _NO_CODING)
@@ -43,6 +46,7 @@ def read_dataset(
     """`whole` says that these are all the rows, and not a chunk of a stream."""
     unlabelled = read_unlabelled(config, data.X, encoding)
     backend, rows = unlabelled.backend, unlabelled.rows
+    _check_indexes(data)
     weights = read_sample_weight(data.sample_weight, rows.count, whole=whole)
     coding: Coding
     if config.classifies:
@@ -52,3 +56,18 @@ def read_dataset(
         y, coding = read_responses(data.y, rows.count, weights, centre=config.fit_intercept)
     groups = read_groups(data.groups, rows.count)
     return Dataset(backend, config.resources, rows, y, coding, weights, groups)
+
+
+def _check_indexes(data: Data) -> None:
+    """Rows are paired by position, which pandas's users may not expect."""
+    if not hasattr(type(data.X), "iat"):
+        return
+    for name, value in zip(data._fields[1:], data[1:], strict=True):
+        if hasattr(type(value), "iat") and len(value) == len(data.X):
+            ours, theirs = data.X.index, value.index
+            if not ours.equals(theirs) and ours.isin(theirs).all() and theirs.isin(ours).all():
+                warnings.warn(
+                    f"X and {name} have the same index in different orders, but their rows are "
+                    f"paired by position. To pair them by label, pass {name}.loc[X.index].",
+                    stacklevel=2,
+                )

@@ -27,6 +27,7 @@ class Setup(NamedTuple):
     @classmethod
     def of(cls, config: Config, data: Dataset) -> "Setup":
         """With the data's encoding as it is."""
+        data = replace(data, rows=data.rows.kept(data.backend.piece_bytes))
         sample = InputSample.of(
             data.backend, data.rows, data.weights, scaled=config.scale, surveyed=config.bounded
         )
@@ -37,7 +38,8 @@ class Setup(NamedTuple):
     @classmethod
     def learn(cls, config: Config, data: Dataset) -> "Setup":
         """With outliers clipped, where there are targets to tell them by, and tails compressed."""
-        setup, rows = cls.of(config, data), data.rows
+        setup = cls.of(config, data)
+        rows = setup.data.rows
         if len(rows.shape) > 1:
             return setup
         if config.task and config.scale and len(data.y):
@@ -48,7 +50,12 @@ class Setup(NamedTuple):
             some = data.backend.to_host(rows.take(small_sample(rows.count, rows.size)))
             if tails := Tails.of(some):
                 rows = rows.with_encoding(replace(rows.encoding, tails=tails))
-        return setup if rows is data.rows else cls.of(config, replace(data, rows=rows))
+        return setup if rows is setup.data.rows else cls.of(config, replace(data, rows=rows))
+
+    @property
+    def continues(self) -> bool:
+        """Whether an earlier fit has fixed the encoding."""
+        return self.sample.fixed is not None
 
     def plan(self) -> tuple[Dataset, str]:
         """The rows to fit, and the precision to start in. Raises MemoryError if it cannot fit."""

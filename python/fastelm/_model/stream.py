@@ -14,6 +14,7 @@ from .._design.design import Design
 from .._design.summary import NEVER_LEARNED, Summary
 from .._features.concat import Concat
 from .._features.quantization import HIGHEST_CODE
+from .._input.columns import Category
 from .._input.encoding import Encoding
 from .._input.resources import Resources
 from .._input.rows import Rows
@@ -233,10 +234,13 @@ def _warn_of_thin_rows(config: Config, rows: Rows) -> None:
     if rows.count < _ROWS_TO_SCALE and config.scale:
         message = f"Only {rows.count} row(s) fix the inputs' scale: call prepare(X) with more."
         warnings.warn(message, stacklevel=4)
-    if () in (categories := rows.encoding.categories):
-        name = (rows.source.names or [])[categories.index(())]
-        message = f"No value of column {name!r} repeats in these rows, so the stream ignores it."
-        warnings.warn(message, stacklevel=4)
+    for j, column in rows.encoding.expanded:
+        if isinstance(column, Category) and (
+            not column.levels or column.shown < len(column.levels)
+        ):
+            name = rows.source.labels[j]
+            message = f"A stream knows only {column.shown} levels of column {name!r}: the commonest"
+            warnings.warn(f"{message} of those that repeat in these rows.", stacklevel=4)
 
 
 def _weighs_nothing(chunk: Dataset) -> bool:

@@ -1,5 +1,6 @@
 """Builds an ONNX graph from arithmetic on its tensors."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from .._extras import import_extra
 from .._installation import __version__
 
-_OPSET, _IR_VERSION = 18, 8
+_OPSETS, _IR_VERSION = {"": 18, "ai.onnx.ml": 3}, 8
 _MOST_BYTES = 2**31 - 2**24  # a protocol buffer holds 2 GiB, nodes included
 
 Shape = tuple[int | str, ...]
@@ -24,6 +25,8 @@ class Graph:
         self._bytes = 0
 
     def input(self, name: str, dtype: Any, shape: Shape) -> "Tensor":
+        if re.fullmatch(r"_\d+|label|probabilities|scores|prediction|features|", name):
+            name += "_column"  # or it would be taken for an output, or a tensor in between
         tensor = Tensor(self, name, np.dtype(dtype))
         self._inputs.append(self._declare(name, tensor.dtype, shape))
         return tensor
@@ -33,7 +36,7 @@ class Graph:
         self._outputs.append(self._declare(name, tensor.dtype, shape))
 
     def constant(self, value: Any, dtype: Any = None) -> "Tensor":
-        array, name = np.asarray(value, dtype), f"constant{len(self._constants)}"
+        array, name = np.asarray(value, dtype), f"_{2 * len(self._constants)}"
         self._bytes += array.nbytes
         if self._bytes > _MOST_BYTES:
             raise ValueError("This model's weights exceed the 2 GiB that an ONNX file can hold")
@@ -41,7 +44,7 @@ class Graph:
         return Tensor(self, name, array.dtype)
 
     def node(self, op: str, inputs: list["Tensor"], dtype: Any, **attributes: Any) -> "Tensor":
-        name, names = f"{op}{len(self._nodes)}", [tensor.name for tensor in inputs]
+        name, names = f"_{2 * len(self._nodes) + 1}", [tensor.name for tensor in inputs]
         self._nodes.append(self._onnx.helper.make_node(op, names, [name], **attributes))
         return Tensor(self, name, np.dtype(dtype))
 
@@ -49,10 +52,10 @@ class Graph:
         return self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
     def model(self, name: str) -> Any:
-        helper = self._onnx.helper
+        helper, domains = self._onnx.helper, {node.domain for node in self._nodes}
         return helper.make_model(
             helper.make_graph(self._nodes, name, self._inputs, self._outputs, self._constants),
-            opset_imports=[helper.make_opsetid("", _OPSET)],
+            opset_imports=[helper.make_opsetid(name, _OPSETS[name]) for name in sorted(domains)],
             ir_version=_IR_VERSION,
             producer_name="fastelm",
             producer_version=__version__,
@@ -91,6 +94,19 @@ class Tensor:
         low, high = limits = np.array([[-np.inf], [np.inf]]).repeat(width, axis=1)
         limits[:, list(columns)] = ends
         return self.replaced(self > high, high).replaced(-self > -low, low)
+
+    def floor(self) -> "Tensor":
+        """Runtimes have Floor for float32 alone."""
+        rounded = self.apply("Round")
+        return rounded - (rounded > self).astype(self.dtype)
+
+    def look_up(self, codes: dict[str, int], otherwise: int) -> "Tensor":
+        table = {"keys_strings": list(codes), "values_int64s": list(codes.values())}
+        options = {"default_int64": otherwise, "domain": "ai.onnx.ml"}
+        return self.apply("LabelEncoder", gives=np.int64, **table, **options)
+
+    def beside(self, *others: "Tensor") -> "Tensor":
+        return self.apply("Concat", *others, axis=1) if others else self
 
     def is_nan(self) -> "Tensor":
         return self.astype(np.float32).apply("IsNaN", gives=np.bool_)

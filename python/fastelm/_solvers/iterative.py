@@ -25,6 +25,7 @@ _NAMED_TOLERANCE = 1e-5  # under solver="iterative", which is not asked for to s
 _JUDGED_TOLERANCE = 2e-2  # of the fit that the judges score: as near as 4,096 of them can tell
 _LEAST_SKETCH = 256  # rows in a preconditioner: one panel of a triangle
 _ROWS_A_FEATURE = (3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # that a sample may have
+_MOST_CACHED = 3 << 29  # bytes, unless a memory_limit allows more: most machines can spare so many
 _CLEAR_GAIN = 1.4  # over an exact route: exactness has a worth
 _OVERHEAD = 3e10  # operations that take as long as the route's own steps: a tenth of a second
 
@@ -90,8 +91,10 @@ def _plan(sizes: Sizes) -> Plan:
 
     def plan(sampled: int) -> Plan:
         needed, width = _sketch_bytes(sizes, sampled), sizes.width
-        cached = sizes.rows
-        if not sizes.memory.allows(needed + sizes.rows * (sizes.row_bytes + 64)):
+        cached = (
+            sizes.rows if sizes.memory.given else min(sizes.rows, _MOST_CACHED // sizes.row_bytes)
+        )
+        if not sizes.memory.allows(needed + cached * (sizes.row_bytes + 64)):
             cached = max(int(sizes.memory.bytes - needed) // (sizes.row_bytes + 64), 0)
         # As measured, in the operations of a Gram matrix that take as long.
         a_code = 24 + 6 * sizes.outputs if sizes.code_bytes == 1 else 80 * max(sizes.outputs, 6)

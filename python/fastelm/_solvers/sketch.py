@@ -72,8 +72,7 @@ class PrimalSketch:
         path = HeldOutPath(self._system(), self._design.holdout, self._judges)
         scaled = {alpha * self.ratio: alpha for alpha in objective.alphas or ()}
         alpha, alphas, _ = Search(path, list(scaled)).each()
-        views = self._design.data.rows.views  # which add less than as many images would
-        excess = max(self.ratio / views, 1) ** 1.5 * min(self.ratio, views) ** 0.5
+        excess = self.ratio**1.5
         return Validation(
             scaled.get(alpha, alpha / excess), None if alphas is None else alphas / excess
         )

@@ -1,0 +1,249 @@
+"""The kinds of column. Each reads its cells as one float64, and may make several inputs of that."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from .._onnx.graph import Tensor
+from .._record import Fields, Record
+from .._types import Array
+from . import cells as cell_types
+from .cells import as_text, each, in_zone, is_marker, is_missing, loosely, seconds
+from .frames import Cells, Instants
+
+DAY = 86_400
+CYCLES = ("day", "week", "year")
+
+
+@dataclass(frozen=True)
+class Number:
+    """One input. Its `words` stood among the values in training, and count as gaps."""
+
+    kind: ClassVar[str] = "number"
+    holds: ClassVar[str] = "numbers"
+    _dtypes: ClassVar[str] = "fiub"
+
+    words: tuple[str, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    def parse(self, cell: Any) -> float:
+        return cell_types.as_number(cell)
+
+    def values(self, cells: Cells, markers: set[str]) -> Array | list[float]:
+        """New markers of gaps are added to `markers`. Any other stray cell is a ValueError."""
+        if isinstance(cells, list):
+            return each(lambda cell: self.value(cell, markers), cells)
+        typed = cells.utc if isinstance(cells, Instants) else cells
+        if typed.dtype.kind in self._dtypes:
+            return seconds(typed) if typed.dtype.kind in "mM" else typed
+        if not np.isnan(typed).all():
+            raise ValueError(f"holds {typed.dtype}, where {self.holds} are expected")
+        return [math.nan] * len(typed)
+
+    def value(self, cell: Any, markers: set[str]) -> float:
+        try:
+            return math.nan if is_missing(cell) else self.parse(cell)
+        except ValueError:
+            if str(cell) in self.words:
+                return math.nan
+            if isinstance(cell, str) and is_marker(cell):
+                markers.add(cell)
+                return math.nan
+            what = "text" if isinstance(cell, str) else type(cell).__name__
+            raise ValueError(
+                f"holds {what}, such as {cell!r}, where {self.holds} are expected"
+            ) from None
+
+    def describe(self) -> str:
+        return self.holds + (f", with {list(self.words[:5])} as gaps" if self.words else "")
+
+    def write(self) -> Fields:
+        return {"words": list(self.words)}
+
+    @classmethod
+    def read(cls, record: Record) -> Self:
+        return cls(record.values("words", str))
+
+
+@dataclass(frozen=True)
+class Duration(Number):
+    kind: ClassVar[str] = "duration"
+    holds: ClassVar[str] = "durations"
+    _dtypes: ClassVar[str] = "m"
+
+    def parse(self, cell: Any) -> float:
+        return cell_types.as_duration(cell)
+
+
+@dataclass(frozen=True)
+class Date(Number):
+    """A trend in days; then for each cycle, the place in it, with its sine and cosine."""
+
+    kind: ClassVar[str] = "date"
+    holds: ClassVar[str] = "dates"
+    _dtypes: ClassVar[str] = "M"
+
+    zone: str | None = None  # whose clock and calendar count
+    spelling: str | None = None
+    cycles: tuple[str, ...] = ()
+
+    @property
+    def width(self) -> int:
+        return 1 + 3 * len(self.cycles)
+
+    def parse(self, cell: Any) -> float:
+        return cell_types.on_the_clock(cell_types.as_datetime(cell, self.spelling), self.zone)
+
+    def values(self, cells: Cells, markers: set[str]) -> Array | list[float]:
+        if isinstance(cells, Instants):
+            return in_zone(seconds(cells.utc), self.zone or cells.zone)
+        return super().values(cells, markers)
+
+    def expand(self, values: Array, out: Array, fold: Any) -> None:
+        out.T[...] = self._inputs(values, np.floor, np.sin)
+
+    def to_onnx(self, values: Tensor) -> list[Tensor]:
+        return self._inputs(values, Tensor.floor, lambda angles: angles.apply("Sin"))
+
+    def _inputs(self, values: Any, floor: Callable[..., Any], sin: Callable[..., Any]) -> list[Any]:
+        inputs = [values / DAY]
+        days = floor(inputs[0])
+        for cycle in self.cycles:
+            if cycle == "day":
+                phase = (values - days * DAY) / DAY
+            elif cycle == "week":  # from Monday
+                phase = (days + 3 - floor((days + 3) / 7) * 7) / 7
+            else:  # 1969 began four years that end with a leap day; true from 1901 to 2099
+                day = days + 365 - floor((days + 365) / 1461) * 1461
+                phase = (day - (floor(day / 365) - floor(day / 1460)) * 365) / 366
+            inputs += [phase, sin(phase * math.tau), sin((phase + 0.25) * math.tau)]
+        return inputs
+
+    def describe(self) -> str:
+        parts = ", ".join(["a trend", *(f"the cycle of the {cycle}" for cycle in self.cycles)])
+        return f"{super().describe()}{f' in {self.zone}' if self.zone else ''}: {parts}"
+
+    def write(self) -> Fields:
+        calendar = {"zone": self.zone, "spelling": self.spelling, "cycles": list(self.cycles)}
+        return super().write() | calendar
+
+    @classmethod
+    def read(cls, record: Record) -> Self:
+        zone, spelling = (record.value(name, str, type(None)) for name in ("zone", "spelling"))
+        cycles = record.values("cycles", str)
+        record.require(set(cycles) <= set(CYCLES), "cycles")
+        return cls(record.values("words", str), zone, spelling, cycles)
+
+
+@dataclass(frozen=True)
+class Category:
+    """Its value is a level's position, or one past the last for an unknown level. Its inputs are
+    an indicator for each of the first levels, then the level's rank, then its target means."""
+
+    kind: ClassVar[str] = "category"
+
+    levels: tuple[str, ...]
+    shown: int  # how many have indicators
+    ranks: tuple[int, ...] = ()
+    means: tuple[tuple[float, ...], ...] = ()  # for each input: of each level, and of unknown ones
+    rare: float = 0.0  # the share of the training rows whose level is unknown
+    exact: bool = False  # whether text must match to the letter, as in format version 1
+
+    @property
+    def width(self) -> int:
+        return (self.shown or 1) + bool(self.ranks) + len(self.means)
+
+    def values(self, cells: Cells, markers: set[str]) -> list[float]:
+        return each(lambda cell: self.value(cell, markers), as_list(cells))
+
+    def value(self, cell: Any, markers: set[str]) -> float:
+        if is_missing(cell):
+            return math.nan
+        code: float | None = self._codes.get(text := as_text(cell))
+        if code is None and not self.exact:
+            code = self._loose_codes.get(loosely(text))
+        return len(self.levels) if code is None else code
+
+    def expand(self, values: Array, out: Array, fold: tuple[Array, Array] | None) -> None:
+        """`fold` has the means that each fold is to see, and each row's fold."""
+        codes = np.fmin(values, len(self.levels) + 1).astype(int)
+        indicators, others = self._tables
+        out[:, : indicators.shape[1]] = indicators.take(self._indicator_rows.take(codes), axis=0)
+        if others.shape[1]:
+            out[:, indicators.shape[1] :] = others.take(codes, axis=0)
+        if fold:
+            out[:, -len(self.means) :] = fold[0][fold[1], codes]
+
+    def to_onnx(self, texts: Tensor) -> list[Tensor]:
+        """From the levels' own text, where an empty string is a gap."""
+        known = {"": len(self.levels) + 1} | self._codes
+        codes = texts.look_up(known, len(self.levels))
+        rows = texts.graph.constant(self._indicator_rows, np.int64).apply("Gather", codes)
+        indicators, others = map(texts.graph.constant, self._tables)
+        parts = [indicators.apply("Gather", rows), others.apply("Gather", codes)]
+        return parts[: 1 + bool(self._tables[1].size)]
+
+    def describe(self) -> str:
+        if not self.levels:
+            return "ignored: no value repeats"
+        extras = ", in order" * bool(self.ranks) + ", with target means" * bool(self.means)
+        return f"{len(self.levels):,} categories{extras}"
+
+    def write(self) -> Fields:
+        return {
+            "levels": list(self.levels),
+            "shown": self.shown,
+            "ranks": list(self.ranks),
+            "means": np.array(self.means) if self.means else None,
+            "rare": self.rare,
+            "exact": self.exact,
+        }
+
+    @classmethod
+    def read(cls, record: Record) -> Self:
+        levels, ranks = record.values("levels", str), record.values("ranks", int)
+        record.require((shown := record.count("shown", 0)) <= min(len(levels), 4096), "shown")
+        record.require(len(ranks) in (0, len(levels)), "ranks")
+        means = record.array("means", None, len(levels) + 1).tolist() if "means" in record else ()
+        rare, exact = record.number("rare", least=0), record.value("exact", bool)
+        return cls(levels, shown, ranks, tuple(map(tuple, means)), rare, exact)
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _loose_codes(self) -> dict[str, float]:
+        loose = {loosely(level): code for level, code in reversed(self._codes.items())}
+        return {**loose, "": math.nan}
+
+    @cached_property
+    def _indicator_rows(self) -> Array:
+        """By code, where a gap comes after the unknown level."""
+        return np.append(np.arange(len(self.levels)).clip(max=self.shown), [self.shown + 1] * 2)
+
+    @cached_property
+    def _tables(self) -> tuple[Array, Array]:
+        indicators = np.eye(self.shown + 2, self.shown or 1)
+        indicators[-1] = np.nan
+        others = [[*self.ranks, np.nan, np.nan]] * bool(self.ranks)
+        others += [[*means, np.nan] for means in self.means]
+        return indicators, np.array(others, float).reshape(-1, len(self.levels) + 2).T.copy()
+
+
+Column = Number | Category
+KINDS: dict[str, Any] = {kind.kind: kind for kind in (Number, Duration, Date, Category)}
+
+
+def as_list(cells: Cells) -> list[Any]:
+    if isinstance(cells, list):
+        return cells
+    typed = cells.utc if isinstance(cells, Instants) else cells
+    return typed.astype(f"{typed.dtype.kind}8[us]" if typed.dtype.kind in "mM" else object).tolist()

@@ -1,0 +1,128 @@
+"""The cells of a table, by column: from any DataFrame, a list of records or an object array."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from .._types import Array, Index
+
+Names = list[str | int]
+
+_FEW_ROWS = 16  # these are quicker to read as objects than a column at a time
+
+
+class Instants(NamedTuple):
+    """Datetimes that have a zone."""
+
+    utc: Array
+    zone: str
+
+
+# An array holds numbers, datetimes with no zone, or durations. A list holds anything.
+Cells = Array | Instants | list[Any]
+
+
+class Declared(NamedTuple):
+    """What a column's type says of it."""
+
+    categorical: bool = False
+    order: tuple[Any, ...] = ()
+
+
+class Frame(Protocol):
+    shape: tuple[int, int]
+
+    def take(self, index: Index) -> list[Cells]: ...
+
+    def declared(self, column: int) -> Declared: ...
+
+
+class ObjectFrame:
+    """Over any array that gives rows, such as Dask's."""
+
+    def __init__(self, array: Any, pandas_types: Any = None) -> None:
+        self._array, self._types, self.shape = array, pandas_types, array.shape
+
+    def take(self, index: Index) -> list[Cells]:
+        rows = np.asarray(self._array[index])
+        return list(rows.T) if rows.dtype.kind in "fiubmM" else rows.T.tolist()
+
+    def declared(self, column: int) -> Declared:
+        if self._types is None or (dtype := self._types.iloc[column]) != "category":
+            return Declared()
+        return Declared(True, tuple(dtype.categories) if dtype.ordered else ())
+
+
+class TypedFrame:
+    def __init__(self, native: Any) -> None:
+        if nw.dependencies.is_pandas_dataframe(native):  # which alone may repeat a name
+            native = native.set_axis(list(map(str, range(native.shape[1]))), axis=1)
+        frame = nw.from_native(native, eager_only=True)
+        self._series, self.shape = list(frame.iter_columns()), frame.shape
+
+    def take(self, index: Index) -> list[Cells]:
+        whole = isinstance(index, slice) and len(range(self.shape[0])[index]) == self.shape[0]
+        return [_cells(series if whole else series[index]) for series in self._series]
+
+    def declared(self, column: int) -> Declared:
+        series = self._series[column]
+        if series.dtype not in (nw.Categorical, nw.Enum):
+            return Declared()
+        ordered = nw.is_ordered_categorical(series)
+        return Declared(True, tuple(series.cat.get_categories().to_list()) if ordered else ())
+
+
+def is_frame(X: Any) -> bool:
+    """A DataFrame of any library, eager or lazy."""
+    return hasattr(type(X), "columns") and not hasattr(type(X), "__array_interface__")
+
+
+def is_records(X: Any) -> bool:
+    return isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping)
+
+
+def collected(X: Any) -> Any:
+    return nw.from_native(X).collect().to_native() if hasattr(type(X), "collect") else X
+
+
+def names_of(X: Any) -> Names:
+    names = X.column_names if hasattr(type(X), "column_names") else X.columns
+    names = names if isinstance(names, list) else names.tolist()
+    return [name if isinstance(name, int) else str(name) for name in names]
+
+
+def from_records(records: Any) -> tuple[Names, Array]:
+    """A key that a record lacks is a gap."""
+    if not all(isinstance(record, Mapping) for record in records):
+        raise ValueError("X mixes records with rows of another kind")
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    cells = np.fromiter((record.get(key) for record in records for key in keys), object)
+    names = [key if isinstance(key, int) else str(key) for key in keys]
+    return names, cells.reshape(len(records), len(keys))
+
+
+def few_rows(X: Any) -> Array | None:
+    """The cells of a small pandas frame, whose columns are slow to get at."""
+    small = nw.dependencies.is_pandas_dataframe(X) and len(X) <= _FEW_ROWS
+    return X.to_numpy(object) if small else None
+
+
+def is_plain(X: Any) -> bool:
+    """Whether NumPy can take a DataFrame as it is."""
+    types = getattr(X, "dtypes", [None])
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in types)
+
+
+def _cells(series: Any) -> Cells:
+    dtype = series.dtype
+    if (dtype.is_numeric() and not dtype.is_decimal()) or dtype in _TYPED:
+        values = series.to_numpy()
+        if values.dtype.kind in "fiubmM":
+            zone = getattr(dtype, "time_zone", None)
+            return Instants(values, zone) if zone else values
+    return series.to_list()
+
+
+_TYPED = (nw.Boolean, nw.Datetime, nw.Date, nw.Duration)

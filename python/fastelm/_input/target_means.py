@@ -1,0 +1,90 @@
+"""Target means, which let a column of many categories in as a few inputs.
+
+A training row never sees a mean that its own target went into, and no row sees those of the judges.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .._types import Array, Index
+from .columns import Category
+from .encoding import Encoding, Folds
+from .rows import Rows
+from .sampling import runs
+
+_FOLDS = 10  # a row's means then come from nine tenths of the rows that a new row's do
+_MOST_MEANS = 6  # inputs for a column: of more outputs, the leading principal components
+_LEAST_LEVELS = 65  # fewer all have indicators
+
+
+def wide_columns(encoding: Encoding) -> list[int]:
+    return [
+        j
+        for j, column in enumerate(encoding.columns)
+        if isinstance(column, Category) and len(column.levels) >= _LEAST_LEVELS and not column.means
+    ]
+
+
+def with_target_means(
+    rows: Rows,
+    targets_of: Callable[[Index], Array],
+    weights: Array,
+    groups: Array | None,
+    judges: Array,
+) -> Rows:
+    columns, wide = list(rows.encoding.columns), wide_columns(rows.encoding)
+    units = np.arange(rows.count) if groups is None else groups
+    folds = np.random.default_rng(0).integers(_FOLDS, size=units.max() + 1, dtype=np.int8)[units]
+    folds[judges] = _FOLDS
+    weights = weights / weights[weights > 0].mean()
+    targets, codes = (
+        _components(targets_of, rows.count),
+        np.empty((len(wide), rows.count), np.int32),
+    )
+    for run in runs(rows.count, 1 << 14):
+        codes[:, run] = np.nan_to_num(rows.source.read(run)[:, wide], nan=-1).T
+    tables = {}
+    for j, own in zip(wide, codes, strict=True):
+        column = columns[j]
+        assert isinstance(column, Category)
+        means, tables[j] = _means(own, len(column.levels) + 1, targets, weights, folds)
+        columns[j] = replace(column, means=tuple(map(tuple, means.T.tolist())))
+    return rows.with_encoding(replace(rows.encoding, columns=tuple(columns)), Folds(folds, tables))
+
+
+def _components(targets_of: Callable[[Index], Array], count: int) -> Array:
+    some = targets_of(slice(0, count, max(count // 2048, 1)))
+    if some.shape[1] <= _MOST_MEANS:
+        return targets_of(slice(None))
+    axes = np.linalg.svd(some - some.mean(axis=0), full_matrices=False)[2][:_MOST_MEANS]
+    return np.concatenate([targets_of(run) @ axes.T for run in runs(count, 2048)])
+
+
+def _means(
+    codes: Array, size: int, targets: Array, weights: Array, folds: Array
+) -> tuple[Array, Array]:
+    """From all the rows, (levels, outputs); and for each fold, with a last level for gaps."""
+    weights, cells = weights * (codes >= 0), folds.astype(int) * size + codes.clip(0)
+    seen = weights * (folds < _FOLDS)
+    centred = targets - np.average(targets, 0, seen + 1e-300)
+    totals = np.bincount(cells, weights, (_FOLDS + 1) * size).reshape(-1, size, 1)
+    sums = [np.bincount(cells, weights * each, totals.size) for each in centred.T]
+    by_fold = np.stack(sums, axis=1).reshape(_FOLDS + 1, size, -1)
+    level_totals, level_sums = totals[:-1].sum(axis=0), by_fold[:-1].sum(axis=0)
+    prior = _prior_weight(level_totals, level_sums, seen @ centred**2)
+    # The judges' fold was never added, so nothing is taken away for it.
+    taken = (np.arange(_FOLDS + 1) < _FOLDS)[:, None, None]
+    apart = (level_sums - taken * by_fold) / (level_totals - taken * totals + prior)
+    gaps = np.full((_FOLDS + 1, 1, targets.shape[1]), np.nan)
+    return by_fold.sum(axis=0) / (totals.sum(axis=0) + prior), np.concatenate([apart, gaps], axis=1)
+
+
+def _prior_weight(totals: Array, sums: Array, squares: Array) -> Array:
+    """The variance within levels over that between them, by a one-way analysis of variance."""
+    rows, levels = totals.sum(), np.count_nonzero(totals)
+    explained = (sums**2 / totals.clip(1e-300)).sum(axis=0)
+    within = (squares - explained).clip(0) / max(rows - levels, 1)
+    between = (explained - (levels - 1) * within) / max(rows - (totals**2).sum() / max(rows, 1), 1)
+    return (within / np.maximum(between, within / 100 + 1e-300)).clip(0.01)
