@@ -19,6 +19,7 @@ add_library(fastelm_core STATIC
   csrc/core/thread_pool.cpp
   csrc/features/dense_layer.cpp
   csrc/features/image_layer.cpp
+  csrc/features/trees.cpp
   csrc/features/weights.cpp
   csrc/gram/digits.cpp
   csrc/gram/products.cpp
@@ -77,7 +78,10 @@ if(SKBUILD)
     csrc/bindings/algebra.cpp
     csrc/bindings/features.cpp
     csrc/bindings/lapack.cpp
-    csrc/bindings/module.cpp)
+    csrc/bindings/module.cpp
+    csrc/bindings/series.cpp
+    csrc/bindings/thresholds.cpp
+    csrc/bindings/updates.cpp)
   target_link_libraries(_cpu PRIVATE fastelm_core)
   install(TARGETS _cpu DESTINATION fastelm)
 

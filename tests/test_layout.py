@@ -17,7 +17,7 @@ PACKAGE = Path(fastelm.__file__).parent
 ORDER = [
     *("_types", "_extras", "_docstrings", "_cpu", "_cuda", "_backend", "_installation"),
     *("_record", "_onnx", "_input", "_features", "_design", "_solvers", "_kernels", "kernels"),
-    *("_config", "_model", "_io", "_estimators", "_recipes", "_fit"),
+    *("_config", "_model", "_io", "_estimators", "_fit"),
     *("baselines", "datasets", "_compare", "plot", "__init__"),
 ]
 MODULES = {

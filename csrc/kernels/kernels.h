@@ -109,6 +109,12 @@ struct SweepKernels {
   void (*add_moments)(Matrix<const std::int8_t> codes, std::int32_t* sums, std::int32_t* squares);
 };
 
+// Filters along one axis that share their input and dilation.
+inline constexpr Index kSeriesLanes = 16, kSeriesTaps = 9, kSeriesPoolings = 4;
+struct SeriesGroup {
+  float weights[kSeriesTaps][kSeriesLanes], thresholds[kSeriesLanes];
+};
+
 struct Kernels : PrecisionKernels<std::int8_t>,
                  PrecisionKernels<float>,
                  PrecisionKernels<double>,
@@ -127,6 +133,11 @@ struct Kernels : PrecisionKernels<std::int8_t>,
                     std::int8_t* second);
 
   void (*draw_row)(Distribution distribution, std::uint64_t key, Index count, float* out);
+
+  // For each filter, over the positions where it passes its threshold: their share, the mean
+  // excess, their mean place from -1 to 1, and the share of the longest stretch.
+  void (*pool_series)(const float* x, Index positions, Index dilation, const SeriesGroup& group,
+                      float* pooled);
 };
 
 Kernels portable_kernels();

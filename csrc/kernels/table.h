@@ -4,6 +4,7 @@
 #include "kernels/elementwise.h"
 #include "kernels/pooling.h"
 #include "kernels/product.h"
+#include "kernels/series.h"
 #include "kernels/sweep.h"
 
 namespace fastelm {
@@ -40,7 +41,8 @@ Kernels make_table(const char* name, SweepKernels sweep) {
           precision_kernels<SmallCodes>(),
           sweep,
           round_row,
-          draw_row};
+          draw_row,
+          pool_series};
 }
 
 // What most vector types share; see product.h for the rest.

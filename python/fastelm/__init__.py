@@ -9,10 +9,12 @@ from ._installation import __version__, show_config
 if _TYPE_CHECKING:
     from . import baselines, datasets, plot
     from ._compare import compare
+    from ._estimators.auto import AutoELMClassifier, AutoELMRegressor
     from ._estimators.cascade import CascadeELMClassifier, CascadeELMRegressor
     from ._estimators.elm import ELMClassifier, ELMRegressor, RandomFeatures
     from ._estimators.loading import load
     from ._estimators.lrf import LRFELMClassifier, LRFELMRegressor, LRFFeatures
+    from ._estimators.series import SeriesELMClassifier, SeriesELMRegressor, SeriesFeatures
     from ._fit import fit
 
 # These need scikit-learn, which takes a second to import, so they load on first use.
@@ -25,12 +27,19 @@ _MODULE_OF = {
     "LRFELMClassifier": "._estimators.lrf",
     "LRFELMRegressor": "._estimators.lrf",
     "LRFFeatures": "._estimators.lrf",
+    "AutoELMClassifier": "._estimators.auto",
+    "AutoELMRegressor": "._estimators.auto",
+    "SeriesELMClassifier": "._estimators.series",
+    "SeriesELMRegressor": "._estimators.series",
+    "SeriesFeatures": "._estimators.series",
     "compare": "._compare",
     "fit": "._fit",
     "load": "._estimators.loading",
 }
 
 __all__ = [
+    "AutoELMClassifier",
+    "AutoELMRegressor",
     "CascadeELMClassifier",
     "CascadeELMRegressor",
     "ELMClassifier",
@@ -39,6 +48,9 @@ __all__ = [
     "LRFELMRegressor",
     "LRFFeatures",
     "RandomFeatures",
+    "SeriesELMClassifier",
+    "SeriesELMRegressor",
+    "SeriesFeatures",
     "__version__",
     "baselines",
     "compare",

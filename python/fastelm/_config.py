@@ -4,10 +4,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ._backend.layers import ACTIVATIONS, PRECISIONS
+from ._features.additive import AdditiveSpec
 from ._features.dense import INITS, INITS_FROM_DATA, DenseSpec
 from ._features.feature_map import Extent, FeatureSpec
 from ._features.identity import DirectLinks
 from ._features.image import ConvolutionSpec, read_window
+from ._features.rules import RulesSpec
+from ._features.series import SeriesSpec
 from ._input.memory import MemoryLimit
 from ._input.parameters import (
     count,
@@ -22,10 +25,12 @@ from ._input.parameters import (
 from ._input.resources import Resources
 from ._input.views import AUGMENTS
 from ._solvers.cascade import Cascade
+from ._solvers.logistic import Logistic
 from ._solvers.ridge import Ridge
 from ._solvers.solution import Solver
 
 SOLVERS: dict[str, type[Solver]] = {solver.kind: solver for solver in (Ridge, Cascade)}
+_MOST_RULES = 100_000
 _MOST_REFINEMENTS = 100  # gains end after a few, and each is a fit
 
 
@@ -50,12 +55,17 @@ class Config:
     validation: str = "auto"
     searches_alpha: bool = False
     bounded: bool = False  # whether predictions are held back outside the training range
+    optional_blocks: tuple[type, ...] = ()  # the kinds that held-out rows may drop
+    trims_neurons: bool = False
+    chooses_activation: bool = False
+    is_smooth: bool = False  # whether that choice found a function with no noise
+    time_axis: int | None = None
     reorders_columns: bool = False
     chooses_links: bool = False  # whether held-out rows decide on direct links
 
     @classmethod
     def read(cls, p: Any, family: str, task: str | None) -> "Config":
-        """From the attributes of an estimator of the family "elm", "cascade" or "lrf"."""
+        """From the attributes of an estimator of the family "elm", "cascade", "lrf" or "series"."""
         scale = p.scale
         scale = (
             one_of("scale", scale, ("auto", "robust"))
@@ -66,7 +76,7 @@ class Config:
         fields |= _FAMILIES[family](p, fields.get("solver"))
         if task == "classification":
             fields["class_weight"] = p.class_weight
-        if family != "lrf":
+        if family in ("elm", "cascade"):
             fields["reorders_columns"] = flag("reorder_columns", p.reorder_columns)
         precision = one_of("precision", p.precision, ("auto", *PRECISIONS))
         resources, owner = read_resources(p), type(p).__name__
@@ -80,6 +90,18 @@ class Config:
     def layer(self) -> Any:
         """The hidden layer's spec, for the steps that know its family."""
         return self.blocks[0]
+
+    @property
+    def ridge(self) -> Ridge:
+        return getattr(self.solver, "ridge", self.solver)  # type: ignore[arg-type]
+
+    @property
+    def is_linear(self) -> bool:
+        return isinstance(self.layer, DirectLinks)
+
+    @property
+    def has_rules(self) -> bool:
+        return any(isinstance(block, RulesSpec) for block in self.blocks)
 
     def with_layer(self, **changes: Any) -> "Config":
         return replace(self, blocks=(replace(self.layer, **changes), *self.blocks[1:]))
@@ -114,11 +136,11 @@ def _read_predictor(p: Any) -> dict[str, Any]:
     }
 
 
-def _read_neurons(p: Any, stages: int | None = None) -> DenseSpec:
-    activation = one_of("activation", p.activation, ACTIVATIONS)
+def _read_neurons(p: Any, stages: int | None = None, least: int = 1) -> DenseSpec:
+    activation = one_of("activation", p.activation, (*ACTIVATIONS, "auto")).replace("auto", "relu")
     default_scale = 2.0 if activation == "sigmoid" else 1.0  # sigmoid(2z) is tanh(z), shifted
     return DenseSpec(
-        count_or_auto("n_neurons", p.n_neurons),
+        None if is_auto(p.n_neurons) else count("n_neurons", p.n_neurons, least),
         activation,
         one_of("init", p.init, INITS + INITS_FROM_DATA),
         default_scale if is_auto(p.weight_scale) else positive("weight_scale", p.weight_scale),
@@ -129,13 +151,33 @@ def _read_neurons(p: Any, stages: int | None = None) -> DenseSpec:
 
 def _read_elm(p: Any, ridge: Ridge | None) -> dict[str, Any]:
     links = (flag_or_auto if ridge else flag)("direct_links", p.direct_links)
-    blocks = (_read_neurons(p), DirectLinks())[: 2 if links is True else 1]
+    additive, neurons = (
+        (flag_or_auto if ridge else flag)("additive", p.additive),
+        _read_neurons(p, least=0),
+    )
+    n_rules = None if ridge and is_auto(p.n_rules) else count("n_rules", p.n_rules, 0, _MOST_RULES)
+    wanted: list[tuple[Any, Any]] = [
+        (AdditiveSpec(), additive),
+        (RulesSpec(n_rules, neurons.seed), n_rules != 0),
+    ]
+    linked = links is True or (links == "auto" and neurons.n_neurons == 0)
+    wanted = [(neurons, neurons.n_neurons != 0), *wanted, (DirectLinks(), linked)]
+    if not (blocks := tuple(spec for spec, asked in wanted if asked)):
+        raise ValueError(
+            "n_neurons must be at least 1, unless direct_links, n_rules or additive is set"
+        )
     if ridge is None:
         return {"blocks": blocks}
+    loss = one_of("loss", getattr(p, "loss", "squared"), ("squared", "log", "auto"))
     return {
         "blocks": blocks,
+        "solver": ridge if loss == "squared" else Logistic(ridge, optional=loss == "auto"),
+        "optional_blocks": (AdditiveSpec,) * (additive == "auto")
+        + (RulesSpec,) * (n_rules is None),
+        "trims_neurons": flag("trim_neurons", p.trim_neurons),
         "n_refine": count("n_refine", p.n_refine, 0, _MOST_REFINEMENTS),
-        "chooses_links": links == "auto",
+        "chooses_links": links == "auto" and not linked,
+        "chooses_activation": is_auto(p.activation),
         "bounded": _is_bounded(p),
     }
 
@@ -175,4 +217,9 @@ def _read_lrf(p: Any, ridge: Ridge | None) -> dict[str, Any]:
     return {"blocks": (spec,), "augment": augment}
 
 
-_FAMILIES = {"elm": _read_elm, "cascade": _read_cascade, "lrf": _read_lrf}
+def _read_series(p: Any, ridge: Ridge | None) -> dict[str, Any]:
+    spec = SeriesSpec(count("n_filters", p.n_filters), seed(p.random_state))
+    return {"blocks": (spec,), "time_axis": count("time_axis", p.time_axis, 1, 2)}
+
+
+_FAMILIES = {"elm": _read_elm, "cascade": _read_cascade, "lrf": _read_lrf, "series": _read_series}

@@ -88,3 +88,35 @@ def image_layer(
 ) -> Layer: ...
 def sqrt_pool(context: Context, maps: _Array, geometry: Geometry, out: _Array, /) -> None: ...
 def orthogonalise(filters: _Array, /) -> None: ...
+def ramp_layer(
+    code_bytes: int, width: int, inputs: _Array, low: _Array, gain: _Array, top: float, /
+) -> Layer: ...
+def rule_layer(
+    code_bytes: int,
+    width: int,
+    inputs: _Array,
+    thresholds: _Array,
+    parents: _Array,
+    sides: _Array,
+    top: int,
+    /,
+) -> Layer: ...
+
+class TreeGrower:
+    def __init__(self, bins: _Array, /) -> None: ...
+    def grow(self, context: Context, growth: tuple[Any, ...], /, *arrays: _Array) -> None: ...
+
+def series_layer(
+    code_bytes: int,
+    centre: _Array,
+    input_gain: _Array,
+    filters: _Array,
+    layouts: _Array,
+    mixes: _Array,
+    offset: _Array,
+    gain: _Array,
+    most: float,
+    /,
+) -> Layer: ...
+def rotate_in(factor: _Array, scale: float, row: _Array, sign: float, out: _Array, /) -> bool: ...
+def descend(context: Context, /, *job: Any) -> None: ...

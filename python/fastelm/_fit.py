@@ -3,23 +3,11 @@
 import warnings
 from typing import Any
 
-import numpy as np
-
-from . import _recipes
-from ._estimators.cascade import CascadeELMClassifier, CascadeELMRegressor
-from ._estimators.elm import ELMClassifier, ELMRegressor
-from ._estimators.lrf import LRFELMClassifier, LRFELMRegressor
+from ._estimators.recipes import estimator_for
 from ._input import parameters
 from ._input.cluster import run_on_a_worker
-from ._input.frames import is_frame, is_records
-from ._input.source import Source, is_dask
+from ._input.source import is_dask
 from ._input.targets import guess_task
-
-_ESTIMATORS: dict[str, dict[str, Any]] = {
-    "elm": {"classification": ELMClassifier, "regression": ELMRegressor},
-    "cascade": {"classification": CascadeELMClassifier, "regression": CascadeELMRegressor},
-    "lrf": {"classification": LRFELMClassifier, "regression": LRFELMRegressor},
-}
 
 
 def fit(
@@ -36,10 +24,12 @@ def fit(
 
     Parameters
     ----------
-    X : (rows, columns) array, sparse matrix or DataFrame; or (images, height, width[, channels])
+    X : table, images or series
+        A table is an array, sparse matrix, DataFrame or list of records. Images are
+        (n, height, width[, channels]). Series are (n, channels, time), or a list of unequal ones.
     y : (rows,) or (rows, outputs)
-    model : "auto", "elm", "cascade" or "lrf"
-        "auto" takes "lrf" for images and "elm" for the rest.
+    model : "auto", "elm", "cascade", "lrf" or "series"
+        "auto" goes by the shape of X. Say "series" for series of (n, time).
     task : "auto", "classification" or "regression"
         Under "auto", text, boolean and categorical targets are classes. So are whole numbers
         that repeat, and either take at most 20 values or form a gapless range from 0 or 1.
@@ -48,23 +38,17 @@ def fit(
         Rows with one label, such as one patient's, are never split between fitting and judging.
     **params
         Parameters of the estimator, which override the choices made here.
+
+    Examples
+    --------
+    >>> import fastelm
+    >>> X, y = fastelm.datasets.make_two_spirals(random_state=0)
+    >>> fastelm.fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.99
+    True
     """
-    model = parameters.one_of("model", model, ("auto", *_ESTIMATORS))
-    task = parameters.one_of("task", task, ("auto", "classification", "regression"))
-    if task == "auto":
+    if parameters.one_of("task", task, ("auto", "classification", "regression")) == "auto":
         task = task_of(y)
-    shape = _shape_of(X)
-    if model == "auto":
-        model = "lrf" if len(shape) > 2 else "elm"
-    recipe = {}
-    if model == "lrf" and len(shape) > 2:
-        recipe = _recipes.for_images(shape, params)
-    elif model == "elm" and len(shape) > 1:
-        classes, weighted = task == "classification", sample_weight is not None
-        recipe = _recipes.for_a_table(shape, params, classes=classes, weighted=weighted)
-    elif model == "cascade":
-        recipe = {"extrapolation": "bounded", "reorder_columns": True}
-    estimator = _ESTIMATORS[model][task](**recipe).set_params(**params)
+    estimator = estimator_for(X, model, task, params, weighted=sample_weight is not None)
     return estimator.fit(X, y, sample_weight, groups=groups)
 
 
@@ -75,9 +59,3 @@ def task_of(y: Any) -> str:
     if warning:
         warnings.warn(warning, stacklevel=3)
     return task
-
-
-def _shape_of(X: Any) -> tuple[int, ...]:
-    if is_dask(X) or is_frame(X) or is_records(X):
-        return Source(X).array.shape  # which counts the rows
-    return tuple(X.shape) if hasattr(X, "shape") else np.shape(X)

@@ -13,7 +13,14 @@ from sklearn.model_selection import KFold, validation_curve
 from ._compare import Comparison
 from ._extras import import_extra
 
-__all__ = ["alpha_curve", "cascade_growth", "decision_regions", "filters", "score_against_time"]
+__all__ = [
+    "alpha_curve",
+    "cascade_growth",
+    "decision_regions",
+    "filters",
+    "importances",
+    "score_against_time",
+]
 
 
 def decision_regions(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
@@ -89,6 +96,16 @@ def filters(model: Any, *, most: int = 100, ax: Any = None) -> Any:
     ax = _axes(ax)
     ax.imshow(sheet[:-1, :-1], interpolation="nearest")
     ax.set_axis_off()
+    return ax
+
+
+def importances(model: Any, *, most: int = 20, ax: Any = None) -> Any:
+    """Bars for the largest `feature_importances_` of a fitted model of a table."""
+    shares, ax = model.feature_importances_, _axes(ax)
+    top = np.argsort(shares)[-most:]
+    names = getattr(model, "feature_names_in_", np.arange(len(shares)))[top]
+    ax.barh(range(len(top)), shares[top], tick_label=list(map(str, names)))
+    ax.set(xlabel="share of the change in the answers")
     return ax
 
 

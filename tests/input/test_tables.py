@@ -107,7 +107,11 @@ def test_streams_and_warm_starts_keep_the_first_encoding():
     (data, y), (more, y_more) = columns(300, 0), columns(300, 1)
     first, second = pd.DataFrame(data), pd.DataFrame(more).replace("blue", "red")
     first, second = first.drop(columns="id"), second.drop(columns="id")
-    stream = ELMRegressor(20, direct_links=True).partial_fit(first, y).partial_fit(second[:1], y_more[:1])
+    stream = (
+        ELMRegressor(20, direct_links=True)
+        .partial_fit(first, y)
+        .partial_fit(second[:1], y_more[:1])
+    )
     with pytest.warns(UserWarning, match="'colour' has levels that the model does not know"):
         stream.partial_fit(second[:1].assign(colour="pink"), y_more[:1])
     cascade = CascadeELMRegressor(5, n_stages=2, warm_start=True).fit(first, y)

@@ -67,9 +67,20 @@ class CpuBackend(Backend):
             layer.compiled[kernels] = _COMPILERS[type(layer)](self._context, layer)
         if out is None:
             out = np.empty((len(x), len(layer.step)), layer.precision)
-        if not layer.compiled[kernels].encode(self._context, x, out):
-            raise NotFiniteError
+        self.run_layer(layer.compiled[kernels], x, out)
         return out
+
+    def run_layer(self, compiled: _cpu.Layer, x: Array, out: Array) -> None:
+        if not compiled.encode(self._context, x, out):
+            raise NotFiniteError
+
+    def grow_trees(self, grower: _cpu.TreeGrower, growth: tuple[Any, ...], *arrays: Array) -> None:
+        """A round of boosting: see csrc/features/trees.h."""
+        grower.grow(self._context, growth, *arrays)
+
+    def descend(self, *job: Any) -> None:
+        """A pass of dual coordinate descent: see csrc/solve/coordinates.h."""
+        _cpu.descend(self._context, *job)
 
     def encode_shifted(self, layer: ImageLayer, padded: Array, shifts: Shifts, out: Array) -> bool:
         """A row of codes for each view of each padded image. Says whether all were finite."""

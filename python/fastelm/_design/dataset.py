@@ -96,6 +96,12 @@ class Dataset:
         held = held[held >= 0] if held is not None and (held >= 0).any() else None
         return replace(data, strata=strata, held=held)
 
+    def sampled_with_judges(self, most: int) -> "Dataset":
+        some = row_numbers(self.sample_index(most), self.rows.count)
+        if self.held is None:
+            return self.subset(some)
+        return self.subset(np.union1d(some, self.held[sample_rows(len(self.held), most // 8)]))
+
     def without(self, rows: Array) -> "Dataset":
         """With no weight on these rows, so that the others are still read in runs."""
         return replace(self, left_out=rows) if len(rows) else self

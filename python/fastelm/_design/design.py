@@ -1,5 +1,6 @@
 """The design matrix H: a dataset seen through features. It never has to exist whole."""
 
+import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -137,6 +138,12 @@ class Design:
             return self.tile(index).times(self.backend, factors)
         pieces = self.pieces(row_numbers(index, self.count))
         return np.concatenate([self.tile(rows).times(self.backend, factors) for rows in pieces])
+
+    def rescaled(self, features: Concat) -> "Design":
+        """Through features that have the same codes, so that all sums hold."""
+        design = copy.copy(self)
+        design.features = features
+        return design
 
     def subset(self, index: Index) -> "Design":
         return Design(self.data.subset(index), self.features)

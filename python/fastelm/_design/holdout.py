@@ -39,6 +39,7 @@ class OutOfSample:
     scores: Array
     targets: Array
     weights: Array
+    rows: Index | None = None  # known only during a fit
 
     def error(self, coding: Coding) -> float:
         """For real targets, a geometric mean over the outputs, so that units do not matter."""
@@ -146,13 +147,13 @@ class Holdout:
 
     def judged(self, judges: Judges, scores: Array) -> OutOfSample:
         weights = self.data.row_weights(judges.rows) * judges.counts
-        return OutOfSample(scores, self.data.targets(judges.rows), weights)
+        return OutOfSample(scores, self.data.targets(judges.rows), weights, judges.rows)
 
     def left_out(self, judges: Judges, fitted: Array, leverage: Array) -> OutOfSample:
         """From in-sample scores. An interpolated row scores 0: the model may be no good there."""
         held = self.judged(judges, fitted)
         scores = held.targets - (held.targets - fitted) / self.slack(judges.rows, leverage[:, None])
-        return OutOfSample(np.where(np.isnan(scores), 0, scores), held.targets, held.weights)
+        return replace(held, scores=np.where(np.isnan(scores), 0, scores))
 
     def _whole_groups(self) -> tuple[Array, Array]:
         """The rows of a fifth of the groups, the last if order matters; and their judges."""

@@ -115,8 +115,7 @@ class Statistics:
         self.squares += sign * np.einsum("ij,ij->j", weighted[:, :-1], targets)
 
         (codes, *others), side = tile.parts, backend.to_device(side)
-        if all(part.dtype == codes.dtype for part in others):
-            codes = tile.joined(backend)
+        if not others:
             _add_weighted(backend, codes, side, weights, sign, self.gram, self.cross)
             return
         # The other blocks go through the same product as the targets, which keeps their digits.

@@ -8,11 +8,10 @@ from .._backend.arrays import like
 from .._config import read_resources
 from .._docstrings import documented
 from .._input.rows import Rows
-from .._input.source import Source
 from .._types import Array
-from .elm import RandomFeatures, RandomNeurons
+from .elm import Differentiable, RandomFeatures, RandomNeurons
 from .glossary import CASCADE, COMMON, NEURONS
-from .predictors import Classifier, Predictor, Regressor
+from .predictors import Classifier, Predictor
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -27,7 +26,7 @@ class CascadeNetwork(RandomNeurons, Predictor):
     def staged_predict(self, X: Any) -> Iterator[Array]:
         """The predictions after each stage in turn."""
         model, resources = self._solved(), read_resources(self)
-        source = model.encoding.admit(Source(X, resources.memory), type(self).__name__)
+        source = model.encoding.open(X, resources.memory, type(self).__name__)
         stages = model.staged_predict(resources.open(X), Rows(source, model.encoding))
         return (like(X, predicted) for predicted in stages)
 
@@ -66,7 +65,7 @@ class CascadeELMClassifier(CascadeNetwork, Classifier):
 
 @documented(COMMON, NEURONS, CASCADE)
 @dataclass(eq=False, repr=False, kw_only=True)
-class CascadeELMRegressor(CascadeNetwork, Regressor):
+class CascadeELMRegressor(CascadeNetwork, Differentiable):
     """A cascade of ELMs for one or several real targets, folded into one linear read-out.
 
     Examples

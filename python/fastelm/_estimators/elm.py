@@ -1,9 +1,12 @@
 """The extreme learning machine: one dense random layer."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from .._docstrings import documented
+from .._model.gradient import gradient
+from .._types import Array
 from .estimator import Estimator, Transformer
 from .glossary import COMMON, NEURONS
 from .predictors import Classifier, Regressor
@@ -25,7 +28,18 @@ class RandomNeurons(Estimator):
 
     @property
     def n_neurons_(self) -> int:
-        return self._fitted().features.blocks[0].extent.width
+        return sum(len(b.step) for b in self._fitted().features.blocks if b.kind == "dense")
+
+
+class Differentiable(Regressor):
+    def gradient(self, X: Any) -> Array:
+        """The slope of each prediction in each column of X, in their own units.
+
+        It is (rows, columns), or (rows, outputs, columns) if y was 2-D. It takes no account of
+        rounding to 8 bits, and is NaN for a column of categories or dates.
+        """
+        model = self._solved()
+        return self._apply(partial(gradient, model), model.encoding, X)
 
 
 @documented(COMMON, NEURONS)
@@ -41,11 +55,29 @@ class RandomFeatures(RandomNeurons, Transformer):
     """
 
     direct_links: bool = False
+    n_rules: int = 0
+    additive: bool = False
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DensePredictor(RandomNeurons):
+    direct_links: bool | str = False
+    n_rules: int | str = 0
+    additive: bool | str = False
+    trim_neurons: bool = False
+    n_refine: int = 0
+    extrapolation: str = "free"
+
+    _transformer = RandomFeatures
+
+    @property
+    def n_rules_(self) -> int:
+        return sum(len(b.step) for b in self._fitted().features.blocks if b.kind == "rules")
 
 
 @documented(COMMON, NEURONS)
 @dataclass(eq=False, repr=False, kw_only=True)
-class ELMClassifier(RandomNeurons, Classifier):
+class ELMClassifier(DensePredictor, Classifier):
     """An extreme learning machine for binary, multi-class and multi-label y.
 
     With H the outputs of a random hidden layer and Y a column of ±1 for each class, it minimises
@@ -60,16 +92,16 @@ class ELMClassifier(RandomNeurons, Classifier):
     True
     """
 
-    direct_links: bool | str = False
-    n_refine: int = 0
-    extrapolation: str = "free"
+    loss: str = "squared"
 
-    _transformer = RandomFeatures
+    @property
+    def loss_(self) -> str:
+        return self._solved().loss
 
 
 @documented(COMMON, NEURONS)
 @dataclass(eq=False, repr=False, kw_only=True)
-class ELMRegressor(RandomNeurons, Regressor):
+class ELMRegressor(DensePredictor, Differentiable):
     """An extreme learning machine for one or several real targets.
 
     With H the outputs of a random hidden layer, it minimises
@@ -83,9 +115,3 @@ class ELMRegressor(RandomNeurons, Regressor):
     >>> ELMRegressor(random_state=0).fit(X, y).predict([[1.57]]).round(1)
     array([1.])
     """
-
-    direct_links: bool | str = False
-    n_refine: int = 0
-    extrapolation: str = "free"
-
-    _transformer = RandomFeatures

@@ -83,7 +83,8 @@ class Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         inputs, images = tags.input_tags, self._family == "lrf"
         inputs.sparse = inputs.allow_nan = inputs.two_d_array = not images
-        inputs.three_d_array = images
+        inputs.three_d_array = self._family in ("lrf", "series")
+        inputs.sparse &= self._family != "series"
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
@@ -112,8 +113,11 @@ class Estimator(BaseEstimator):
         # By process, since a child of fork must not wait for a thread that it does not have.
         locks = self.__dict__.setdefault("_locks", {})
         with locks.setdefault(os.getpid(), threading.RLock()):
-            self._state = change(Config.read(self, self._family, self._task))
+            self._state = change(self._config())
         return self
+
+    def _config(self) -> Config:
+        return Config.read(self, self._family, self._task)
 
     def _fitted(self) -> Any:
         """The state. If it is a stream, that may not be solved yet."""

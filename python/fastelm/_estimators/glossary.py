@@ -30,7 +30,8 @@ COMMON = """
     n_jobs : int or None
         Threads. None is all that the process may use.
     verbose : "auto" or bool
-        "auto" shows a progress bar for long fits in a terminal or notebook.
+        "auto" shows a progress bar for long fits in a terminal or notebook. True always does, and
+        prints what the fit chose and why.
     random_state : int, NumPy generator or None
         Seeds the random weights.
     coef_ : (outputs, features)
@@ -39,6 +40,8 @@ COMMON = """
     classes_ : (classes,)
     features_ : transformer
         The hidden layer, fitted.
+    feature_importances_ : (n_features_in_,)
+        For a table: each column's share of how much the answers change when it is drawn again.
     alpha_ : float
     alphas_ : (outputs,)
         An output that `alpha_` suits badly has its own.
@@ -52,8 +55,10 @@ COMMON = """
 
 NEURONS = """
     n_neurons : int or "auto"
-        "auto" is 16 for each input column, between 512 and 4,096.
-    activation : "relu", "sigmoid", "tanh", "threshold" or "sine"
+        "auto" is 16 for each input column, between 512 and 4,096. With 0 and direct links,
+        the model is linear.
+    activation : "relu", "sigmoid", "tanh", "threshold", "sine" or "auto"
+        "auto" is "relu", unless `n_refine`'s trials find that real targets have no noise.
     init : "gaussian", "uniform", "orthogonal", "binary", "anchored" or "pairs"
         "binary" weights are ±1. "anchored" puts each neuron's bend by a training row, and wires
         half of them to only a few inputs. "pairs" draws each neuron from two rows whose targets
@@ -69,11 +74,24 @@ NEURONS = """
     n_refine : int
         Rounds of redrawing the neurons along the gradients of a small trial fit. The best round by
         out-of-sample error is kept. Redrawn "gaussian" neurons are also anchored.
+    n_rules : int or "auto"
+        Threshold neurons: the splits of small trees that are grown on the residual. "auto" grows as
+        many as help held-out rows, which may be none.
+    additive : bool or "auto"
+        Also fit a curve in each input alone, from ramps between its quantiles.
+    trim_neurons : bool
+        Whether to keep only 512 of the neurons where rules and ramps leave them little to do.
+    loss : "squared", "log" or "auto"
+        "log" fits log-odds, which suits classes that are nearly separate, and takes longer. "auto"
+        takes it where held-out rows clearly prefer it, and the squared hinge for a linear model of
+        wide sparse input.
     reorder_columns : bool
         Whether a frame whose columns come in another order is matched by name, and not refused.
     columns_ : dict
         How each column was read, in words.
     n_neurons_ : int
+    n_rules_ : int
+    loss_ : "squared", "log" or "hinge"
 """
 
 CASCADE = """
@@ -119,4 +137,28 @@ FILTERS = """
     filters_ : (n_filters_, filter_size, filter_size, channels)
     n_filters_ : int
     augment_ : str or None
+"""
+
+SERIES = """
+    n_filters : int
+        Filters of 9 weights, rounded up to a multiple of 16. Each gives four features.
+    time_axis : 1 or 2
+        Of a 3-D X: 2 for (n, channels, time), and 1 for (n, time, channels).
+    scale : "auto" or bool
+        Ignored: each channel is always standardised.
+"""
+
+AUTO = """
+    model : "auto", "elm", "cascade", "lrf" or "series"
+        As for `fastelm.fit`.
+    n_neurons : int or "auto"
+        Of a model of a table.
+    keep_statistics : "auto", "approximate" or bool
+        What `partial_fit` goes on from. "auto" is "approximate".
+    precision : "auto", "int8", "float32" or "float64"
+        Of the hidden features.
+    scale : "auto", "robust" or bool
+        "auto" is "robust" for a table.
+    estimator_ : estimator
+        What `fastelm.fit` would have returned, with `coef_`, `columns_` and the rest.
 """

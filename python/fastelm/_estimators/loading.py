@@ -6,16 +6,20 @@ from typing import Any
 
 from .._io.archive import File
 from .._io.model_file import read_file
+from .auto import AutoELMClassifier, AutoELMRegressor
 from .cascade import CascadeELMClassifier, CascadeELMRegressor
 from .elm import ELMClassifier, ELMRegressor, RandomFeatures
 from .estimator import Estimator
 from .lrf import LRFELMClassifier, LRFELMRegressor, LRFFeatures
+from .series import SeriesELMClassifier, SeriesELMRegressor, SeriesFeatures
 
 ESTIMATORS: dict[str, type[Estimator]] = {
     kind.__name__: kind
     for family in (
         (ELMClassifier, ELMRegressor, RandomFeatures),
         (CascadeELMClassifier, CascadeELMRegressor),
+        (AutoELMClassifier, AutoELMRegressor),
+        (SeriesELMClassifier, SeriesELMRegressor, SeriesFeatures),
         (LRFELMClassifier, LRFELMRegressor, LRFFeatures),
     )
     for kind in family

@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
 
-from .._backend.arrays import like, on_host
+from .._backend.arrays import on_host
 from .._config import Config, read_resources
 from .._input import parameters
 from .._input.cluster import run_on_a_worker
@@ -19,8 +19,8 @@ from .._input.weights import read_sample_weight
 from .._model.fit import fit_model
 from .._model.model import Mapping, Model
 from .._model.reading import Data
+from .._model.sparse import SparseUpdates
 from .._model.stream import Stream
-from .._solvers import intervals
 from .._types import Array
 from .estimator import Estimator, Transformer
 
@@ -60,7 +60,7 @@ class Predictor(Estimator):
 
         Copies of a prepared model can learn apart, and be merged.
         """
-        return self._update(lambda config: Stream.prepare(config, X))
+        return self._update(lambda config: Stream.prepare(config, Data(X)))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, after `prepare`, `fit` or earlier chunks.
@@ -69,10 +69,11 @@ class Predictor(Estimator):
         `classes` are in `classes_` even before they do.
         """
 
-        def learn(config: Config) -> Stream:
+        def learn(config: Config) -> Model | Stream:
             fitted = self.__sklearn_is_fitted__()
-            stream = self._stream(config) if fitted else Stream.prepare(config, X)
-            return stream.learned(config, Data(X, y, sample_weight), classes)
+            data = Data(X, y, sample_weight)
+            stream = self._stream(config) if fitted else Stream.prepare(config, data)
+            return stream.learned(config, data, classes)
 
         return self._update(learn)
 
@@ -102,12 +103,18 @@ class Predictor(Estimator):
     def features_(self) -> Transformer:
         """The hidden layer, as a fitted transformer."""
         state, transformer = self._fitted(), self._transformer()
-        shared = transformer.get_params().keys() & vars(self).keys()
+        shared = transformer.get_params().keys() & vars(self).keys() - {"n_rules", "additive"}
         transformer.set_params(**{name: getattr(self, name) for name in shared})
+        if "n_neurons" in shared:
+            transformer.set_params(n_neurons=0, activation="relu")
         for block in state.features.blocks:
             transformer.set_params(**block.parameters, precision=state.features.precision)
         transformer._state = Mapping(state.encoding, state.features)
         return transformer
+
+    @property
+    def feature_importances_(self) -> Array:
+        return self._solved().importances(read_resources(self)).copy()
 
     @property
     def alpha_(self) -> float:
@@ -129,8 +136,9 @@ class Predictor(Estimator):
             raise NotFittedError(f"This {type(self).__name__} has no rows yet: call partial_fit.")
         return state.solved(read_resources(self))
 
-    def _stream(self, config: Config) -> Stream:
-        return Stream.resume(config, self._fitted())
+    def _stream(self, config: Config) -> Any:
+        state = self._fitted()
+        return SparseUpdates(state) if state.features.is_sparse else Stream.resume(config, state)
 
     def _to_save(self, statistics: bool | str) -> Model | Stream:
         state = self._fitted()
@@ -139,7 +147,7 @@ class Predictor(Estimator):
             statistics = isinstance(state, Stream) or insisted
         if not parameters.flag("statistics", statistics):
             return replace(self._solved(), summary=None)
-        if state.summary is None:
+        if state.summary is None and not state.features.is_sparse:
             raise ValueError("This model has kept no statistics: fit it with keep_statistics=True.")
         return state
 
@@ -199,10 +207,8 @@ class Regressor(RegressorMixin, Predictor):
         if not parameters.positive("coverage", coverage) < 1:
             raise ValueError(f"coverage must be between 0 and 1, not {coverage!r}")
         model = self._solved()
-        half = intervals.half_widths(model.solution.out_of_sample, coverage)
-        half = like(X, half[0] if model.responses.flat else half)
-        predicted = self._apply(model.predict, model.encoding, X)
-        return predicted - half, predicted + half
+        ends = self._apply(partial(model.interval, coverage), model.encoding, X)
+        return ends[:, 0], ends[:, 1]
 
     @property
     def coef_(self) -> Array:

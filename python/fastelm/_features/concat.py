@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
+from itertools import groupby
 
 import numpy as np
 
@@ -14,20 +14,34 @@ from .._backend.cpu import CpuBackend
 from .._input.rows import Rows
 from .._input.sampling import row_numbers, runs
 from .._types import Array, DeviceArray, Index
+from .additive import Additive
 from .dense import Dense
 from .feature_map import Extent, FeatureMap, FeatureSpec
 from .identity import Identity, RoundedIdentity
 from .image import Convolution
+from .rules import Rules
 from .sample import InputSample
+from .series import SeriesFilters
+from .sparse_links import SparseLinks
 
 BLOCKS: dict[str, type[FeatureMap]] = {
-    block.kind: block for block in (Dense, Convolution, Identity, RoundedIdentity)
+    block.kind: block
+    for block in (
+        Dense,
+        Convolution,
+        Identity,
+        RoundedIdentity,
+        Additive,
+        Rules,
+        SeriesFilters,
+        SparseLinks,
+    )
 }
 
 
 @dataclass(frozen=True, eq=False)
 class Tile:
-    """The codes of some rows: an array for each block, in that block's precision."""
+    """The codes of some rows: an array for each run of blocks that have one precision."""
 
     parts: Sequence[DeviceArray]
 
@@ -68,10 +82,7 @@ class Tile:
     def joined(self, backend: Backend) -> DeviceArray:
         if len(self.parts) == 1:
             return self.parts[0]
-        alike = len({part.dtype for part in self.parts}) == 1
-        return backend.xp.concatenate(
-            [p if alike else p.astype(np.float64) for p in self.parts], axis=1
-        )
+        return backend.xp.concatenate([part.astype(np.float64) for part in self.parts], axis=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +102,10 @@ class Concat:
         return self.blocks[0].precision
 
     @cached_property
+    def is_sparse(self) -> bool:
+        return isinstance(self.blocks[0], SparseLinks)
+
+    @cached_property
     def extent(self) -> Extent:
         return Extent.total([block.extent for block in self.blocks])
 
@@ -105,6 +120,18 @@ class Concat:
     @cached_property
     def step(self) -> Array:
         return np.concatenate([block.step for block in self.blocks])
+
+    @cached_property
+    def columns(self) -> list[slice]:
+        """Of each block."""
+        ends = np.cumsum([0, *(len(block.step) for block in self.blocks)]).tolist()
+        return list(map(slice, ends, ends[1:]))
+
+    @cached_property
+    def parts(self) -> list[tuple[str, int]]:
+        """The precision and width of each part of a tile."""
+        alike = groupby(self.blocks, lambda block: block.precision)
+        return [(precision, sum(len(b.step) for b in run)) for precision, run in alike]
 
     @property
     def rounded(self) -> Array:
@@ -136,7 +163,7 @@ class Concat:
         return self.extent.tile_rows(backend, self.precision, outputs)
 
     def empty(self, backend: Backend, n_rows: int) -> Tile:
-        return Tile([backend.empty_codes(n_rows, len(b.step), b.precision) for b in self.blocks])
+        return Tile([backend.empty_codes(n_rows, width, kind) for kind, width in self.parts])
 
     def encode(self, backend: Backend, rows: Rows, index: Index, out: Tile | None = None) -> Tile:
         """Reads the rows in pieces, so that wide input is never in memory for a whole tile."""
@@ -155,6 +182,8 @@ class Concat:
 
     def transform(self, backend: Backend, rows: Rows) -> DeviceArray:
         """Float64 features, on the device that the rows are on."""
+        if self.is_sparse:
+            return rows.take_sparse(slice(None))
         features = rows.xp.empty((rows.count, self.width))
         step, offset = backend.to_device(self.step), backend.to_device(self.offset)
         for index in runs(rows.count, self.tile_rows(backend)):
@@ -179,14 +208,24 @@ class Concat:
                         self._encode_piece(backend, rows, numbers[end], out[end])
                 return out
         x = backend.to_device(rows.take(index))
-        targets = list(zip(self.blocks, repeat(None) if out is None else out.parts, strict=False))
         try:
-            return Tile([block.encode(backend, x, part) for block, part in targets])
+            return self._encode_inputs(backend, x, out)
         except NotFiniteError:
             x = backend.to_host(x)
         # Gaps are filled only now, so that rows with none pay nothing.
         if (fill := self.blocks[0].fill) is not None:
             x = backend.to_device(np.where(np.isnan(x), fill, x))
             with suppress(NotFiniteError):
-                return Tile([block.encode(backend, x, part) for block, part in targets])
+                return self._encode_inputs(backend, x, out)
         raise rows.not_finite(index)
+
+    def _encode_inputs(self, backend: Backend, x: DeviceArray, out: Tile | None) -> Tile:
+        if len(self.blocks) == 1:
+            return Tile([self.blocks[0].encode(backend, x, None if out is None else out.parts[0])])
+        out, blocks = self.empty(backend, len(x)) if out is None else out, iter(self.blocks)
+        for part in out.parts:
+            start = 0
+            while start < part.shape[1]:
+                block = next(blocks)
+                block.encode(backend, x, part[:, start : (start := start + len(block.step))])
+        return out

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._backend import Backend
-from .._backend.layers import BYTE_LEVELS, POOLINGS, SMALL_WEIGHT, Geometry, ImageLayer
+from .._backend.layers import POOLINGS, Geometry, ImageLayer
 from .._input import parameters
 from .._onnx.graph import Tensor
 from .._onnx.layers import image_codes
@@ -211,7 +211,6 @@ class ConvolutionSpec:
             padding=g.padding,
             threshold=threshold,
             contrast_floor=floor,
-            weight_levels=SMALL_WEIGHT if self.filters == "patches" else BYTE_LEVELS,
         )
         return Convolution(calibrate(backend, layer, precision, sample, (0.0, math.inf)))
 

@@ -23,6 +23,8 @@ class Network:
 
     def scores(self, backend: Backend, rows: Rows, *, extrapolate: bool = False) -> Array:
         """If `extrapolate`, rows whose 8-bit features saturate are scored in floating point."""
+        if self.features.is_sparse:
+            return rows.take_sparse(slice(None)) @ self.coef + self.intercept
         if rows.count == 1:  # skips the arithmetic of tiles, which is a tenth of this call
             return self._some_scores(backend, rows, slice(None), extrapolate)
         scores = np.empty((rows.count, len(self.intercept)))
@@ -45,7 +47,8 @@ class Network:
         scores = tile.times(backend, coef)
         scores += intercept
         if extrapolate and self.features.blocks[0].saturates:
-            beyond = np.flatnonzero(backend.to_host(tile.parts[0].max(axis=1)) == HIGHEST_CODE)
+            highest = tile.parts[0][:, self.features.columns[0]].max(axis=1)
+            beyond = np.flatnonzero(backend.to_host(highest) == HIGHEST_CODE)
             if len(beyond):
                 numbers = row_numbers(index, rows.count)[beyond]
                 scores[beyond] = self.dequantized._some_scores(backend, rows, numbers, False)

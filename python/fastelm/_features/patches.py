@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._backend.layers import SMALL_WEIGHT, Geometry
+from .._backend.layers import Geometry
 from .._types import Array
 
 _MOST_PATCHES = 20_000  # hundreds for each value of a patch, to estimate their covariance
@@ -43,10 +43,7 @@ def whitened_filters(patches: Array, count: int) -> Array:
     chosen = patches[np.argsort(contrast < contrast.mean() / 2, kind="stable")[:count]]
     whitened = chosen @ axes.T / np.sqrt(variances)
     whitened /= np.linalg.norm(whitened, axis=1, keepdims=True).clip(1e-30)
-    filters = whitened / np.sqrt(variances) @ axes
-    # Small weights cost these no accuracy. Rounded here, they are the same in every precision.
-    unit = np.abs(filters).max(axis=1, keepdims=True).clip(1e-30) / SMALL_WEIGHT
-    return np.round(filters / unit) * unit
+    return whitened / np.sqrt(variances) @ axes
 
 
 def typical_response(patches: Array, filters: Array) -> float:

@@ -22,7 +22,7 @@ _MOST_BYTES = 32 << 20  # as float32, so that the sample is the same on every de
 class InputSample:
     index: Index
     shape: tuple[int, ...]  # of a row
-    x: Array  # all finite
+    x: Array  # all finite, but for the gaps of series
     sampled: ColumnSummary
     columns: ColumnSummary  # the same, with the range of all the rows where that was surveyed
     farthest: Array  # the rows that lie farthest out, the farthest first
@@ -49,9 +49,12 @@ class InputSample:
         shares = np.ones(len(x)) if weights is None else weights[index]
         summary = backend.host.summarise_columns(x, shares)
         if not np.isfinite(summary).all():
-            if len(rows.shape) == 1 and not np.isinf(x).any():
-                x = _with_means(x, shares)
-                summary = backend.host.summarise_columns(x, shares)
+            if len(rows.shape) < 3 and not np.isinf(x).any():
+                filled = _with_means(x, shares)
+                summary = backend.host.summarise_columns(filled, shares)
+                x = filled if len(rows.shape) == 1 else x
+                if np.isnan(x).all(axis=1).any():
+                    raise rows.not_finite(index)
             if not np.isfinite(summary).all():
                 raise rows.not_finite(index)
         columns = ColumnSummary(*summary)

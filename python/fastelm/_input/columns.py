@@ -168,7 +168,8 @@ class Category:
             return math.nan
         code: float | None = self._codes.get(text := as_text(cell))
         if code is None and not self.exact:
-            code = self._loose_codes.get(loosely(text))
+            # An identifier's values are not worth the time that matching them loosely takes.
+            code = self._loose_codes.get(loosely(text) if self.rare < 0.5 else text.strip())
         return len(self.levels) if code is None else code
 
     def expand(self, values: Array, out: Array, fold: tuple[Array, Array] | None) -> None:

@@ -13,8 +13,10 @@ from .._types import Array, DeviceArray, Index
 from .columns import Category, Column, Date, Number
 from .frames import Names
 from .inference import infer_columns
+from .memory import MemoryLimit
 from .sampling import SAMPLE_ROWS, sample_rows
 from .source import Source
+from .sparse import SparseInput
 from .tables import pieces, warn_of_new_levels
 from .tails import Limits, Tails
 
@@ -50,10 +52,14 @@ class Encoding:
     augment: str | None = None  # the views of each image that the model learns from
     by_name: bool = False  # whether columns may come in another order
     brightest: float | None = None  # of some training images' pixels
+    time_axis: int | None = None  # of X, if it holds series
+    sparse: SparseInput | None = None
 
     @classmethod
     def learn(cls, source: Source) -> "Encoding":
         """The columns' kinds and flags. Limits and tails are found later, from the inputs."""
+        if len(source.shape) == 2:
+            return cls(source.shape, time_axis=source.array.time_axis)
         if len(source.shape) > 1:
             channel_axis = len(source.array.shape) == 4
             return cls(source.shape, channel_axis=channel_axis, brightest=_brightest(source))
@@ -88,6 +94,8 @@ class Encoding:
 
     @property
     def input_shape(self) -> tuple[int, ...]:
+        if self.sparse:
+            return (self.sparse.buckets or self.shape[0],)
         return (len(self.origins),) if self.columns or self.flagged else self.shape
 
     @property
@@ -110,11 +118,21 @@ class Encoding:
         block = self.limits.clip(xp, block) if self.limits else block
         return self.tails.compress(xp, block) if self.tails else block
 
+    def open(self, X: Any, memory: MemoryLimit, owner: str, *, learning: bool = False) -> Source:
+        return self.admit(Source(X, memory, time_axis=self.time_axis), owner, learning=learning)
+
     def admit(self, source: Source, owner: str, *, learning: bool = False) -> Source:
         """The source, read as the training rows were. Raises ValueError if it has other columns,
         and warns if its values are of another sort."""
         if self.names is not None and source.names != self.names:
             source = self._matched(source, self.names, owner)
+        if self.time_axis and source.shape[0] == self.shape[0]:
+            if learning and source.shape[1] > self.shape[1]:
+                raise ValueError(
+                    f"X has {source.shape[1]} features, but {owner} is expecting {self.shape[1]} "
+                    "features as input: prepare a stream on series as long as its longest."
+                )
+            return source.lengthened(self.shape[1])
         if source.shape != self.shape:
             raise ValueError(self._mismatch(source.shape, owner))
         if self.brightest is not None and source.partitions is None:

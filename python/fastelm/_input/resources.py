@@ -21,6 +21,11 @@ class Resources(NamedTuple):
             backend.fit_within(self.memory.given)
         return backend
 
+    def say(self, choice: str) -> None:
+        """What a fit chose and why, under ``verbose=True``."""
+        if self.verbose is True:
+            print(f"fastelm: {choice}")
+
     def progress(self, slices: list[slice], purpose: str) -> Iterator[slice]:
         """Yields the slices, with a progress bar if `verbose` asks for one."""
         watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())

@@ -20,6 +20,7 @@ class Rows:
         self.source = source.with_columns(encoding.columns if encoding else ())
         self.encoding = encoding or Encoding(source.shape)
         self.count, self.shape, self.xp = source.count, self.encoding.input_shape, source.xp
+        self.shape = source.shape if self.encoding.time_axis else self.shape  # of any length
         self.partitions = source.partitions
         self.views = 1  # consecutive rows that come from one image
         self._picks: Array | None = None  # of a subset: its numbers among all rows and views
@@ -40,7 +41,7 @@ class Rows:
     def row_bytes(self) -> int:
         encoding = self.encoding
         encoded = encoding.tails or encoding.flagged or encoding.limits or encoding.columns
-        return self.size * (8 if encoded else self.source.dtype.itemsize)
+        return self.size * (8 if encoded or encoding.sparse else self.source.dtype.itemsize)
 
     def take(self, index: Index) -> DeviceArray:
         """Some rows, flattened, as an array that the kernels read in place."""
@@ -48,6 +49,8 @@ class Rows:
             return self._inputs[index]
         if self.views == 1:
             index = index if self._picks is None else self._picks[index]
+            if self.encoding.sparse:
+                return self.encoding.sparse.hashed(self.source, index)
             folds = self.folds and self.folds._replace(of_rows=self.folds.of_rows[index])
             return self.encoding.apply(self.xp, self.source.read(index), folds)
         originals, kinds = np.divmod(self._numbers(index), self.views)
@@ -56,6 +59,12 @@ class Rows:
         images = self.source.read(slice(distinct[0], distinct[-1] + 1) if gapless else distinct)
         views = make_views(on_host(images), which, kinds, self.shape, self.encoding.augment)
         return self.xp.asarray(views)
+
+    def take_sparse(self, index: Index) -> Any:
+        assert self.encoding.sparse
+        return self.encoding.sparse.read(
+            self.source, index if self._picks is None else self._picks[index]
+        )
 
     def padded_images(self, index: Index) -> tuple[slice, Array, Shifts] | None:
         """If these rows are a run of shifted views: the part of it that has all the views of its
@@ -131,7 +140,12 @@ class Rows:
         what = f"a value too large to compute with ({value:g})"
         if not np.isfinite(value):
             what = "NaN" if np.isnan(value) else "infinity"
-        if len(self.shape) > 1:
+        if len(self.shape) == 2:
+            empty = np.isnan(rows).all(axis=1)
+            if empty.any() and np.isnan(value):
+                return ValueError(f"Series {numbers[empty][0]} of X is empty, or all NaN")
+            where = f"series {row}"
+        elif len(self.shape) > 1:
             where = f"image {row}, at {tuple(map(int, np.unravel_index(j, self.shape)))}"
         else:
             where = f"column {self.column_name(int(j))!r}, row {row}"
@@ -139,7 +153,7 @@ class Rows:
 
     def column_name(self, number: int) -> str | int:
         """The name or position of the column that an input comes from."""
-        if len(self.shape) > 1:
+        if len(self.shape) > 1 or self.encoding.sparse:
             return number
         column, names = int(self.encoding.origins[number]), self.source.names
         return names[column] if names else column

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend.arrays import as_cupy, detached, import_cupy, is_on_gpu
+from .._backend.arrays import as_cupy, detached, import_cupy, is_on_gpu, on_host
 from .._types import DeviceArray, Index
 from . import frames
 from .columns import Column
 from .frames import Frame, Names, ObjectFrame, TypedFrame
 from .memory import MemoryLimit
+from .series import SeriesRows, is_ragged
 from .tables import Table
 
 _KERNEL_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8))
@@ -36,8 +37,10 @@ class Source:
         name: str = "X",
         in_place: tuple[Any, ...] = _KERNEL_TYPES,
         otherwise: Any = None,
+        time_axis: int | None = None,
     ):
-        """Types other than `in_place` are read as `otherwise`, or the least float to hold them."""
+        """Types other than `in_place` are read as `otherwise`, or the least float to hold them.
+        With a `time_axis`, X holds series."""
         self.name = name
         self.names: Names | None = None
         self.in_memory = True
@@ -49,14 +52,17 @@ class Source:
         self._native: Any = None  # the DataFrame, if X is one
         self._order: list[int] | None = None
         self._columns: tuple[Column, ...] | None = None  # once it is read through them
-        self._sparse = False
+        self.is_sparse = False
         self._memory = memory or MemoryLimit()
         self.copied_bytes = 0
-        self.array: Any = X if type(X) is np.ndarray else self._unwrap(X)
+        if time_axis:
+            self.array: Any = SeriesRows(self._unwrap_series(X), time_axis)
+        else:
+            self.array = X if type(X) is np.ndarray else self._unwrap(X)
         self._check()
         self.count: int = self.array.shape[0]
         self.shape: tuple[int, ...] = self.array.shape[1:]
-        if len(self.shape) == 2:
+        if len(self.shape) == 2 and not time_axis:
             self.shape += (1,)  # a grey image has one channel
         self.dtype: np.dtype[Any] = Table.dtype if self.needs_reading else self.array.dtype
         if self.dtype not in in_place:
@@ -69,13 +75,26 @@ class Source:
         rows = self.array[index]
         if not self.in_memory:
             rows = np.asarray(rows)
-        if self._sparse:
+        if self.is_sparse:
             rows = rows.toarray()
         if self.xp is not np:
             rows = self.xp.ascontiguousarray(rows, self.dtype)
         elif not (rows.dtype == self.dtype and rows.flags.c_contiguous and rows.flags.aligned):
             rows = np.array(rows, self.dtype, order="C")
         return rows if rows.ndim == 2 else rows.reshape(len(rows), -1)
+
+    def read_sparse(self, index: Index) -> Any:
+        """Some rows as a CSR array of float64 that shares no memory with X."""
+        from scipy.sparse import csr_array
+
+        rows = self.array[index] if self.is_sparse else on_host(self.read(index))
+        return csr_array(rows, dtype=np.float64, copy=True)
+
+    def lengthened(self, length: int) -> "Source":
+        source = copy.copy(self)
+        source.array = SeriesRows(self.array.series, self.array.time_axis, length)
+        source.shape = source.array.shape[1:]
+        return source
 
     @property
     def labels(self) -> Names:
@@ -103,7 +122,7 @@ class Source:
         """A source that reads each cell as its column's kind says."""
         if self._columns is not None or not (columns or self.needs_reading):
             return self
-        if self._sparse or self.xp is not np or len(self.shape) > 1:
+        if self.is_sparse or self.xp is not np or len(self.shape) > 1:
             raise ValueError("the model was fitted on categories or dates, so X must be a table")
         cells = None if self._native is None else frames.few_rows(self._native)
         source, frame = copy.copy(self), self.frame if cells is None else ObjectFrame(cells)
@@ -126,7 +145,7 @@ class Source:
 
     def _unwrap(self, X: Any) -> Any:
         if is_sparse(X):
-            self._sparse = True
+            self.is_sparse = True
             return self._by_rows(X) if X.ndim == 2 else X
         X = detached(X)
         if is_on_gpu(X):
@@ -150,6 +169,15 @@ class Source:
             array = np.array(X, object) if array.dtype.kind == "U" else array
             self.copied_bytes = array.nbytes
         return array
+
+    def _unwrap_series(self, X: Any) -> Any:
+        if is_ragged(X):
+            return [on_host(each).astype(np.float64, copy=False) for each in X]
+        if is_sparse(X):
+            raise ValueError("A series model does not take sparse input: make it dense")
+        whole = Source(X, self._memory).with_columns(())
+        self.in_memory, self.copied_bytes = whole.in_memory, whole.copied_bytes
+        return whole.array
 
     def _spread(self, X: Any) -> Any:
         if frames.is_frame(X):

@@ -1,7 +1,6 @@
 """Format version 2. Each `_write` function has a `_read` that checks what it reads."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,20 +12,21 @@ from .._design.holdout import OutOfSample
 from .._design.raw_rows import RawRows
 from .._design.statistics import Statistics
 from .._design.summary import Summary
+from .._features.additive import Additive
 from .._features.concat import BLOCKS, Concat
 from .._features.network import Network
-from .._input.columns import KINDS
 from .._input.encoding import Encoding
-from .._input.tails import Limits, Tails
 from .._input.targets import Coding, Labels, Responses
-from .._input.views import AUGMENTS
 from .._model.bounds import Bounds
 from .._model.model import Mapping, Model
 from .._model.prior import Prior
+from .._model.profile import Profile
+from .._model.spread import Spread
 from .._model.stream import Stream
 from .._record import Fields, Record
 from .._solvers.solution import Solution, Stages, Validation
 from .._types import Array
+from .encoding2 import read_encoding, read_inputs, write_encoding
 
 State = Mapping | Model | Stream
 
@@ -35,7 +35,7 @@ _VALIDATIONS = ("random", "time", "groups")
 
 def write(state: State) -> Fields:
     fields: Fields = {
-        "encoding": _write_encoding(state.encoding),
+        "encoding": write_encoding(state.encoding),
         "blocks": [{"kind": block.kind, **block.write()} for block in state.features.blocks],
     }
     if isinstance(state, Mapping):
@@ -43,8 +43,10 @@ def write(state: State) -> Fields:
     fields |= {"summary": state.summary and _write_summary(state.summary)}
     fields |= {"extrapolates": state.extrapolates}
     fields |= {"bounds": state.bounds and _write_bounds(state.bounds)}
+    fields |= {"profile": state.profile and state.profile.inputs}
     if isinstance(state, Model):
         return fields | {
+            "spread": state.spread and _write_spread(state.spread),
             "coding": _write_coding(state.coding),
             "solution": _write_solution(state.solution),
             "validation": state.validation,
@@ -61,7 +63,7 @@ def write(state: State) -> Fields:
 
 
 def read(record: Record, task: str | None) -> State:
-    encoding = _read_encoding(record["encoding"])
+    encoding = read_encoding(record["encoding"])
     shape, blocks = encoding.input_shape, record.records("blocks")
     record.require(blocks, "blocks")
     features = Concat(
@@ -70,6 +72,11 @@ def read(record: Record, task: str | None) -> State:
     if task is None:
         return Mapping(encoding, features)
     extrapolates, summary = record.value("extrapolates", bool), None
+    profile = None
+    if "profile" in record:
+        inputs = record.any_array("profile")
+        record.require(inputs.dtype.kind in "fu" and len(shape) == 1, "profile")
+        profile = Profile(record.array("profile", None, *shape, dtype=inputs.dtype.type))
     if "summary" in record:
         summary = _read_summary(record["summary"], features, task, math.prod(shape))
     if "solution" in record or summary is None:
@@ -81,7 +88,9 @@ def read(record: Record, task: str | None) -> State:
         )
         knots = record.array("knots", None) if "knots" in record else None
         record.require(knots is None or (len(knots) < 64 and (np.diff(knots) > 0).all()), "knots")
-        return Model(encoding, coding, solution, extrapolates, summary, bounds, validation, knots)
+        spread = _read_spread(record["spread"], shape, solution) if "spread" in record else None
+        parts = summary, bounds, validation, knots, spread, profile
+        return Model(encoding, coding, solution, extrapolates, *parts)
     record.require(summary.root is None, "root")
     solver = SOLVERS[record["solver"].choice("kind", SOLVERS)].read(record["solver"])
     declared = _read_classes(record, "declared") if "declared" in record else None
@@ -89,7 +98,26 @@ def read(record: Record, task: str | None) -> State:
     prior = _read_prior(record["prior"], task) if "prior" in record else None
     if prior and summary.coding:
         summary.coding.union(prior.coding)  # raises if they are not alike
-    return Stream(encoding, summary, solver, extrapolates, declared, saturation, bounds, prior)
+    return Stream(
+        encoding, summary, solver, extrapolates, declared, saturation, bounds, prior, profile
+    )
+
+
+def _write_spread(spread: Spread) -> Fields:
+    return {
+        **spread.ramps.write(),
+        "coef": spread.coef,
+        "range": spread.ends,
+        "judged": spread.judged,
+    }
+
+
+def _read_spread(record: Record, shape: tuple[int, ...], solution: Solution) -> Spread:
+    (judges, outputs), size = solution.out_of_sample.scores.shape, len(record.array("fill", None))
+    record.require(size in (outputs, outputs + math.prod(shape)), "fill")
+    ramps = Additive.read(record, (size,))
+    coef, ends = record.array("coef", len(ramps.step), outputs), record.array("range", 2, outputs)
+    return Spread(ramps, coef, ends, record.array("judged", judges // 2, outputs, positive=True))
 
 
 def _write_bounds(bounds: Bounds) -> Fields:
@@ -106,7 +134,7 @@ def _read_bounds(state: Record, encoding: Encoding, coding: Coding | None) -> Bo
     if "bounds" not in state:
         return None
     record, outputs = state["bounds"], coding.width if coding else None
-    inputs, warns = _read_inputs(record, "inputs", encoding), record.value("warns", bool)
+    inputs, warns = read_inputs(record, "inputs", encoding), record.value("warns", bool)
     record.require(not warns or len(inputs) == math.prod(encoding.input_shape), "inputs")
     record.require("targets" not in record or not isinstance(coding, Labels), "targets")
     return Bounds(
@@ -116,13 +144,6 @@ def _read_bounds(state: Record, encoding: Encoding, coding: Coding | None) -> Bo
         record.array("trend", len(inputs), outputs) if warns and "trend" in record else None,
         record.array("targets", 2, outputs) if "targets" in record else None,
     )
-
-
-def _read_inputs(record: Record, name: str, encoding: Encoding) -> tuple[int, ...]:
-    inputs, count = record.values(name, int), math.prod(encoding.input_shape)
-    record.require(inputs and list(inputs) == sorted(set(inputs)), name)
-    record.require(inputs[0] >= 0 and inputs[-1] < count, name)
-    return inputs
 
 
 def _write_prior(prior: Prior) -> Fields:
@@ -138,59 +159,6 @@ def _read_prior(record: Record, task: str) -> Prior:
     return Prior(
         coding, _read_validation(record, coding.width), record.choice("validation", _VALIDATIONS)
     )
-
-
-def _write_encoding(encoding: Encoding) -> Fields:
-    limits, tails = encoding.limits, encoding.tails
-    return {
-        "shape": list(encoding.shape),
-        "names": encoding.names,
-        "channel_axis": encoding.channel_axis,
-        "columns": [{"kind": column.kind, **column.write()} for column in encoding.columns],
-        "by_name": encoding.by_name,
-        "brightest": encoding.brightest,
-        "flagged": list(encoding.flagged),
-        "limits": limits
-        and {
-            "columns": list(limits.columns),
-            "ends": np.array([limits.lows, limits.highs, limits.slacks]),
-        },
-        "tails": tails
-        and {
-            "columns": list(tails.columns),
-            "centres": np.array(tails.centres),
-            "units": np.array(tails.units),
-        },
-        "augment": encoding.augment,
-    }
-
-
-def _read_encoding(record: Record) -> Encoding:
-    shape, flagged = record.values("shape", int), record.values("flagged", int)
-    record.require(len(shape) in (1, 3) and min(shape) > 0 and math.prod(shape) < 2**31, "shape")
-    names = list(record.values("names", str, int, bool)) if "names" in record else None
-    record.require(names is None or (len(names),) == shape, "names")
-    kinds = tuple(
-        KINDS[each.choice("kind", KINDS)].read(each) for each in record.records("columns")
-    )
-    record.require(not kinds or (len(kinds),) == shape, "columns")
-    record.require(all(len(shape) == 1 and 0 <= j < shape[0] for j in flagged), "flagged")
-    augment = record.choice("augment", AUGMENTS if len(shape) == 3 else [None])
-    channel_axis = record.value("channel_axis", bool)
-    encoding = Encoding(shape, names, channel_axis, kinds, flagged, augment=augment)
-    brightest = record.number("brightest") if "brightest" in record else None
-    encoding = replace(encoding, by_name=record.value("by_name", bool), brightest=brightest)
-    record.require(len(shape) == 1 or not ("limits" in record or "tails" in record), "shape")
-    if "limits" in record:
-        columns = _read_inputs(record["limits"], "columns", encoding)
-        ends = record["limits"].array("ends", 3, len(columns)).tolist()
-        encoding = replace(encoding, limits=Limits(columns, *map(tuple, ends)))
-    if "tails" in record:
-        columns = _read_inputs(record["tails"], "columns", encoding)
-        centres = record["tails"].array("centres", len(columns)).tolist()
-        units = record["tails"].array("units", len(columns), positive=True).tolist()
-        encoding = replace(encoding, tails=Tails(columns, tuple(centres), tuple(units)))
-    return encoding
 
 
 def _write_coding(coding: Coding) -> Fields:
@@ -235,6 +203,7 @@ def _write_solution(solution: Solution) -> Fields:
         "coef": solution.network.coef,
         "intercept": solution.network.intercept,
         "route": solution.route,
+        "squared": solution.squared and _write_validation(solution.squared),
         "stages": stages and {"coef": stages.coef, "intercept": stages.intercept},
     }
 
@@ -247,7 +216,8 @@ def _read_solution(record: Record, features: Concat, outputs: int) -> Solution:
         staged = record["stages"].array("coef", None, *coef.shape)
         stages = Stages(staged, record["stages"].array("intercept", len(staged), outputs))
     network = Network(features, coef, record.array("intercept", outputs))
-    return Solution(network, alpha, record.value("route", str), held, stages, alphas)
+    squared = _read_validation(record["squared"], outputs) if "squared" in record else None
+    return Solution(network, alpha, record.value("route", str), held, stages, alphas, squared)
 
 
 def _write_summary(summary: Summary) -> Fields:

@@ -16,6 +16,8 @@ from .._input.sampling import runs
 from .._input.targets import Coding
 from .._types import Array
 
+_MARGIN = 0.05  # of a range: so far out, smooth neurons are still better than a trend
+
 
 @dataclass(frozen=True, eq=False)
 class Bounds:
@@ -41,9 +43,13 @@ class Bounds:
         )
 
     @classmethod
-    def of_all(cls, data: Dataset, sample: InputSample, trend: Array | None) -> "Bounds":
+    def of_all(
+        cls, data: Dataset, sample: InputSample, trend: Array | None, *, smooth: bool
+    ) -> "Bounds":
         encoding = data.rows.encoding
         ends = np.array([sample.columns.low, sample.columns.high])
+        if smooth:  # new rows from the same box lie a little outside the sample's
+            ends += _MARGIN * (ends - ends[::-1])
         low, high = raw = _expanded(ends, encoding)
         # A pixel that was always dark may be as bright as any other.
         pixels = shares_units(low, high) | (len(sample.shape) > 1)

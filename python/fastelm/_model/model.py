@@ -1,7 +1,7 @@
 """What a fit produces. It never changes, so any number of threads may use it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -19,10 +19,12 @@ from .._input.rows import Rows
 from .._input.sampling import runs
 from .._input.source import Source
 from .._input.targets import Coding, Labels, Responses
-from .._solvers import calibration
+from .._solvers import calibration, intervals
 from .._solvers.solution import Solution, Stages
 from .._types import Array
 from .bounds import Bounds
+from .profile import Profile
+from .spread import Spread
 
 _STAGED_COLUMNS = 128  # of scores from one pass: they then take about as long as its features
 
@@ -45,6 +47,8 @@ class Model:
     bounds: Bounds | None = None
     validation: str = "random"
     knots: Array | None = None  # of the calibration; None to choose them from the scores
+    spread: Spread | None = None
+    profile: Profile | None = None
 
     @property
     def features(self) -> Concat:
@@ -65,6 +69,11 @@ class Model:
         network = self.solution.network
         return self.solution.stages or Stages(network.coef[None], network.intercept[None])
 
+    @property
+    def loss(self) -> str:
+        hinged = getattr(self.features.blocks[0], "hinged", False)
+        return "log" if self.solution.squared else "hinge" if hinged else "squared"
+
     @cached_property
     def pieces(self) -> calibration.Pieces:
         held, labels = self.solution.out_of_sample, self.labels
@@ -83,6 +92,32 @@ class Model:
 
     def probabilities(self, backend: Backend, rows: Rows) -> Array:
         return calibration.probabilities(self.scores(backend, rows), self.pieces, self.labels)
+
+    def interval(self, coverage: float, backend: Backend, rows: Rows) -> Array:
+        """The lower and upper ends, along the second axis."""
+        scores, held, spread = self.scores(backend, rows), self.solution.out_of_sample, self.spread
+        half = intervals.half_widths(spread.calibrating(held) if spread else held, coverage)
+        half = half * spread.scales(backend, rows, scores) if spread else half
+        return np.stack([self.coding.decode(scores + sign * half) for sign in (-1, 1)], axis=1)
+
+    def importances(self, resources: Resources) -> Array:
+        if self.features.is_sparse:
+            coef, squares = self.solution.network.coef, self.features.blocks[0].write()["squares"]
+            sizes = np.einsum("jk,jk->j", coef, coef) * squares[:-1]
+            return sizes / (sizes.sum() or 1)
+        if self.profile is None:
+            raise AttributeError(
+                "feature_importances_ needs a fit on a table, by fastelm 0.2 or later"
+            )
+        if "_importances" not in self.__dict__:
+            backend, classes = resources.open(), isinstance(self.coding, Labels)
+            model = replace(self, bounds=None)  # the inputs are within them
+            method = model.probabilities if classes else model.scores
+            units = 1 if classes else self.solution.out_of_sample.targets.std(axis=0).clip(1e-300)
+            self.__dict__["_importances"] = self.profile.importances(
+                self.encoding.origins, lambda x: method(backend, Rows.of(x)) / units
+            )
+        return self.__dict__["_importances"]
 
     def staged_predict(self, backend: Backend, rows: Rows) -> Iterator[Array]:
         stages = self.stages
@@ -106,7 +141,7 @@ Method = Callable[[Backend, Rows], Array]
 
 def apply(method: Method, encoding: Encoding, X: Any, resources: Resources, owner: str) -> Any:
     """``method`` of X's rows, as the kind of array that X is. For a Dask collection it is lazy."""
-    backend, source = resources.open(X), encoding.admit(Source(X, resources.memory), owner)
+    backend, source = resources.open(X), encoding.open(X, resources.memory, owner)
     if source.partitions is not None:
         return map_partitions(partial(_on_partition, method, encoding, resources), source)
     return like(X, method(backend, Rows(source, encoding)))

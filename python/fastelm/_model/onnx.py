@@ -22,6 +22,12 @@ def to_onnx(state: Mapping | Model, name: str, dtype: Any) -> Any:
     dtype = parameters.one_of("dtype", np.dtype(dtype).name, ("float32", "float64", "uint8"))
     graph, features, real = Graph(), state.features, np.result_type(dtype, np.float32)
     encoding = state.encoding
+    if encoding.time_axis or (
+        encoding.sparse and (encoding.sparse.buckets or encoding.sparse.outsize)
+    ):
+        raise ValueError(
+            "to_onnx does not take models of series, or of hashed or rescaled sparse input"
+        )
     x = (
         _read_columns(graph, encoding, real)
         if encoding.columns

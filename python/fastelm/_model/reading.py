@@ -11,6 +11,7 @@ from .._design.dataset import Dataset
 from .._input.encoding import Encoding
 from .._input.rows import Rows
 from .._input.source import Source
+from .._input.sparse import BUCKETS, MOST_DENSE, SparseInput
 from .._input.targets import Coding, Responses, read_groups, read_labels, read_responses
 from .._input.weights import read_sample_weight, weigh_classes
 
@@ -28,15 +29,12 @@ class Data(NamedTuple):
 
 def read_unlabelled(config: Config, X: Any, encoding: Encoding | None = None) -> Dataset:
     """X through a fitted encoding, or through one that is learned from it."""
-    backend, source = config.resources.open(X), Source(X, config.resources.memory)
+    backend, memory = config.resources.open(X), config.resources.memory
     if encoding:
-        source = encoding.admit(source, config.owner, learning=True)
+        source = encoding.open(X, memory, config.owner, learning=True)
     else:
-        encoding = Encoding.learn(source)
-        if config.reorders_columns:
-            encoding = replace(encoding, by_name=True)
-        if config.augment not in (None, "auto"):
-            encoding = replace(encoding, augment=config.augment)
+        source = Source(X, memory, time_axis=config.time_axis)
+        encoding = _learn_encoding(config, source)
     return Dataset(backend, config.resources, Rows(source, encoding), _NO_Y, _NO_CODING)
 
 
@@ -56,6 +54,19 @@ def read_dataset(
         y, coding = read_responses(data.y, rows.count, weights, centre=config.fit_intercept)
     groups = read_groups(data.groups, rows.count)
     return Dataset(backend, config.resources, rows, y, coding, weights, groups)
+
+
+def _learn_encoding(config: Config, source: Source) -> Encoding:
+    if source.is_sparse and source.shape[0] > MOST_DENSE:
+        return Encoding(
+            source.shape, sparse=SparseInput.learn(source, BUCKETS, scaled=config.scale)
+        )
+    encoding = Encoding.learn(source)
+    if config.reorders_columns:
+        encoding = replace(encoding, by_name=True)
+    return (
+        encoding if config.augment in (None, "auto") else replace(encoding, augment=config.augment)
+    )
 
 
 def _check_indexes(data: Data) -> None:

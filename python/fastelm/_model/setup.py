@@ -14,6 +14,7 @@ from .._features.sample import InputSample
 from .._input.encoding import small_sample
 from .._input.tails import Tails
 from .._solvers import precision
+from .._solvers.solution import Solution, Validation
 from .._types import Array
 
 
@@ -22,6 +23,9 @@ class Setup(NamedTuple):
     data: Dataset
     sample: InputSample  # that the features are drawn from
     trial: tuple[OutOfSample, float] | None = None  # of this hidden layer, and its optimism
+    first_trial: Solution | None = None  # of the layer before it is refined
+    unexplained: float = 0.2  # the share of the targets' variance that is noise, as far as is known
+    begun: tuple[Design, Validation] | None = None  # a trial that turned out to be the fit itself
     trend: Array | None = None  # the slopes of a linear model, if one has been fitted
 
     @classmethod
@@ -40,7 +44,7 @@ class Setup(NamedTuple):
         """With outliers clipped, where there are targets to tell them by, and tails compressed."""
         setup = cls.of(config, data)
         rows = setup.data.rows
-        if len(rows.shape) > 1:
+        if len(rows.shape) > 1 or rows.encoding.sparse:
             return setup
         if config.task and config.scale and len(data.y):
             y = None if config.classifies else data.y

@@ -3,6 +3,7 @@
 import math
 import warnings
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,20 +22,26 @@ from .._input.rows import Rows
 from .._input.targets import Labels, read_labels
 from .._solvers import precision
 from .._solvers.approximate import damped
+from .._solvers.logistic import Logistic
 from .._solvers.primal import Primal
+from .._solvers.ridge import Ridge
 from .._solvers.route import Sizes, triangle_bytes
 from .._solvers.solution import Solver, Validation
 from .._types import Array
+from .blocks import add_rules
 from .bounds import Bounds
 from .model import Model
 from .prior import Prior
+from .profile import Profile
 from .reading import Data, read_dataset, read_unlabelled
 from .setup import Setup
+from .tracking import Tracker
 
 _STAGES = 16  # for n_stages="auto": the neurons are fixed first, and so many equal a default ELM
 _TRIANGLES = 3  # the statistics, their update, and a factor
 _ROWS_TO_SCALE = 8  # with fewer, a deviation is not known to within a quarter
 _WATCHED_ROWS, _SATURATION_MEMORY = 64, 256  # of a chunk, and of the stream: a few rows cannot warn
+_MOST_WAITING = 256  # chunks of a tracked stream: each update goes through the list of them
 _OFTEN = 0.01  # of the features: calibration leaves under a tenth of that beyond their range
 
 
@@ -50,14 +57,19 @@ class Stream:
     saturation: float = 0.0  # the share of recent features that were beyond their range
     bounds: Bounds | None = None
     prior: Prior | None = None  # if it goes on from a fit
-    _solved: list[Model] = field(default_factory=list, init=False, repr=False)
+    profile: Profile | None = None
+    tracker: Tracker | None = None  # never saved
+    _solved: list[tuple[Model, Tracker | None]] = field(
+        default_factory=list, init=False, repr=False
+    )
 
     @classmethod
-    def prepare(cls, config: Config, X: Any) -> "Stream":
+    def prepare(cls, config: Config, first: Data) -> "Stream":
+        """Only rules look at the targets of the first rows."""
         if need := _needs_second_pass(config):
             raise ValueError(f"{need} needs a second pass over the rows, which a stream has not")
         config = config.with_layer(stages=_STAGES) if config.grows else config
-        unlabelled = read_unlabelled(config, X)
+        unlabelled = read_unlabelled(config, first.X)
         rows = unlabelled.rows
         extent, drifts = config.extent(rows.shape), config.forgetting_factor < 1
         chosen = precision.for_stream(
@@ -67,17 +79,22 @@ class Stream:
         config.resources.memory.require(needed, f"A stream of {extent.width:,} features")
         _warn_of_thin_rows(config, rows)
         with serial_blas():
-            _, data, sample, *_ = Setup.learn(config, unlabelled)
-            features = Concat.draw(config.blocks, data.backend, sample, chosen)
-        bounds = Bounds.of_constants(sample)
-        return cls(data.rows.encoding, Summary(features), *_settings(config), bounds=bounds)
+            setup = Setup.learn(config, unlabelled)
+            (_, data, sample, *_), encoding = setup, setup.data.rows.encoding
+            if config.has_rules and first.y is not None:
+                setup = setup._replace(data=read_dataset(config, first, encoding, whole=False))
+            features = Concat.draw(add_rules(setup).config.blocks, data.backend, sample, chosen)
+        bounds, profile = Bounds.of_constants(sample), Profile.of(sample, encoding)
+        return cls(encoding, Summary(features), *_settings(config), bounds=bounds, profile=profile)
 
     @classmethod
     def resume(cls, config: Config, state: "Model | Stream") -> "Stream":
         """A fitted model or a stream, to be updated under `config`."""
         if isinstance(state, Stream):
             solver, extrapolates = _settings(config)
-            return replace(state, solver=solver, extrapolates=extrapolates)
+            if (solver, extrapolates) == (state.solver, state.extrapolates):
+                return state
+            return replace(state, solver=solver, extrapolates=extrapolates, tracker=None)
         if state.summary is None:
             raise ValueError(
                 "This model has no statistics of the rows that it was fitted on, so it cannot go "
@@ -88,9 +105,10 @@ class Stream:
         config.resources.memory.require(needed, f"A stream of {width:,} features")
         with serial_blas():
             summary, fitted = state.summary.resumed(config.resources.open()), state.solution
-        found = Validation(fitted.alpha, fitted.alphas, fitted.out_of_sample)
+        found = fitted.squared or Validation(fitted.alpha, fitted.alphas, fitted.out_of_sample)
+        stream = cls(state.encoding, summary, *_settings(config), bounds=state.bounds)
         prior = Prior(state.coding, found, state.validation)
-        return cls(state.encoding, summary, *_settings(config), bounds=state.bounds, prior=prior)
+        return replace(stream, prior=prior, profile=state.profile)
 
     @property
     def features(self) -> Concat:
@@ -98,9 +116,19 @@ class Stream:
 
     def solved(self, resources: Resources) -> Model:
         if not self._solved:
-            with serial_blas():
-                self._solved.append(self._solve(resources))
-        return self._solved[0]
+            if self.tracker:
+                tracker, bounds = self.tracker.solved(), self.bounds and self.bounds.still_needed()
+                model = replace(tracker.model, bounds=bounds) if self.bounds else tracker.model
+                self._solved.append((model, tracker))
+            else:
+                with serial_blas():
+                    summary = self.summary.settled(resources.open(), resources)
+                    model = self._solve(summary, resources)
+                assert summary.statistics
+                self._solved.append(
+                    (model, Tracker.of(model, self.solver, summary.statistics.count))
+                )
+        return self._solved[0][0]
 
     def learned(self, config: Config, data: Data, classes: Any) -> "Stream":
         chunk, declared = self._chunk(config, data), self.declared
@@ -114,15 +142,22 @@ class Stream:
                     chunk, coding=chunk.coding.union(Labels(declared, multilabel=False))
                 )
         if _weighs_nothing(chunk):
-            return replace(self, declared=declared)
+            return replace(self, declared=declared, tracker=None)
         summary = self.summary
         if config.forgetting_factor != summary.forgetting_factor:
             summary = summary.settled(chunk.backend, chunk.resources)
             summary = replace(summary, forgetting_factor=config.forgetting_factor)
         summary, saturation = summary.added(chunk), self._watch_saturation(chunk)
         bounds = self.bounds and self.bounds.after(chunk)
+        alike = summary.forgetting_factor == self.summary.forgetting_factor
+        summary, tracker = self._tracked(summary, chunk, 1) if alike else (summary, None)
         return replace(
-            self, summary=summary, declared=declared, saturation=saturation, bounds=bounds
+            self,
+            summary=summary,
+            tracker=tracker,
+            declared=declared,
+            saturation=saturation,
+            bounds=bounds,
         )
 
     def without(self, config: Config, data: Data) -> "Stream":
@@ -136,9 +171,12 @@ class Stream:
         earlier = self.summary.recoded(chunk.coding).settled(chunk.backend, chunk.resources)
         summary = earlier.without(chunk)
         if summary.coding is None:
-            return replace(self, summary=summary, prior=None)
+            return replace(self, summary=summary, prior=None, tracker=None)
+        tracker = self._tracked(summary, chunk, -1)[1]
+        if tracker and tracker.rotations:  # the rows could be rotated out, so the sums are possible
+            return replace(self, summary=summary, tracker=tracker)
         if summary.horizon == 1 and not self.encoding.tails:  # the sample has vouched for every row
-            return replace(self, summary=summary)
+            return replace(self, summary=summary, tracker=tracker)
         with serial_blas():
             design = self._design(
                 summary, config.resources, getattr(summary.coding, "classes", None)
@@ -153,7 +191,7 @@ class Stream:
                 )
             elif not Primal(design, True).is_possible(before) and before.is_possible(before):
                 raise ValueError(NEVER_LEARNED)
-        return replace(self, summary=summary)
+        return replace(self, summary=summary, tracker=tracker)
 
     def merged(self, other: "Stream", resources: Resources) -> "Stream":
         if self.encoding != other.encoding or not self.features.equals(other.features):
@@ -167,12 +205,37 @@ class Stream:
             self.bounds and self.bounds.merged(other.bounds),
         )
         return replace(
-            self, summary=summary, declared=declared, bounds=bounds, prior=self.prior or other.prior
+            self,
+            summary=summary,
+            declared=declared,
+            bounds=bounds,
+            prior=self.prior or other.prior,
+            tracker=None,
         )
 
-    def _solve(self, resources: Resources) -> Model:
+    def _tracked(
+        self, summary: Summary, chunk: Dataset, sign: int
+    ) -> tuple[Summary, Tracker | None]:
+        """`summary` has the chunk already. It comes back settled if a new factor needed that."""
+        tracker, fading = (
+            self._solved[0][1] if self._solved else self.tracker,
+            summary.forgetting_factor,
+        )
+        # Forgetting may empty a class, or take an estimate of the sums too far.
+        risky = sign < 0 and (summary.approximate or _loses_a_class(summary))
+        if tracker is None or risky or not tracker.takes(chunk):
+            return summary, None
+        tracker = tracker.updated(chunk, sign, fading)
+        if len(summary.waiting) >= _MOST_WAITING or not tracker.factor:
+            summary = summary.settled(chunk.backend, chunk.resources)
+            assert isinstance(self.solver, Ridge)
+            design_of = partial(self._design, summary, chunk.resources, self.declared)
+            return summary, tracker.refactored(design_of, self.solver, fading)
+        return summary, tracker
+
+    def _solve(self, summary: Summary, resources: Resources) -> Model:
         """A fit's judges stand while most rows are its own, or if a random sample won't do."""
-        summary, prior = self.summary.settled(resources.open(), resources), self.prior
+        prior = self.prior
         design, known = self._design(summary, resources, self.declared), None
         coding, validation = design.data.coding, prior.validation if prior else "random"
         if prior and (validation != "random" or not summary.is_mostly_sampled):
@@ -185,7 +248,8 @@ class Stream:
             self.solver.solve(design, known),
             self.bounds and self.bounds.still_needed(),
         )
-        return Model(self.encoding, coding, solution, self.extrapolates, None, bounds, validation)
+        model = Model(self.encoding, coding, solution, self.extrapolates, None, bounds, validation)
+        return replace(model, profile=self.profile)
 
     def _design(self, summary: Summary, resources: Resources, classes: Array | None) -> Design:
         n_inputs = math.prod(self.encoding.input_shape)
@@ -213,7 +277,9 @@ class Stream:
 
 
 def _settings(config: Config) -> tuple[Solver, bool]:
-    return config.solver, precision.extrapolates(config.precision, classes=config.classifies)
+    """A stream has only sums of squares, so it goes on from a fit under the squared loss."""
+    solver = config.ridge if isinstance(config.solver, Logistic) else config.solver
+    return solver, precision.extrapolates(config.precision, classes=config.classifies)
 
 
 def _needs_second_pass(config: Config) -> str | None:
@@ -223,6 +289,10 @@ def _needs_second_pass(config: Config) -> str | None:
         return "extrapolation='bounded'"
     if config.chooses_links:
         return "direct_links='auto'"
+    if config.optional_blocks:
+        return "'auto' for n_rules or additive"
+    if isinstance(config.solver, Logistic):
+        return "a loss other than 'squared'"
     if config.n_refine:
         return f"n_refine={config.n_refine}"
     if config.augment == "auto":
@@ -241,6 +311,15 @@ def _warn_of_thin_rows(config: Config, rows: Rows) -> None:
             name = rows.source.labels[j]
             message = f"A stream knows only {column.shown} levels of column {name!r}: the commonest"
             warnings.warn(f"{message} of those that repeat in these rows.", stacklevel=4)
+
+
+def _loses_a_class(summary: Summary) -> bool:
+    coding, sums = summary.coding, summary.statistics
+    return (
+        isinstance(coding, Labels)
+        and sums is not None
+        and coding.present(sums.totals, None) is not coding
+    )
 
 
 def _weighs_nothing(chunk: Dataset) -> bool:

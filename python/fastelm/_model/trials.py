@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._features.anchored import Guide, sparse_neurons
-from .._features.dense import Dense
+from .._features.dense import Dense, DenseSpec
 from .._features.gradients import guide_from
 from .._features.image import DEFAULT_FEATURES
 from .._input.views import view_count
@@ -18,6 +18,7 @@ _ROWS, TRIAL_WIDTH = 6000, 512  # a trial takes a twentieth of the narrowest fit
 _IMAGES, _IMAGE_FEATURES = 12_000, 1500  # the same, for images
 _MOST_DIAGONALISED = 300  # above this, trying alphas on held-out rows is the quicker search
 _CLEAR_GAIN = 0.9  # of the error, to leave heavy tails as they are: less than a trial's own noise
+_WORTH_A_ROUND = 0.99  # of the error before it: after a smaller gain, the next is mere noise
 _ROUND_STREAM = 0xD6E8FEB86659FD93  # gives each round other neurons
 _MOST_FEATURES = 23_500  # for n_filters="auto": a fit of so many takes about 5 GiB
 _MOST_OPERATIONS = 1.8e14  # for the same: about five minutes on two cores
@@ -30,7 +31,11 @@ def choose_tails(setup: Setup) -> Setup:
         return setup
     setup.plan()
     plain = Setup.of(config, data.with_encoding(replace(data.rows.encoding, tails=None)))
-    ours, theirs = (fit_trial(small_trial(each)).out_of_sample for each in (plain, setup))
+    plain, setup = (
+        each._replace(first_trial=fit_trial(small_trial(each))) for each in (plain, setup)
+    )
+    assert plain.first_trial and setup.first_trial
+    ours, theirs = plain.first_trial.out_of_sample, setup.first_trial.out_of_sample
     better = ours.error(data.coding) <= _CLEAR_GAIN * theirs.error(data.coding)
     # Left out, the farthest rows may be predicted so badly that they hide a near-perfect fit.
     return plain if better or ours.typical_error() <= theirs.typical_error() / 2 else setup
@@ -39,14 +44,14 @@ def choose_tails(setup: Setup) -> Setup:
 def refine_neurons(setup: Setup) -> Setup:
     """The best of the neurons as they are, and of rounds that follow the last one's gradients."""
     config, data, sample, *_ = setup
-    if not config.n_refine:
+    if not config.n_refine or not isinstance(config.layer, DenseSpec):
         return setup
     setup.plan()
     trial = small_trial(setup)
     # A guide has seen the targets and has a value for each input, so it gets Akaike's penalty.
     optimism = 1 + 2 * data.rows.size / trial.data.rows.count
     init = "anchored" if config.layer.init == "gaussian" else config.layer.init
-    solution = fit_trial(trial)
+    solution = setup.first_trial or fit_trial(trial)
     best = setup._replace(trial=(solution.out_of_sample, 1.0))
     least = solution.out_of_sample.error(data.coding)
     for _ in range(config.n_refine):
@@ -65,10 +70,12 @@ def refine_neurons(setup: Setup) -> Setup:
             data.backend, block.layer, network.coef / units, sample.x, n_rows, sparse
         )
         trial = trial.with_layer(init=init, guide=guide, seed=(spec.seed + _ROUND_STREAM) % 2**64)
-        solution = fit_trial(trial)
+        before, solution = solution.out_of_sample.error(data.coding), fit_trial(trial)
         if (error := optimism * solution.out_of_sample.error(data.coding)) < least:
             guided, least = setup.with_layer(init=init, guide=guide), error
             best = guided._replace(trial=(solution.out_of_sample, optimism))
+        if error > _WORTH_A_ROUND * optimism * before:
+            break
     return best
 
 
@@ -118,9 +125,9 @@ def small_trial(setup: Setup) -> Setup:
     return setup.with_blocks(narrow)._replace(data=data.subset(data.sample_index(_ROWS)))
 
 
-def fit_trial(trial: Setup) -> Solution:
+def fit_trial(trial: Setup, ridge: Ridge | None = None, precision: str = "auto") -> Solution:
     """A quiet ridge fit."""
-    ridge, data = Ridge(most_diagonalised=_MOST_DIAGONALISED), trial.data
-    config = replace(trial.config, solver=ridge, precision="auto")
+    ridge, data = ridge or Ridge(most_diagonalised=_MOST_DIAGONALISED), trial.data
+    config = replace(trial.config, solver=ridge, precision=precision)
     data = replace(data, resources=data.resources._replace(verbose=False))
     return ridge.solve(trial._replace(config=config, data=data).draw())

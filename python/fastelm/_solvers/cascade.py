@@ -1,7 +1,7 @@
 """Fits a cascade. Its stages feed on one another, so leave-one-out has no closed form: the penalty,
 the number of stages and the probabilities all come from a cascade grown without some rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -145,7 +145,7 @@ class _CascadePath(Path):
             judging = scores[
                 :, np.argmin(errors.sum(axis=0)) if self._may_stop_early else -1
             ].copy()
-            held = OutOfSample(judging, truth.targets, truth.weights)
+            held = replace(truth, scores=judging)
             self._trials[alpha] = Trial(alpha, errors, held)
         return self._trials[alpha]
 

@@ -71,10 +71,11 @@ class Descent:
 
     def _rounded(self, coef: Array) -> Array:
         """As a sweep would round it, so that its scores are exactly those of what is taken."""
-        first, coef = self._centring.features.blocks[0], coef.copy()
-        if first.precision == "int8":
-            whole, units = in_16_bits(first.step[:, None] * coef[: len(first.step)])
-            coef[: len(whole)] = whole * units / first.step[:, None]
+        (precision, width), coef = self._centring.features.parts[0], coef.copy()
+        if precision == "int8":
+            step = self._centring.features.step[:width, None]
+            whole, units = in_16_bits(step * coef[:width])
+            coef[:width] = whole * units / step
         return coef
 
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .._design.design import Design
+from .._input.views import as_shifts
 from .conjugate import Descent
 from .direct import Cholesky, DualCholesky
 from .dual import dual_bytes
@@ -25,7 +26,7 @@ _NAMED_TOLERANCE = 1e-5  # under solver="iterative", which is not asked for to s
 _JUDGED_TOLERANCE = 2e-2  # of the fit that the judges score: as near as 4,096 of them can tell
 _LEAST_SKETCH = 256  # rows in a preconditioner: one panel of a triangle
 _ROWS_A_FEATURE = (3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # that a sample may have
-_MOST_CACHED = 3 << 29  # bytes, unless a memory_limit allows more: most machines can spare so many
+_MOST_CACHED = 2 << 30  # bytes, unless a memory_limit allows more: most machines can spare so many
 _CLEAR_GAIN = 1.4  # over an exact route: exactness has a worth
 _OVERHEAD = 3e10  # operations that take as long as the route's own steps: a tenth of a second
 
@@ -89,6 +90,10 @@ class Iterative:
 def _plan(sizes: Sizes) -> Plan:
     """A larger sample costs more to sum, and saves passes."""
 
+    rows = sizes.data.rows
+    shared = rows.views > 1 and as_shifts(rows.shape, rows.encoding.augment)
+    encoding = sizes.extent.operations / (rows.views if shared else 1)  # one convolution for all
+
     def plan(sampled: int) -> Plan:
         needed, width = _sketch_bytes(sizes, sampled), sizes.width
         cached = (
@@ -99,7 +104,7 @@ def _plan(sizes: Sizes) -> Plan:
         # As measured, in the operations of a Gram matrix that take as long.
         a_code = 24 + 6 * sizes.outputs if sizes.code_bytes == 1 else 80 * max(sizes.outputs, 6)
         a_row = width * a_code + sizes.extent.float64_width * 200 * max(sizes.outputs, 6)
-        a_pass = sizes.rows * a_row + (sizes.rows - cached) * sizes.extent.operations
+        a_pass = sizes.rows * a_row + (sizes.rows - cached) * encoding
         a_pass += min(width, sampled) ** 2 * (150 + 20 * sizes.outputs)
         # Each step leaves about the share of the error that the features are of the sample.
         passes = 1.5 + math.log(_TOLERANCE) / math.log(min(width / sampled, 0.8))
@@ -109,7 +114,7 @@ def _plan(sizes: Sizes) -> Plan:
             cached,
             needed,
             a_pass,
-            summing + passes * a_pass + cached * sizes.extent.operations,
+            summing + passes * a_pass + cached * encoding,
         )
 
     plans = [plan(min(each * sizes.width, sizes.rows)) for each in _ROWS_A_FEATURE]

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class Path(ABC):
         for alpha, outputs in found.by_alpha():
             parts = [self.scores(np.array([alpha]), run)[:, 0] for run in self._output_runs(1)]
             scores[:, outputs] = np.hstack(parts)[:, outputs]
-        return OutOfSample(scores, self.truth.targets, self.truth.weights)
+        return replace(self.truth, scores=scores)
 
     def _output_runs(self, n_alphas: int) -> list[slice]:
         """As many outputs at a time as keep their scores, solutions and Lanczos basis to a tile."""

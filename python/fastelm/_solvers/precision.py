@@ -11,7 +11,7 @@ from .._design.design import Design
 from .._design.statistics import has_few_levels
 from .._features.feature_map import Extent
 from .._input.targets import Labels
-from .solution import Solution, Solver
+from .solution import Solution, Solver, Validation
 from .system import SINGLE
 
 _SMALL = 2e9  # multiplications: float64 does these in a few hundredths of a second
@@ -57,15 +57,23 @@ def for_recipe(n_columns: int, *, classes: bool, weighted: bool) -> str:
     return "int8" if classes and not weighted and 2 * n_columns <= MAX_ROUNDED_INPUTS else "auto"
 
 
+def beside_rules(asked: str, design: Design, unexplained: float) -> str:
+    """Rules are exact in 8 bits, so where neurons do little, only a very close fit needs more."""
+    harmless = design.features.precision == "int8" and unexplained > _HARMLESS_NOISE
+    return "int8" if asked == "auto" and harmless else asked
+
+
 def extrapolates(asked: str, *, classes: bool) -> bool:
     """Whether rows with saturated codes are predicted in floating point. A class survives
     saturation, but a number that levels off would be a wrong answer."""
     return asked == "auto" and not classes
 
 
-def solve_precisely(solver: Solver, design: Design, asked: str) -> tuple[Design, Solution]:
+def solve_precisely(
+    solver: Solver, design: Design, asked: str, known: Validation | None = None
+) -> tuple[Design, Solution]:
     """Solves, and under "auto" again in float64 if rounding the features turns out to matter."""
-    solution = solver.solve(design)
+    solution = solver.solve(design, known)
     if asked != "auto" or _is_precise_enough(design, solution):
         return design, solution
     try:

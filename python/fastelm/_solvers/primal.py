@@ -13,6 +13,7 @@ from .._input.sampling import SAMPLE_ROWS, row_numbers
 from .._types import Array, Index
 from .system import Centring, Factor, System, median_above_zero
 
+ROUGH_NOISE = 1e-6  # of the diagonal: what float32 updates may take from a pivot
 _SKETCH = 32  # random directions that give a leverage to within a quarter
 _ROWS_TO_SKETCH = 4  # for each feature: leverages are then under a quarter, and need no more
 
@@ -105,6 +106,18 @@ class Primal(System):
             fitted = self.scores(judges.rows, solution)
             forms = factor.inverse_form(self.leverage_vectors(judges.rows))
         return holdout.left_out(judges, fitted + self.mean, forms + self.leverage)
+
+
+class RoughPrimal(Primal):
+    """The sums of rounded codes are factored in float32, which their own noise hides."""
+
+    def factorise(self, alpha: float | Array) -> Factor | None:
+        if self.design.features.precision == "int8" and 1e-20 < self.diagonal.max() < 1e20:
+            matrix = self.matrix(np.maximum(alpha, ROUGH_NOISE * self.diagonal))
+            if self.backend.factorise(matrix, rough=True):
+                return Factor(self.backend, matrix)
+            del matrix
+        return super().factorise(alpha)
 
 
 def exact_sample(design: Design, size: int) -> Judges:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._design.dataset import Dataset
 from .._design.design import Design
+from .._design.statistics import Statistics
 from .._features.feature_map import Extent
 from .._input import parameters
 from .._record import Fields, Record
@@ -44,7 +45,7 @@ class Ridge(Objective):
 
     def solve(self, design: Design, known: Validation | None = None) -> Solution:
         sizes = Sizes(design.data, design.features.extent, design.features.precision)
-        if design.streamed:
+        if design.streamed or (self.route == "auto" and Statistics in design.sums):
             route = next(route for route in ROUTES.values() if not route.needs_rows)
         else:
             route = self._choose(sizes)

@@ -18,7 +18,7 @@ from .._types import Array
 from .alpha import Search, validate
 from .dual import Dual
 from .paths import HeldOutPath
-from .primal import Primal
+from .primal import ROUGH_NOISE, Primal, RoughPrimal
 from .route import Objective
 from .solution import Validation
 from .system import Centring, Factor, System
@@ -28,7 +28,6 @@ _COARSENING = 128 // SMALL_CODE
 _MISJUDGED = 2  # a column's variance in the sample, against all rows: beyond this, it is a rare one
 _PILOT = 1024  # columns whose pivots stand for all: a 64th of the work at the usual widths
 _SHRINKAGE = 0.4  # pivots, times the features over the rows: from 0.4 to 1 all save a pass or two
-_ROUGH_NOISE = 1e-6  # of the diagonal: what float32 updates may take from a pivot
 
 Operator = Callable[[Array], Array]
 
@@ -42,18 +41,6 @@ class Sketch(Protocol):
     def validate(self, objective: Objective) -> Validation: ...
 
     def preconditioner(self, centring: Centring, alpha: float) -> Preconditioner: ...
-
-
-class _RoughPrimal(Primal):
-    """The sums of rounded codes are factored in float32, which their own noise hides."""
-
-    def factorise(self, alpha: float | Array) -> Factor | None:
-        if self.design.features.precision == "int8" and 1e-20 < self.diagonal.max() < 1e20:
-            matrix = self.matrix(np.maximum(alpha, _ROUGH_NOISE * self.diagonal))
-            if self.backend.factorise(matrix, rough=True):
-                return Factor(self.backend, matrix)
-            del matrix
-        return super().factorise(alpha)
 
 
 class PrimalSketch:
@@ -96,13 +83,13 @@ class PrimalSketch:
         block = design.backend.rows_of(self.statistics.gram, 0, size) - np.outer(
             sums, sums / weight
         )
-        block.flat[:: size + 1] += _ROUGH_NOISE * block.diagonal().max() + 1e-9 * weight
+        block.flat[:: size + 1] += ROUGH_NOISE * block.diagonal().max() + 1e-9 * weight
         pivot = np.median(np.linalg.cholesky(block).diagonal()[-size // 4 :] ** 2)
         amount = _SHRINKAGE / self._rows_a_feature * pivot * design.features.step**2
         return np.minimum(amount, self._system().diagonal.clip(0) / 10) * (design.features.rounded)
 
     def _system(self) -> Primal:
-        return _RoughPrimal(self._design, self._fit_intercept, self.statistics)
+        return RoughPrimal(self._design, self._fit_intercept, self.statistics)
 
 
 class DualSketch:
@@ -201,7 +188,7 @@ def _estimate(design: Design, sample: Statistics, moments: Moments) -> Statistic
     backend, weight, own_weight = design.backend, moments.totals[-1], sample.totals[-1]
     cross, mean = backend.to_host(sample.cross), moments.codes / weight
     scale = np.full(len(mean), np.sqrt(weight / own_weight))
-    scale[: len(design.features.blocks[0].step)] *= _COARSENING if _is_coarse(design) else 1
+    scale[: design.features.parts[0][1]] *= _COARSENING if _is_coarse(design) else 1
     own_mean = cross[:, -1] / own_weight
     found = scale**2 * (backend.diagonal(sample.gram) - own_weight * own_mean**2).clip(0)
     true = (moments.code_squares - weight * mean**2).clip(0)

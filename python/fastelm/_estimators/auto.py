@@ -1,0 +1,108 @@
+"""`fastelm.fit` as estimators, for pipelines and cross-validation."""
+
+from dataclasses import dataclass
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from .._config import Config
+from .._docstrings import documented
+from .elm import Differentiable
+from .estimator import Transformer
+from .glossary import AUTO, COMMON, NEURONS
+from .predictors import Classifier, Predictor
+from .recipes import ESTIMATORS, estimator_for
+
+_MODEL_OF_BLOCK = {"convolution": "lrf", "series": "series"}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Auto(Predictor):
+    model: str = "auto"
+    n_neurons: int | str = "auto"
+
+    _family = "elm"
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Choose a model and its settings, as `fastelm.fit` does, and fit it."""
+        assert self._task
+        chosen = estimator_for(
+            X, self.model, self._task, self._given(), weighted=sample_weight is not None
+        )
+        self._state = chosen.fit(X, y, sample_weight, groups=groups)._state
+        return self
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows. The first call is a `fit`, which makes all the choices."""
+        if self.__sklearn_is_fitted__():
+            return super().partial_fit(X, y, classes, sample_weight)
+        self.fit(X, y, sample_weight)
+        return self if classes is None else super().partial_fit(X, y, classes, 0)
+
+    def prepare(self, X: Any) -> NoReturn:
+        """Not available, since the choices need targets."""
+        raise ValueError(f"{type(self).__name__} needs targets to make its choices: call fit")
+
+    @property
+    def estimator_(self) -> Any:
+        state, given = self._fitted(), self._given()
+        model = _MODEL_OF_BLOCK.get(state.features.blocks[0].kind, self.model)
+        assert self._task
+        estimator = ESTIMATORS["elm" if model == "auto" else model][self._task](**given)
+        estimator._state = state
+        return estimator
+
+    @property
+    def features_(self) -> Transformer:
+        return self.estimator_.features_
+
+    def _given(self) -> dict[str, Any]:
+        defaults = type(self)().get_params()
+        own = {name: getattr(self, name) for name in defaults.keys() - {"model"}}
+        return {
+            name: value for name, value in own.items() if not np.array_equal(value, defaults[name])
+        }
+
+    def _config(self) -> Config:
+        return self.estimator_._config()
+
+
+class _WithoutCoef:
+    """scikit-learn's selectors prefer `coef_`, and would take it to be about the columns."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> NoReturn:
+        raise AttributeError("An Auto estimator has no coef_: see estimator_.coef_")
+
+
+@documented(COMMON, NEURONS, AUTO)
+@dataclass(eq=False, repr=False, kw_only=True)
+class AutoELMClassifier(Auto, Classifier):
+    """A classifier that needs no tuning: what `fastelm.fit` does, as an estimator.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from fastelm import AutoELMClassifier
+    >>> bool(cross_val_score(AutoELMClassifier(), *load_wine(return_X_y=True)).mean() > 0.9)
+    True
+    """
+
+    coef_ = _WithoutCoef()
+
+
+@documented(COMMON, NEURONS, AUTO)
+@dataclass(eq=False, repr=False, kw_only=True)
+class AutoELMRegressor(Auto, Differentiable):
+    """A regressor that needs no tuning: what `fastelm.fit` does, as an estimator.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from fastelm import AutoELMRegressor
+    >>> model = AutoELMRegressor(random_state=0).fit(*make_friedman1(500, 8, random_state=0))
+    >>> sorted(model.feature_importances_.argsort()[-5:].tolist())
+    [0, 1, 2, 3, 4]
+    """
+
+    coef_ = _WithoutCoef()

@@ -1,0 +1,125 @@
+"""The estimator and settings that `fastelm.fit` starts from, by the data and the caller's own."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from .._input import parameters
+from .._input.frames import is_frame, is_records
+from .._input.series import is_ragged
+from .._input.source import Source, is_dask
+from .._solvers import precision
+from .cascade import CascadeELMClassifier, CascadeELMRegressor
+from .elm import ELMClassifier, ELMRegressor
+from .lrf import LRFELMClassifier, LRFELMRegressor
+from .series import SeriesELMClassifier, SeriesELMRegressor
+
+ESTIMATORS: dict[str, dict[str, Any]] = {
+    "elm": {"classification": ELMClassifier, "regression": ELMRegressor},
+    "cascade": {"classification": CascadeELMClassifier, "regression": CascadeELMRegressor},
+    "lrf": {"classification": LRFELMClassifier, "regression": LRFELMRegressor},
+    "series": {"classification": SeriesELMClassifier, "regression": SeriesELMRegressor},
+}
+_MOST_CHANNELS = 4  # no picture is so narrow
+_LONG, _DOUBTFUL = 6, 3  # times the other side: a series for sure, and perhaps a strip of a picture
+
+_FEW_ROWS = 1024  # these are solved in the dual form, where width costs little
+# On the tables of docs/accuracy.md, error falls with width up to these, and time with its square.
+_LEAST_NEURONS, _AMPLE_NEURONS, _MOST_NEURONS = 2048, 4096, 8192
+
+
+def estimator_for(X: Any, model: str, task: str, given: dict[str, Any], *, weighted: bool) -> Any:
+    model, classes = (
+        parameters.one_of("model", model, ("auto", *ESTIMATORS)),
+        task == "classification",
+    )
+    ragged = model in ("auto", "series") and is_ragged(X)
+    shape = (len(X), *np.shape(X[0])) if ragged else _shape_of(X)
+    if guessed := model == "auto":
+        model = "series" if ragged else _model_for(shape, given)
+    recipe: dict[str, Any] = {}
+    if model == "lrf" and len(shape) > 2:
+        recipe = for_images(shape, given)
+    elif model == "elm" and len(shape) > 1:
+        recipe = for_a_table(shape, given, classes=classes, weighted=weighted)
+    elif model == "cascade":
+        recipe = {"extrapolation": "bounded", "reorder_columns": True}
+    elif model == "series":
+        recipe = {"precision": precision.for_recipe(1, classes=classes, weighted=weighted)}
+        # Even when told that these are series: a filter is longer than such a last axis.
+        last = len(shape) == 3 and shape[1] > shape[2] and (guessed or shape[2] < 9 <= shape[1])
+        recipe |= {"time_axis": 1 if last else 2, "keep_statistics": "approximate"}
+        if guessed and len(shape) == 3:
+            layout = "time, channels" if last else "channels, time"
+            _warn(f"X of shape {shape} is read as series of (n, {layout})")
+    return ESTIMATORS[model][task](**recipe).set_params(**given)
+
+
+def _model_for(shape: tuple[int, ...], given: dict[str, Any]) -> str:
+    if len(shape) != 3:
+        return "lrf" if len(shape) > 3 else "elm"
+    short, long = sorted(shape[1:])
+    if given.keys() - SeriesELMClassifier().get_params().keys():
+        return "lrf"
+    if long >= _LONG * short or (short <= _MOST_CHANNELS and long > 2 * _MOST_CHANNELS):
+        return "series"
+    if long >= _DOUBTFUL * short:
+        _warn(f"X of shape {shape} may hold images or series, and is read as images")
+    return "lrf"
+
+
+def _warn(reading: str) -> None:
+    warnings.warn(f"{reading}. Pass model='series' or model='lrf' to say which.", stacklevel=4)
+
+
+def _shape_of(X: Any) -> tuple[int, ...]:
+    if is_dask(X) or is_frame(X) or is_records(X):
+        return Source(X).array.shape  # which counts the rows
+    return tuple(X.shape) if hasattr(X, "shape") else np.shape(X)
+
+
+def for_a_table(
+    shape: tuple[int, ...], given: dict[str, Any], *, classes: bool, weighted: bool
+) -> dict[str, Any]:
+    n_rows, n_columns = shape[0], math.prod(shape[1:])
+    # Refining redraws the neurons, so it is not done to a kind that the caller chose.
+    rounds = 3 if given.get("init", "anchored") == "anchored" else 0
+    recipe: dict[str, Any] = {"init": "anchored", "n_refine": rounds, "scale": "robust"}
+    recipe["reorder_columns"] = True
+    recipe |= {"direct_links": "auto", "extrapolation": "bounded", "keep_statistics": "approximate"}
+    recipe |= {"n_rules": "auto", "additive": "auto", "trim_neurons": "n_neurons" not in given}
+    if not classes:
+        recipe["activation"] = "auto"
+    if given.get("n_neurons") == 0:
+        return recipe | {"n_rules": 0, "additive": False}
+    if classes and "alpha" not in given:  # whose meaning depends on the loss
+        recipe["loss"] = "auto"
+    if n_rows <= _FEW_ROWS:
+        return recipe | {"n_neurons": _AMPLE_NEURONS}
+    most = min(max(8 * n_columns, _AMPLE_NEURONS), _MOST_NEURONS)
+    width = min(max(n_rows // (4 if classes else 16), _LEAST_NEURONS), most)
+    return recipe | {
+        "n_neurons": width // 256 * 256,  # whole panels of the Gram matrix
+        "precision": precision.for_recipe(n_columns, classes=classes, weighted=weighted),
+    }
+
+
+def for_images(shape: tuple[int, ...], given: dict[str, Any]) -> dict[str, Any]:
+    """Windows that are half as wide as the map, so that a square image has 3 x 3 of them."""
+    side, grey = max(min(shape[1:3]), 1), math.prod(shape[3:]) == 1
+    filter_size = min(7 if grey else 5, (side + 2) // 3)  # some 50 to 75 values
+    filter_size = parameters.count("filter_size", given.get("filter_size", filter_size))
+    map_side = side - filter_size + 1
+    stride = max(round(map_side / 4), 1)
+    return {
+        "n_filters": "auto",
+        "filter_size": filter_size,
+        "pool_size": max(map_side - 2 * stride, 1),
+        "pool_stride": stride,
+        "filters": "patches",
+        "pooling": "rectified",
+        "augment": "auto",
+        "keep_statistics": "approximate",
+    }

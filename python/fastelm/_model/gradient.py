@@ -1,0 +1,92 @@
+"""The slope of a regressor's predictions in each column, by the chain rule, in float64."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+
+from .._backend import Backend
+from .._backend.arrays import on_host
+from .._features.additive import Additive
+from .._features.dense import Dense
+from .._features.feature_map import FeatureMap
+from .._features.host_block import TOP_CODE
+from .._features.identity import Identity
+from .._input.rows import Rows
+from .._input.sampling import runs
+from .._types import Array
+from .model import Model
+
+_SLOPES: dict[str, Callable[[Array], Array]] = {
+    "relu": lambda z: 1.0 * (z > 0),
+    "sigmoid": lambda z: expit(z) * expit(-z),
+    "tanh": lambda z: 1 - np.tanh(z) ** 2,
+    "threshold": np.zeros_like,
+    "sine": np.cos,
+}
+
+
+def gradient(model: Model, backend: Backend, rows: Rows) -> Array:
+    encoding, features, outputs = model.encoding, model.features, model.coding.width
+    if encoding.sparse:
+        raise ValueError("gradient does not take wide sparse input. A linear model's is its coef_.")
+    result, plain = (
+        np.full((rows.count, outputs, len(set(encoding.origins))), np.nan),
+        encoding.plain,
+    )
+    for index in runs(
+        rows.count, backend.piece_bytes // (32 * (features.width + outputs * rows.size))
+    ):
+        scores = model.scores(backend, rows.subset(index))  # which also refuses infinities
+        x = backend.to_host(rows.take(index)).astype(np.float64)
+        slopes = _in_inputs(model, x) * _of_encoding(model, rows, index, x)[:, None]
+        if model.bounds and (ends := model.bounds.score_ends(model.coding)) is not None:
+            slopes *= ((scores > ends[0]) & (scores < ends[1]))[..., None]
+        result[index][..., plain] = slopes[..., : len(plain)]
+    return result[:, 0] if model.responses.flat else result
+
+
+def _in_inputs(model: Model, x: Array) -> Array:
+    features, coef, bounds = model.features, model.solution.network.coef, model.bounds
+    held = np.where(np.isnan(x), np.asarray(features.blocks[0].fill), x)
+    if bounds:
+        held[:, bounds.inputs] = held[:, bounds.inputs].clip(*bounds.ends)
+    blocks = zip(features.blocks, features.columns, strict=True)
+    slopes = np.sum([_of_block(block, coef[own], held) for block, own in blocks], axis=0)
+    slopes *= (held == x)[:, None]
+    if bounds and bounds.trend is not None:
+        low, high = bounds.trend_ends(model.encoding)
+        slopes += bounds.trend.T * ((held != x) & (x > low) & (x < high))[:, None]
+    return slopes
+
+
+def _of_block(block: FeatureMap, coef: Array, x: Array) -> Array:
+    """(rows, outputs, inputs). Rules are steps, and have no slope."""
+    slopes = np.zeros((len(x), coef.shape[1], x.shape[1]))
+    if isinstance(block, Dense):
+        layer = block.layer
+        weights = layer.weights / layer.scale
+        pulls = _SLOPES[layer.activation]((x - layer.centre) @ weights.T + layer.bias)
+        slopes += np.stack([(pulls * own) @ weights for own in coef.T], axis=1)
+    elif isinstance(block, Additive):
+        (low, high), values = block.ends, x[:, block.inputs]
+        pulls = ((values >= low) & (values < high)) * (TOP_CODE * block.step / (high - low))
+        chosen = np.eye(x.shape[1])[block.inputs]
+        slopes += np.stack([(pulls * own) @ chosen for own in coef.T], axis=1)
+    elif isinstance(block, Identity) and block.scaling:
+        slopes += coef.T / block.scaling.scale
+    return slopes
+
+
+def _of_encoding(model: Model, rows: Rows, index: slice, x: Array) -> Array:
+    """The slope of each input in its column."""
+    encoding, slopes = model.encoding, np.ones_like(x)
+    if tails := encoding.tails:
+        columns = list(tails.columns)
+        slopes[:, columns] = 1 / (np.cosh(np.nan_to_num(x[:, columns])) * tails.units)
+    if limits := encoding.limits:
+        bare = rows.with_encoding(replace(encoding, limits=None, tails=None))
+        given = on_host(bare.take(index))[:, list(limits.columns)]
+        slopes[:, list(limits.columns)] *= (given > limits.lows) & (given < limits.highs)
+    return slopes

@@ -1,0 +1,88 @@
+"""How large a regressor's error is at each row, for intervals that follow the noise.
+
+Half the judges teach it, and the other half calibrate it, which keeps the conformal guarantee.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._backend import Backend
+from .._backend.arrays import on_host
+from .._design.design import Design
+from .._design.holdout import OutOfSample
+from .._features.additive import Additive
+from .._features.sample import InputSample
+from .._input.rows import Rows
+from .._input.sampling import runs
+from .._input.targets import Labels
+from .._solvers.solution import Solution
+from .._types import Array
+
+_LEAST_JUDGES = 200  # half of fewer would give a 90% quantile to worse than 3%
+_RAMPS, _MOST_OUTPUTS = 128, 16
+_FLOOR = 0.2  # of the mean error: it keeps the logarithm of a tiny one from deciding the fit
+_CLEAR_GAIN = 0.985  # of a constant's error, by generalised cross-validation
+_ALPHAS = 10 ** np.arange(0, 4.1, 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """The logarithm of the error's size, as a sum of curves in the scores and the inputs."""
+
+    ramps: Additive  # over the scores, and then the inputs if they are few
+    coef: Array  # for its codes
+    ends: Array  # of that logarithm, for each output
+    judged: Array  # the scales of every second judge
+
+    def scales(self, backend: Backend, rows: Rows, scores: Array) -> Array:
+        scales = np.empty_like(scores)
+        for index in runs(rows.count, backend.piece_bytes // (32 * (rows.size + _RAMPS))):
+            x = _beside(scores[index], rows, index, self.ramps.fill)
+            scales[index] = backend.host.product(
+                self.ramps.encode(backend.host, x, None), self.coef
+            )
+        return np.exp(scales.clip(*self.ends))
+
+    def calibrating(self, held: OutOfSample) -> OutOfSample:
+        """The judges that it has not seen, with their errors in units of their scales."""
+        errors = (held.scores - held.targets)[1::2] / self.judged
+        return OutOfSample(errors, 0 * errors, held.weights[1::2])
+
+
+def fit_spread(design: Design, solution: Solution, sample: InputSample) -> Spread | None:
+    """None if one width does as well."""
+    held, data, host = solution.out_of_sample, design.data, design.backend.host
+    few = len(held.scores) < _LEAST_JUDGES or data.coding.width > _MOST_OUTPUTS
+    if (
+        isinstance(data.coding, Labels)
+        or held.rows is None
+        or few
+        or data.rows.partitions is not None
+    ):
+        return None
+    errors, fill = np.abs(held.scores - held.targets)[::2], np.zeros(data.coding.width)
+    if len(sample.shape) == 1 and len(fill) + data.rows.size <= _RAMPS:
+        fill = np.append(fill, sample.scaling.fill)
+    x = _beside(held.scores, data.rows, held.rows, fill)
+    ramps = Additive.of(x[::2], fill, _RAMPS)
+    codes = ramps.encode(host, x, None)
+    h, logs = codes[::2] * ramps.step, np.log(errors + _FLOOR * errors.mean(axis=0) + 1e-300)
+    h, logs = h - h.mean(axis=0), logs - logs.mean(axis=0)
+    values, vectors = np.linalg.eigh(h.T @ h)
+    projected, shrinkage = vectors.T @ (h.T @ logs), 1 / (values + _ALPHAS[:, None])
+    explained = (shrinkage * (2 - values * shrinkage)) @ (projected**2).sum(axis=1)
+    left = (np.sum(logs**2) - explained) / (1 - shrinkage @ values / len(h)) ** 2
+    if not left.min() < _CLEAR_GAIN * np.sum(logs**2):
+        return None
+    coef = ramps.step[:, None] * (vectors @ (shrinkage[left.argmin(), :, None] * projected))
+    fitted = codes[::2] @ coef
+    ends = np.array([fitted.min(axis=0), fitted.max(axis=0)])
+    return Spread(ramps, coef, ends, np.exp((codes[1::2] @ coef).clip(*ends)))
+
+
+def _beside(scores: Array, rows: Rows, index: slice | Array, fill: Array) -> Array:
+    if len(fill) == scores.shape[1]:
+        return np.ascontiguousarray(scores)
+    x = np.hstack([scores, on_host(rows.take(index))])
+    return np.where(np.isnan(x), fill, x)

@@ -1,0 +1,250 @@
+"""The log loss: ``Σ wᵢ (−2 log p(yᵢ)) + alpha ‖β‖²``, with a softmax over classes.
+
+It starts from the ridge solution and goes on by L-BFGS, with the ridge's Cholesky factor for its
+first guess at the curvature. A step is two products with the cached codes.
+"""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy.special import expit
+
+from .._design.dataset import Dataset
+from .._design.design import Design
+from .._design.holdout import OutOfSample
+from .._features.feature_map import Extent
+from .._features.network import Network
+from .._input.sampling import runs
+from .._input.targets import Labels
+from .._record import Fields, Record
+from .._types import Array
+from . import calibration
+from .primal import RoughPrimal
+from .ridge import Ridge
+from .route import Sizes
+from .solution import Solution, Validation
+from .system import Centring, Factor
+
+KNOTS = np.zeros(1)  # log-odds need little calibration
+_HISTORY = 8
+_STEPS, _LAST_STEPS, _MOST_STEPS = 6, 8, 1000  # at each alpha; with the judges; at a given alpha
+_FALL, _MOST_FALLS = (
+    4.0,
+    8,
+)  # of alpha, from a quarter of the ridge's, which is its equal at even odds
+_TOLERANCE = 1e-8  # of the objective, that a step at a given alpha must gain
+# Of the classes' variance explained. With less, calibration does as well, most of all for two.
+_LEAST_SKILL, _LEAST_SKILL_OF_TWO = 0.35, 0.6
+_CLEAR_GAIN = 0.985  # of the judges' Brier score, for the log loss to be worth going on with
+_MOST_OPTIONAL = 3e10  # rows x features x outputs: the steps then take about a minute
+
+
+@dataclass(frozen=True, eq=False)
+class Logistic:
+    kind: ClassVar[str] = "logistic"
+    needs_rows: ClassVar[bool] = True
+
+    ridge: Ridge
+    optional: bool = False  # whether held-out rows may prefer the squared loss
+
+    @property
+    def fixed_alpha(self) -> float | None:
+        return self.ridge.fixed_alpha
+
+    def plan(self, data: Dataset, extent: Extent, precision: str) -> object:
+        if not self.optional:
+            what = f"loss='log' with {data.rows.count:,} rows and {extent.width:,} features"
+            data.resources.memory.require(_bytes(Sizes(data, extent, precision)), what)
+        return self.ridge.plan(data, extent, precision)
+
+    def solve(self, design: Design, known: Validation | None = None) -> Solution:
+        data, sizes = (
+            design.data,
+            Sizes(design.data, design.features.extent, design.features.precision),
+        )
+        labels, memory = data.coding, data.resources.memory
+        assert isinstance(labels, Labels)
+        cached = (
+            memory.allows(_bytes(sizes) + sizes.rows * sizes.row_bytes)
+            and data.rows.partitions is None
+        )
+        squared = self.ridge.solve(design, known)
+        if len(labels.classes) < 2:
+            return squared
+        brier = _brier(squared.out_of_sample, labels, None) if self.optional else np.inf
+        if self.optional and not (cached and _may_pay(sizes, squared.out_of_sample, brier)):
+            return squared
+        design.cache(design.count * cached)
+        found = self._descend(design, labels, squared.alpha, brier)
+        if self.optional:
+            verdict = (
+                "the squared loss, which does as well"
+                if found is None
+                else "the log loss, which does better"
+            )
+            data.resources.say(f"Took {verdict} on held-out rows.")
+        if found is None:
+            return squared
+        return replace(
+            found,
+            route=squared.route,
+            squared=Validation(squared.alpha, None, squared.out_of_sample),
+        )
+
+    def write(self) -> Fields:
+        return self.ridge.write()
+
+    @classmethod
+    def read(cls, record: Record) -> Self:
+        return cls(Ridge.read(record))
+
+    def _descend(
+        self, design: Design, labels: Labels, ridge_alpha: float, brier: float
+    ) -> Solution | None:
+        """Down a path of alphas without the judges, and then on from the best with them."""
+        (left_out, judges), given = design.holdout.split(), self.ridge.alphas
+        descent = _Descent(design, labels, left_out, ridge_alpha, self.ridge.fit_intercept)
+        alphas = given[::-1] if given else ridge_alpha / _FALL ** np.arange(1, _MOST_FALLS + 1)
+        best = None
+        for alpha in alphas:
+            descent.run(alpha, _MOST_STEPS if given else _STEPS, 1e4 * _TOLERANCE)
+            held = design.holdout.judged(judges, descent.scores[judges.rows].copy())
+            error = _brier(held, labels, KNOTS)
+            if best and error > 0.998 * best[0] and not given:
+                break
+            if best is None or error < best[0]:
+                best = error, float(alpha), held, descent.coef, descent.scores
+        assert best
+        error, alpha, held, descent.coef, descent.scores = best
+        if error > _CLEAR_GAIN * brier:
+            return None
+        descent.take_all()
+        if not descent.run(alpha, _MOST_STEPS if given else _LAST_STEPS, _TOLERANCE) and given:
+            from sklearn.exceptions import ConvergenceWarning
+
+            message = f"The log loss stopped unconverged after {_MOST_STEPS} steps: raise alpha."
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return Solution(descent.network(), alpha, "", held)
+
+
+class _Descent:
+    """The last row of `coef` is the intercept, for centred features."""
+
+    def __init__(
+        self, design: Design, labels: Labels, left_out: Array, alpha: float, fit_intercept: bool
+    ) -> None:
+        self._design, self._exclusive = design, labels.width > 1 and not labels.multilabel
+        system = RoughPrimal(design, fit_intercept)
+        alpha = max(alpha, 100 * system.least_alpha)
+        while (factor := system.factorise(alpha)) is None:
+            alpha *= 10
+        self._factor: Factor = factor
+        self._centring: Centring = system.centring
+        self._truth = design.data.targets(slice(None)) > 0
+        self._weights = design.data.without(left_out).row_weights(slice(None))[:, None]
+        shares = (np.sum(self._weights * self._truth, axis=0) + 0.5) / (self._weights.sum() + 1)
+        self.coef = np.zeros((system.size + 1, labels.width))
+        self.coef[-1] = fit_intercept * np.log(shares if self._exclusive else shares / (1 - shares))
+        self.scores = np.tile(self.coef[-1], (design.count, 1))
+        self._history: list[
+            tuple[Array, Array]
+        ] = []  # steps, and what they did to the loss's slope
+
+    def take_all(self) -> None:
+        self._weights = self._design.data.row_weights(slice(None))[:, None]
+
+    def network(self) -> Network:
+        return self._centring._replace(targets=self.coef[-1]).network(self.coef[:-1].copy())
+
+    def run(self, alpha: float, most_steps: int, tolerance: float) -> bool:
+        """Says whether it converged."""
+        penalty = np.append(np.full(len(self.coef) - 1, alpha), 0)[:, None]
+        loss, chances = self._loss(self.scores)
+        objective, slope = loss + np.vdot(penalty * self.coef, self.coef) / 2, self._slope(chances)
+        for _ in range(most_steps):
+            gradient = slope + penalty * self.coef
+            step = -self._newton(gradient, penalty, chances)
+            moved, promised = self._times(step), -np.vdot(step, gradient)
+            if promised <= tolerance * objective:
+                return True
+            for length in 0.4 ** np.arange(30):
+                coef, scores = self.coef + length * step, self.scores + length * moved
+                loss, chances = self._loss(scores)
+                reached = loss + np.vdot(penalty * coef, coef) / 2
+                if reached <= objective - 1e-4 * length * promised:
+                    break
+            earlier, slope = slope, self._slope(chances)
+            self._history = [*self._history[1 - _HISTORY :], (length * step, slope - earlier)]
+            self.coef, self.scores, objective = coef, scores, reached
+        return False
+
+    def _newton(self, gradient: Array, penalty: Array, chances: Array) -> Array:
+        """The two loops of L-BFGS. Each output's curvature is taken as its mean over the rows."""
+        changes = [(step, change + penalty * step) for step, change in self._history]
+        pairs = [(s, y, product) for s, y in changes if (product := np.vdot(s, y)) > 0]
+        rest, amounts = gradient.copy(), []
+        for s, y, product in reversed(pairs):
+            amounts.append(np.vdot(s, rest) / product)
+            rest -= amounts[-1] * y
+        curvatures = (
+            np.einsum("i,ik->k", self._weights[:, 0], chances * (1 - chances)) / self._weights.sum()
+        )
+        curvatures += curvatures.mean() / 2 + 1e-12
+        sides = np.hstack([rest, pairs[-1][1]]) if pairs else rest
+        solved = np.vstack([self._factor.solve(sides[:-1]), self._centring.leverage * sides[-1]])
+        result = solved[:, : len(curvatures)] / curvatures
+        if pairs:
+            result *= pairs[-1][2] / np.vdot(
+                pairs[-1][1], solved[:, len(curvatures) :] / curvatures
+            )
+        for (s, y, product), amount in zip(pairs, reversed(amounts), strict=True):
+            result += (amount - np.vdot(y, result) / product) * s
+        return result
+
+    def _loss(self, scores: Array) -> tuple[float, Array]:
+        """Half the first term of the objective, and the probabilities."""
+        if not self._exclusive:
+            losses = np.logaddexp(0, np.where(self._truth, -scores, scores))
+            return float(np.sum(self._weights * losses)), expit(scores)
+        shifted = scores - scores.max(axis=1, keepdims=True)
+        chances = np.exp(shifted)
+        chances /= (totals := np.einsum("ik->i", chances))[:, None]
+        return float(self._weights[:, 0] @ (np.log(totals) - shifted[self._truth])), chances
+
+    def _times(self, step: Array) -> Array:
+        return self._centring.times(self._design, slice(None), step[:-1]) + step[-1]
+
+    def _slope(self, chances: Array) -> Array:
+        design, residuals = self._design, (chances - self._truth) * self._weights
+        sums, totals = np.zeros((design.features.width, residuals.shape[1])), residuals.sum(axis=0)
+        for index in runs(design.count, design.tile_rows):
+            for own, part in design.tile(index).columns():
+                sums[own] += design.backend.product(part.T, residuals[index])
+        centred = design.features.step[:, None] * sums - np.outer(self._centring.origin, totals)
+        return np.vstack([centred, totals * (self._centring.leverage > 0)])
+
+
+def _bytes(sizes: Sizes) -> float:
+    """The Gram matrix and its factor, the scores with their copies, and the history."""
+    return sizes.gram_bytes(2) + 8 * sizes.outputs * (9 * sizes.rows + 4 * _HISTORY * sizes.width)
+
+
+def _may_pay(sizes: Sizes, held: OutOfSample, brier: float) -> bool:
+    shares = np.average(held.targets > 0, 0, held.weights)
+    least = _LEAST_SKILL if len(shares) > 1 else _LEAST_SKILL_OF_TWO
+    skilled = 0 < brier < (1 - least) * np.sum(shares * (1 - shares))
+    small = sizes.rows * sizes.width * (4 + sizes.outputs) < _MOST_OPTIONAL
+    return bool(skilled and small and sizes.rows >= sizes.width)
+
+
+def _brier(held: OutOfSample, labels: Labels, knots: Array | None) -> float:
+    """Of calibrated probabilities."""
+    pieces = calibration.fit_pieces(
+        held, labels, calibration.choose_knots(held, labels) if knots is None else knots
+    )
+    chances = calibration.probabilities(held.scores, pieces, labels)[:, -labels.width :]
+    return float(
+        np.average(((chances - (held.targets > 0)) ** 2).sum(axis=1), weights=held.weights)
+    )
