@@ -2,8 +2,8 @@
 #include <limits>
 
 #include "bindings/arrays.h"
+#include "kernels/dispatch.h"
 #include "solve/coordinates.h"
-#include "solve/online.h"
 
 namespace fastelm::bindings {
 namespace {
@@ -14,7 +14,7 @@ bool rotate(const py::array& factor, double scale, const py::array& row, double 
   const double* r = vector<const double>(factor, packed);
   double *z = vector<double>(row, size), *result = vector<double>(out, packed);
   const py::gil_scoped_release unlocked;
-  return rotate_in(r, scale, z, sign, size, result);
+  return active_kernels().rotate_in(r, scale, z, sign, size, result);
 }
 
 void descend_once(Context& context, const py::array& starts, const py::array& columns,

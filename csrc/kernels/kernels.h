@@ -138,6 +138,10 @@ struct Kernels : PrecisionKernels<std::int8_t>,
   // excess, their mean place from -1 to 1, and the share of the longest stretch.
   void (*pool_series)(const float* x, Index positions, Index dilation, const SeriesGroup& group,
                       float* pooled);
+
+  // With the rows of an upper triangular R packed end to end, writes that of
+  // scale² RᵀR + sign z zᵀ, by plane rotations. Uses up z. False if that is not safely positive.
+  bool (*rotate_in)(const double* r, double scale, double* z, double sign, Index size, double* out);
 };
 
 Kernels portable_kernels();

@@ -4,6 +4,7 @@
 #include "kernels/elementwise.h"
 #include "kernels/pooling.h"
 #include "kernels/product.h"
+#include "kernels/rotation.h"
 #include "kernels/series.h"
 #include "kernels/sweep.h"
 
@@ -42,7 +43,8 @@ Kernels make_table(const char* name, SweepKernels sweep) {
           sweep,
           round_row,
           draw_row,
-          pool_series};
+          pool_series,
+          rotate_in};
 }
 
 // What most vector types share; see product.h for the rest.

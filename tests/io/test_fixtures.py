@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 import fastelm
 from fastelm._estimators.loading import ESTIMATORS
 from fastelm._io.model_file import VERSION
-from fixtures import FIXTURES, LABELS, NUMBERS, TABLE, X, results
+from fixtures import FIXTURES, FRAME, FRAME_NUMBERS, LABELS, NUMBERS, SPARSE, TABLE, X, results
 
 
 @pytest.mark.parametrize(
@@ -37,8 +37,11 @@ def write_fixtures(folder):
     models = {}
     for name, kind in ESTIMATORS.items():
         params = {key: value for key, value in small.items() if key in kind().get_params()}
+        params |= {"keep_statistics": False} if name.startswith(("Auto", "SeriesELM")) else {}
         model = kind(**params, random_state=0, precision="int8" if "Class" in name else "float64")
-        models[name] = model.fit(X, LABELS if "Class" in name else NUMBERS)
+        models[name] = model.fit(
+            X.reshape(40, -1) if "Auto" in name else X, LABELS if "Class" in name else NUMBERS
+        )
     stream = fastelm.ELMClassifier(5, alpha=1, direct_links=True, precision="int8", random_state=0)
     stream.partial_fit(X[:30], LABELS[:30]).forget(X[:2], LABELS[:2])
     models["stream"] = stream.partial_fit(X[30:], LABELS[30:], classes=["low", "unseen"])
@@ -52,6 +55,10 @@ def write_fixtures(folder):
     models["patches-stream"] = fastelm.fit(
         X, LABELS, n_filters=2, augment="flip", alpha=1, keep_statistics=True, precision="int8"
     )
+    blocks = {"n_rules": 9, "additive": True, "random_state": 0}
+    models["rules"] = fastelm.ELMClassifier(5, loss="log", **blocks).fit(X, LABELS)
+    models["frame"] = fastelm.ELMRegressor(5, **blocks).fit(FRAME, FRAME_NUMBERS)
+    models["sparse"] = fastelm.ELMRegressor(0, direct_links=True).fit(SPARSE, NUMBERS)
     for name, model in models.items():
         model.save(folder / f"{name}.npz")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))

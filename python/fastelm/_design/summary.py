@@ -99,7 +99,9 @@ class Summary:
 
     def added(self, data: Dataset) -> "Summary":
         summary = self.recoded(data.coding)
-        if data.rows.count + sum(map(len, self.waiting)) > most_held(data.rows.size):
+        if data.rows.count + sum([len(each.x) for each in self.waiting]) > most_held(
+            data.rows.size
+        ):
             return summary.settled(data.backend, data.resources)._summed(data, 1)
         self.features.encode(data.backend, data.rows, slice(None))  # refuses bad rows now
         return replace(summary, waiting=(*self.waiting, _raw(data, slice(None))))

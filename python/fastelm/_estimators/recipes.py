@@ -77,7 +77,7 @@ def _warn(reading: str) -> None:
 def _shape_of(X: Any) -> tuple[int, ...]:
     if is_dask(X) or is_frame(X) or is_records(X):
         return Source(X).array.shape  # which counts the rows
-    return tuple(X.shape) if hasattr(X, "shape") else np.shape(X)
+    return tuple(X.shape) if hasattr(X, "shape") else np.asarray(X).shape
 
 
 def for_a_table(

@@ -30,6 +30,7 @@ class InputSample:
     y: Array | None = None  # with its coding, where the targets are known
     coding: Coding | None = None
     fixed: Scaling | None = None  # an earlier fit's, to be kept
+    alike: bool = False  # whether the inputs are all in one unit
 
     @classmethod
     def of(
@@ -82,6 +83,9 @@ class InputSample:
 
     @cached_property
     def standardised(self) -> tuple[Array, Array, Array]:
+        if self.alike:
+            mean, deviation = self.sampled.mean, self.sampled.deviation
+            return mean, np.full(len(mean), float(np.sqrt(np.mean(deviation**2))) or 1.0), deviation
         return standardise(self.x, self.sampled)
 
 

@@ -119,7 +119,12 @@ class Encoding:
         return self.tails.compress(xp, block) if self.tails else block
 
     def open(self, X: Any, memory: MemoryLimit, owner: str, *, learning: bool = False) -> Source:
-        return self.admit(Source(X, memory, time_axis=self.time_axis), owner, learning=learning)
+        source = Source(X, memory, time_axis=self.time_axis)
+        if self.time_axis and getattr(X, "ndim", 0) == 2 and source.shape[1] != self.shape[1]:
+            # A matrix of another width is more often a slip than series of another length.
+            mismatch = self._mismatch(source.shape[1:], self.shape[1:], owner)
+            raise ValueError(f"{mismatch} Pass series of another length as a list.")
+        return self.admit(source, owner, learning=learning)
 
     def admit(self, source: Source, owner: str, *, learning: bool = False) -> Source:
         """The source, read as the training rows were. Raises ValueError if it has other columns,
@@ -129,12 +134,12 @@ class Encoding:
         if self.time_axis and source.shape[0] == self.shape[0]:
             if learning and source.shape[1] > self.shape[1]:
                 raise ValueError(
-                    f"X has {source.shape[1]} features, but {owner} is expecting {self.shape[1]} "
-                    "features as input: prepare a stream on series as long as its longest."
+                    f"X has series of {source.shape[1]} steps, but this stream takes at most "
+                    f"{self.shape[1]}: prepare it on series as long as its longest."
                 )
             return source.lengthened(self.shape[1])
         if source.shape != self.shape:
-            raise ValueError(self._mismatch(source.shape, owner))
+            raise ValueError(self._mismatch(source.shape, self.shape, owner))
         if self.brightest is not None and source.partitions is None:
             _check_brightness(self.brightest, source)
         source = source.with_columns(self.columns)
@@ -144,11 +149,12 @@ class Encoding:
             warn_of_new_levels(values, source.labels, self.columns, 0 if learning else _MANY_NEW)
         return source
 
-    def _mismatch(self, shape: tuple[int, ...], owner: str) -> str:
-        if len(shape) == len(self.shape) == 1:
-            expected = f"{owner} is expecting {self.shape[0]} features as input."
-            return f"X has {shape[0]} features, but {expected}"
-        return f"Each row of X has shape {shape}, but {owner} was fitted on shape {self.shape}."
+    @staticmethod
+    def _mismatch(given: tuple[int, ...], known: tuple[int, ...], owner: str) -> str:
+        if len(given) == len(known) == 1:
+            expected = f"{owner} is expecting {known[0]} features as input."
+            return f"X has {given[0]} features, but {expected}"
+        return f"Each row of X has shape {given}, but {owner} was fitted on shape {known}."
 
     def _expand(self, block: Array, folds: Folds | None) -> Array:
         inputs, start = np.empty((len(block), len(self.origins))), len(self.plain)

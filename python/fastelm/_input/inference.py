@@ -71,7 +71,7 @@ class _ValueSurvey:
 
     def add(self, cells: Cells) -> None:
         if isinstance(cells, list):
-            cells = list(_counted(self._name, cells))
+            cells = list(counted(self._name, cells))
             values = np.array([self._value(cell) for cell in cells])
         else:
             values = np.asarray(self._kind.values(cells, set()), np.float64)
@@ -112,7 +112,7 @@ class _LevelSurvey:
         self._rows, self.gaps = 0, False
 
     def add(self, cells: Cells) -> None:
-        for cell, count in _counted(self._name, as_list(cells)).items():
+        for cell, count in counted(self._name, as_list(cells)).items():
             if is_missing(cell) or not (level := as_level(cell)).strip():
                 self.gaps = True
             else:
@@ -160,7 +160,7 @@ def _survey_for(name: Any, cells: Cells, declared: Declared) -> _ValueSurvey | _
         return _ValueSurvey(name, Date(zone=cells.zone))
     if not isinstance(cells, list):
         return _ValueSurvey(name, {"m": Duration(), "M": Date()}.get(cells.dtype.kind, Number()))
-    counts = _counted(name, cells)
+    counts = counted(name, cells)
     known = [cell for cell in counts if not is_missing(cell)]
     if odd := [cell for cell in known if not _is_readable(cell)]:
         raise _unreadable(name, odd[0])
@@ -247,7 +247,7 @@ def _is_readable(cell: Any) -> bool:
     )
 
 
-def _counted(name: Any, cells: list[Any]) -> Counter[Any]:
+def counted(name: Any, cells: list[Any]) -> Counter[Any]:
     try:
         return Counter(cells)
     except TypeError:

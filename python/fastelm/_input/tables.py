@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._types import Array, Index
-from .columns import Category, Column, Number
+from .columns import Category, Column, Number, as_list
 from .frames import Frame, Names
+from .inference import counted
 from .sampling import runs
 
 _PIECE_CELLS = 1 << 17  # at a time: as Python objects they take some 8 MiB
@@ -47,9 +48,11 @@ class Table:
                 values.append(
                     [column.value(own[0], markers)] if alone else column.values(own, markers)
                 )
-            except (ValueError, TypeError) as error:
-                cause = error if isinstance(error, ValueError) else f"cannot be read: {error}"
-                raise ValueError(f"column {self._names[j]!r} {cause}") from None
+            except ValueError as error:
+                raise ValueError(f"column {self._names[j]!r} {error}") from None
+            except TypeError:
+                counted(self._names[j], as_list(own))  # names a cell that is a list or a dict
+                raise
             if markers and j not in self._warned:
                 self._warned.add(j)
                 message = f"Column {self._names[j]!r} holds {sorted(markers)}, which count as gaps."

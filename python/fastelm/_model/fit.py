@@ -21,7 +21,7 @@ from .judging import add_target_means, choose_judges
 from .linear import fit_linear_part
 from .model import Mapping, Model
 from .profile import Profile
-from .reading import Data, read_dataset, read_unlabelled
+from .reading import Data, in_canonical_order, read_dataset, read_unlabelled
 from .setup import Setup
 from .smooth import choose_activation
 from .sparse import fit_sparse_linear
@@ -49,6 +49,8 @@ def fit_model(config: Config, data: Data, previous: Model | None = None) -> Mode
     """Fits a model, or with a `previous` one, adds stages to it."""
     dataset = read_dataset(config, data, previous.encoding if previous else None)
     dataset = dataset.faded(config.forgetting_factor)
+    if config.optional_blocks and config.validation != "time":
+        dataset = in_canonical_order(dataset)
     with serial_blas():
         if linear := fit_sparse_linear(config, dataset):
             return linear

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._backend.arrays import on_host
 from .._config import Config
 from .._design.dataset import Dataset
 from .._input.encoding import Encoding
@@ -15,6 +16,7 @@ from .._input.sparse import BUCKETS, MOST_DENSE, SparseInput
 from .._input.targets import Coding, Responses, read_groups, read_labels, read_responses
 from .._input.weights import read_sample_weight, weigh_classes
 
+_FEW_ROWS = 100  # too few to be told to be a sequence
 _NO_Y, _NO_CODING = np.zeros(0), Responses(np.zeros(1), flat=True)
 
 
@@ -54,6 +56,26 @@ def read_dataset(
         y, coding = read_responses(data.y, rows.count, weights, centre=config.fit_intercept)
     groups = read_groups(data.groups, rows.count)
     return Dataset(backend, config.resources, rows, y, coding, weights, groups)
+
+
+def in_canonical_order(data: Dataset) -> Dataset:
+    """A few rows, sorted, with copies as one heavier row. Choices that rest on so few would
+    otherwise depend on their order, and on whether a row is repeated or weighted."""
+    rows = data.rows
+    plain = len(rows.shape) == 1 and not (rows.encoding.columns or rows.encoding.sparse)
+    if rows.count >= _FEW_ROWS or not plain or data.groups is not None:
+        return data
+    x, weights = on_host(rows.source.read(slice(None))), data.row_weights(slice(None))
+    if not (np.abs(x) < 1e30).all():  # errors must name the caller's rows
+        return data
+    kept = np.flatnonzero(weights)
+    keys = np.column_stack([x, data.targets(slice(None))])[kept]
+    _, first, copies = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+    first, weights = kept[first], np.bincount(copies.ravel(), weights[kept])
+    rows = Rows(Source(x[first]), rows.encoding)
+    return replace(
+        data, rows=rows, y=data.y[first], weights=None if (weights == 1).all() else weights
+    )
 
 
 def _learn_encoding(config: Config, source: Source) -> Encoding:

@@ -35,6 +35,8 @@ class Setup(NamedTuple):
         sample = InputSample.of(
             data.backend, data.rows, data.weights, scaled=config.scale, surveyed=config.bounded
         )
+        if data.rows.encoding.sparse:
+            sample = replace(sample, alike=True)
         if len(data.y):
             sample = replace(sample, y=data.y[sample.index], coding=data.coding)
         return cls(config, data, sample)

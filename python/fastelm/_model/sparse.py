@@ -16,7 +16,7 @@ from .._input.encoding import Encoding
 from .._input.resources import Resources
 from .._input.rows import Rows
 from .._input.sparse import BUCKETS, SparseInput
-from .._input.targets import Coding, read_labels
+from .._input.targets import Coding, Labels, read_labels
 from .._solvers.coordinates import CoordinateDescent
 from .._solvers.logistic import Logistic
 from .._solvers.solution import Solution, Validation
@@ -28,10 +28,10 @@ from .setup import Setup
 from .trials import fit_trial, small_trial
 
 _LEAST_COLUMNS = 1024  # fewer are made dense, and get an exact solve
-_FIRST_ALPHA, _FALL, _MOST_FALLS = 27.0, 3.0, 12  # in a typical row's squared length
-_ROUGH, _CLOSE, _EXACT = 0.05, 0.01, 1e-7  # tolerances: to judge; to predict; for a given alpha
+_FIRST_ALPHA, _FALL, _MOST_FALLS = 4.5, 3.0, 12  # in a typical row's squared length
+_ROUGH, _CLOSE, _EXACT = 0.08, 0.03, 1e-7  # tolerances: to judge; to predict; for a given alpha
 _JUDGED_PASSES, _MOST_PASSES = 10, 2000
-_WORTH_FALLING = 0.99  # of the error
+_WORTH_FALLING = 0.97  # of the error
 _AMPLE_SKILL = 0.5  # of the variance: where a linear model explains this, neurons are not tried
 
 
@@ -88,10 +88,11 @@ def _solve(config: Config, data: Dataset) -> Solution:
     for alpha in given[::-1] if given else unit * _FIRST_ALPHA / _FALL ** np.arange(_MOST_FALLS):
         descent.run(alpha, rest, _ROUGH, _JUDGED_PASSES)
         held = holdout.judged(judges, descent.scores(np.asarray(judges.rows)))
-        trials.append((held.error(data.coding), float(alpha), held))
+        trials.append((_error(held, data.coding), float(alpha), held))
         if not given and len(trials) > 2 and trials[-1][0] > _WORTH_FALLING * trials[-2][0]:
             break
-    _, alpha, held = min(trials, key=lambda trial: trial[0])
+    least = min(trial[0] for trial in trials)
+    _, alpha, held = next(trial for trial in trials if _WORTH_FALLING * trial[0] <= least)
     if not descent.run(alpha, weights, _EXACT if given else _CLOSE, _MOST_PASSES):
         from sklearn.exceptions import ConvergenceWarning
 
@@ -99,6 +100,15 @@ def _solve(config: Config, data: Dataset) -> Solution:
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     links = SparseLinks(range(width), squares=_squares(x, weights), hinged=hinged)
     return Solution(Network(Concat((links,)), *descent.solution()), alpha, "iterative", held)
+
+
+def _error(held: OutOfSample, coding: Coding) -> float:
+    """Among many classes, one's score matters only beside the others', so mistakes are counted."""
+    if not isinstance(coding, Labels) or coding.multilabel or coding.width == 1:
+        return held.error(coding)
+    return float(
+        np.average(held.scores.argmax(axis=1) != held.targets.argmax(axis=1), weights=held.weights)
+    )
 
 
 def _neurons_do_better(config: Config, data: Dataset, linear: OutOfSample) -> bool:

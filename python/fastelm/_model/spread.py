@@ -23,6 +23,7 @@ _LEAST_JUDGES = 200  # half of fewer would give a 90% quantile to worse than 3%
 _RAMPS, _MOST_OUTPUTS = 128, 16
 _FLOOR = 0.2  # of the mean error: it keeps the logarithm of a tiny one from deciding the fit
 _CLEAR_GAIN = 0.985  # of a constant's error, by generalised cross-validation
+_STRETCHES = np.array([1, 1.15, 1.3, 1.5])
 _ALPHAS = 10 ** np.arange(0, 4.1, 0.5)
 
 
@@ -77,6 +78,10 @@ def fit_spread(design: Design, solution: Solution, sample: InputSample) -> Sprea
         return None
     coef = ramps.step[:, None] * (vectors @ (shrinkage[left.argmin(), :, None] * projected))
     fitted = codes[::2] @ coef
+    # The floor flattens the curves. Stretch them as far as makes the errors likeliest.
+    tried = _STRETCHES[:, None, None] * (fitted - fitted.mean(axis=0))
+    stretch = _STRETCHES[np.mean(errors * np.exp(-tried), axis=1).argmin(axis=0)]
+    coef, fitted = coef * stretch, fitted * stretch
     ends = np.array([fitted.min(axis=0), fitted.max(axis=0)])
     return Spread(ramps, coef, ends, np.exp((codes[1::2] @ coef).clip(*ends)))
 

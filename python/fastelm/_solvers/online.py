@@ -19,7 +19,7 @@ from .system import Centring
 _DRIFT = (
     1.04  # of the factor's penalty from alpha, either way: each refinement gains so many digits
 )
-_TOLERANCE = 1e-8  # of the coefficients
+_TOLERANCE = 1e-7  # of the coefficients
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,20 +1,17 @@
 // One row more or less in a Cholesky factor, in O(n²).
 #pragma once
 
-#include <cmath>
-
-#include "core/matrix.h"
+#include "kernels/kernels.h"
 
 namespace fastelm {
+namespace {
 
-// With the rows of an upper triangular R packed end to end, writes that of
-// scale² RᵀR + sign z zᵀ, by plane rotations. Uses up z. False if that is not safely positive.
-inline bool rotate_in(const double* __restrict r, double scale, double* __restrict z, double sign,
-                      Index size, double* __restrict out) {
+bool rotate_in(const double* __restrict r, double scale, double* __restrict z, double sign,
+               Index size, double* __restrict out) {
   for (Index left = size; left > 0; r += left, out += left, ++z, --left) {
     const double pivot = scale * r[0], square = pivot * pivot + sign * z[0] * z[0];
     if (!(square > 1e-6 * pivot * pivot)) return false;
-    out[0] = std::sqrt(square);
+    out[0] = math::sqrt(square);
     const double cosine = pivot / out[0], sine = z[0] / out[0];
     const double keep = scale * cosine, take = sign * sine, give = scale * sine;
     for (Index j = 1; j < left; ++j) {
@@ -25,4 +22,5 @@ inline bool rotate_in(const double* __restrict r, double scale, double* __restri
   return true;
 }
 
+}  // namespace
 }  // namespace fastelm
