@@ -2,7 +2,6 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, settings
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
@@ -11,21 +10,30 @@ from fastelm._backend import devices
 
 GPU_PROBLEM = devices.gpu_problem()
 
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=40,
-    suppress_health_check=list(HealthCheck),
-)
-settings.load_profile("seeded")
+EXTRAS = "dask distributed h5py hypothesis matplotlib onnx onnxruntime pandas polars pyarrow zarr"
+
+
+class Module(pytest.Module):
+    """Skipped if it needs an extra that is not installed, as on a borrowed GPU machine."""
+
+    def collect(self):
+        try:
+            return super().collect()
+        except self.CollectError as error:
+            if (name := getattr(error.__cause__, "name", None)) in EXTRAS.split():
+                pytest.skip(f"needs {name}")
+            raise
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return Module.from_parent(parent, path=module_path)
 
 
 @pytest.fixture(scope="session")
 def emulated_kernels(tmp_path_factory):
     if sys.platform != "linux" or not GPU_PROBLEM:
         pytest.skip("the GPU is emulated on Linux machines that have none")
+    pytest.importorskip("pybind11")
     from gpu import emulation
 
     return emulation.build_kernels(tmp_path_factory.mktemp("emulation"))

@@ -67,7 +67,7 @@ def test_a_class_documents_its_parameters_attributes_and_an_example(cls):
     for name, value in cls().get_params().items():
         default = re.escape(repr(value).replace("'", '"'))
         assert re.search(f"^{name} : .*, default={default}$", parameters, re.M)
-    fitted = [name for name in dir(cls) if re.fullmatch(r"[a-z]\w*_", name)]
+    fitted = [name for name in dir(cls) if re.fullmatch(r"[a-z]\w*_", name) and hasattr(cls, name)]
     assert set(fitted) <= set(re.findall(r"^(\w+) : ", attributes, re.M))
     example = doctest.DocTestParser().get_doctest(cls.__doc__, {}, cls.__name__, None, 0)
     result = doctest.DocTestRunner().run(example)

@@ -4,6 +4,7 @@
 #include "cuda/algebra.cuh"
 #include "cuda/dense.cuh"
 #include "cuda/image.cuh"
+#include "cuda/product.cuh"
 
 namespace fastelm::bindings {
 namespace {
@@ -11,10 +12,13 @@ namespace {
 using Array = const py::handle&;
 using Stream = std::uintptr_t;
 
+// By kind and size, since the letter for int32 is "l" on Windows and "i" elsewhere.
 template <class T>
 bool holds(Array array) {
-  return array.attr("dtype").attr("char").cast<std::string>() ==
-         py::format_descriptor<std::remove_const_t<T>>::format();
+  const py::object type = array.attr("dtype");
+  const char* kind = std::is_floating_point_v<T> ? "f" : std::is_signed_v<T> ? "i" : "u";
+  return type.attr("kind").cast<std::string>() == kind &&
+         type.attr("itemsize").cast<std::size_t>() == sizeof(T);
 }
 
 // Calls visit(T{}) for the one of the types that the array holds.
@@ -172,16 +176,34 @@ void accumulate(Stream stream, Array sums, double weight, Array out) {
   });
 }
 
-void add_product(Stream stream, Array left, Array factors, double weight, Array out) {
+void add_product(Stream stream, Array left, Array factors, double weight, bool squared, Array out) {
   with_type<std::int8_t, float, double>(left, [&](auto code) {
     using Code = decltype(code);
     const auto codes = matrix<const Code>(left);
-    const auto total = matrix<double>(out);
-    require(codes.rows == total.rows, kMismatch);
+    const auto sums = matrix<double>(out);
+    require(codes.rows > 0 && sums.rows % codes.rows == 0, kMismatch);
     const Index tiles =
-        ceil_div(total.rows, cuda::kProductRows) * ceil_div(total.cols, cuda::kProductCols);
-    cuda::launch(cuda::add_product<Code>, tiles, stream, codes,
-                 matrix<const double>(factors, codes.cols, total.cols), weight, total);
+        ceil_div(codes.rows, cuda::kProductRows) * ceil_div(sums.cols, cuda::kProductCols);
+    cuda::launch(cuda::add_product<Code>, sums.rows / codes.rows * tiles, stream, codes,
+                 matrix<const double>(factors, codes.cols, sums.cols), weight, squared, sums);
+  });
+}
+
+void mirror(Stream stream, Array array) {
+  const auto square = matrix<double>(array);
+  require(square.rows == square.cols, kMismatch);
+  cuda::launch(cuda::mirror, cuda::blocks_for(square.rows, square.cols), stream, square);
+}
+
+void survey_rows(Stream stream, Array inputs, Array scaling, Array lows, Array highs,
+                 Array distances) {
+  with_type<std::uint8_t, float, double>(inputs, [&](auto input) {
+    using Input = decltype(input);
+    const auto x = matrix<const Input>(inputs);
+    const Index blocks = matrix<double>(lows).rows;
+    cuda::launch(cuda::survey_rows<Input>, blocks, stream, x,
+                 matrix<const double>(scaling, 2, x.cols), matrix<double>(lows, blocks, x.cols),
+                 matrix<double>(highs, blocks, x.cols), vector<double>(distances, x.rows));
   });
 }
 
@@ -206,5 +228,7 @@ PYBIND11_MODULE(_cuda, module) {
   module.def("pack", pack);
   module.def("accumulate", accumulate);
   module.def("add_product", add_product);
+  module.def("mirror", mirror);
+  module.def("survey_rows", survey_rows);
   module.def("assemble", assemble);
 }

@@ -24,6 +24,7 @@ PYBIND11_MODULE(_cpu, module) {
   using namespace fastelm;
   using namespace fastelm::bindings;
 
+  module.attr("WHY_NO_CUDA") = FASTELM_WHY_NO_CUDA;
   module.def("thread_limit", fastelm_thread_limit);
   module.def("set_thread_limit", [](int threads) { thread_limit = threads; });
 

@@ -1,4 +1,4 @@
-// What cuBLAS does not do for the statistics: packing, exact accumulation and mixed products.
+// What cuBLAS does not do for the statistics: packing, and exact accumulation.
 #pragma once
 
 #include "cuda/grid.cuh"
@@ -38,37 +38,11 @@ __global__ void accumulate(Matrix<const T> sums, double weight, Matrix<double> t
            [&](Index i, Index j) { total(i, j) += weight * double(sums(i, j)); });
 }
 
-inline constexpr int kProductRows = 32, kProductCols = 16, kSlices = kThreads / kProductRows;
-
-// total += weight * codes * factors, in double precision, for thin factors such as targets. The
-// threads of a row each sum a slice of it, and the slices are added in a fixed order.
-template <class Code>
-__global__ void add_product(Matrix<const Code> codes, Matrix<const double> factors, double weight,
-                            Matrix<double> total) {
-  __shared__ double partial[kProductCols][kSlices][kProductRows];
-  const int lane = threadIdx.x % kProductRows, slice = threadIdx.x / kProductRows;
-  const Index across = ceil_div(total.cols, kProductCols), depth = ceil_div(codes.cols, kSlices);
-  for (Index task = blockIdx.x; task < ceil_div(total.rows, kProductRows) * across;
-       task += gridDim.x) {
-    const Index i = task / across * kProductRows + lane, first = task % across * kProductCols;
-    const int count = i < total.rows ? int(math::min<Index>(kProductCols, total.cols - first)) : 0;
-    const Index end = count ? math::min((slice + 1) * depth, codes.cols) : 0;
-    double sums[kProductCols] = {};
-    for (Index k = slice * depth; k < end; ++k) {
-      const double code = codes(i, k), *row = factors.row(k) + first;
-      FASTELM_UNROLL for (int j = 0; j < kProductCols; ++j) {
-        if (j < count) sums[j] += code * row[j];
-      }
-    }
-    FASTELM_UNROLL for (int j = 0; j < kProductCols; ++j) partial[j][slice][lane] = sums[j];
-    __syncthreads();
-    for (int j = slice; j < count; j += kSlices) {
-      double sum = 0;
-      for (int s = 0; s < kSlices; ++s) sum += partial[j][s][lane];
-      total(i, first + j) += weight * sum;
-    }
-    __syncthreads();
-  }
+// Copies the lower triangle to the upper one.
+__global__ void mirror(Matrix<double> square) {
+  for_each(square.rows, square.cols, [&](Index i, Index j) {
+    if (j < i) square(j, i) = square(i, j);
+  });
 }
 
 // See solve/cholesky.h. The three rows of `terms` are scale, u and v.

@@ -14,6 +14,33 @@ __global__ void draw_rows(Distribution distribution, std::uint64_t seed, Matrix<
   });
 }
 
+// As in features/columns.h, with a row of `lows` and `highs` for each block to widen. The two rows
+// of `scaling` are centre and gain.
+template <class Input>
+__global__ void survey_rows(Matrix<const Input> x, Matrix<const double> scaling,
+                            Matrix<double> lows, Matrix<double> highs, double* distances) {
+  for (Index top = Index(blockIdx.x) * kThreads; top < x.rows; top += Index(gridDim.x) * kThreads) {
+    const auto some = x.some_rows(top, kThreads);
+    for (Index j = threadIdx.x; j < x.cols; j += kThreads) {
+      double low = lows(blockIdx.x, j), high = highs(blockIdx.x, j);
+      for (Index i = 0; i < some.rows; ++i) {
+        const double value = some(i, j);
+        low = value < low ? value : low;
+        high = value > high ? value : high;
+      }
+      lows(blockIdx.x, j) = low;
+      highs(blockIdx.x, j) = high;
+    }
+    if (threadIdx.x >= some.rows) continue;
+    double distance = 0;
+    for (Index j = 0; j < x.cols; ++j) {
+      const double z = (some(threadIdx.x, j) - scaling(0, j)) * scaling(1, j);
+      distance += z * z > 0 ? z * z : 0;
+    }
+    distances[top + threadIdx.x] = distance;
+  }
+}
+
 // Standardises row i of x into `digits` rows of `lines`, and gives it a unit. Sets `refused` if a
 // value is not finite. A block takes a row.
 template <class Input, class Code>

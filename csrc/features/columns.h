@@ -21,10 +21,17 @@ void summarise_columns(Context& context, Matrix<const Input> x, const double* we
   const int workers = context.workers_for(4.0 * double(x.rows) * double(x.cols));
   context.parallel_for(ceil_div(x.cols, kTaskCols), workers, [&](Index task, int) {
     const auto some = x.some_cols(task * kTaskCols, kTaskCols);
+    // The task's pieces of rows are too short for the hardware to see them coming.
+    const auto fetched_row = [&](Index i) {
+      for (Index j = 0; j < some.cols; j += 64 / sizeof(Input)) {
+        prefetch(some.row(i) + j, 4 * some.row_stride * Index(sizeof(Input)));
+      }
+      return some.row(i);
+    };
     double mean[kTaskCols] = {}, low[kTaskCols], high[kTaskCols];
     for (Index j = 0; j < some.cols; ++j) low[j] = high[j] = double(some(0, j));
     for (Index i = 0; i < some.rows; ++i) {
-      const Input* row = some.row(i);
+      const Input* row = fetched_row(i);
       const double share = weights[i] / total;
       for (Index j = 0; j < some.cols; ++j) {
         mean[j] += share * double(row[j]);
@@ -41,7 +48,7 @@ void summarise_columns(Context& context, Matrix<const Input> x, const double* we
       gain[j] = 1 / math::max(reach[j], 1e-300);
     }
     for (Index i = 0; i < some.rows; ++i) {
-      const Input* row = some.row(i);
+      const Input* row = fetched_row(i);
       const double share = weights[i] / total;
       for (Index j = 0; j < some.cols; ++j) {
         const double value = double(row[j]), deviation = (value - mean[j]) * gain[j];

@@ -3,7 +3,10 @@
 #include <atomic>
 #include <stdexcept>
 
-#if defined(FASTELM_X86)
+#if defined(FASTELM_X86) && defined(_MSC_VER)
+#include <immintrin.h>
+#include <intrin.h>
+#elif defined(FASTELM_X86)
 #include <cpuid.h>
 #elif defined(FASTELM_ARM) && defined(__linux__)
 #include <sys/auxv.h>
@@ -14,6 +17,36 @@
 namespace fastelm {
 namespace {
 
+#if defined(FASTELM_X86)
+enum Register { kEax, kEbx, kEcx };
+
+// Whether CPUID reports all of some features, by their bits.
+bool reports(int leaf, int subleaf, Register where, unsigned bits) {
+#if defined(_MSC_VER)
+  int registers[4];
+  __cpuid(registers, 0);
+  if (registers[kEax] < leaf) return false;
+  __cpuidex(registers, leaf, subleaf);
+#else
+  unsigned registers[4] = {};
+  __get_cpuid_count(leaf, subleaf, registers, registers + 1, registers + 2, registers + 3);
+#endif
+  return (registers[where] & bits) == bits;
+}
+
+// Whether the operating system saves these sets of registers, by their bits in XCR0.
+bool saves(unsigned bits) {
+  if (!reports(1, 0, kEcx, 1u << 27)) return false;  // OSXSAVE
+#if defined(_MSC_VER)
+  const auto saved = unsigned(_xgetbv(0));
+#else
+  unsigned saved;
+  __asm__ volatile("xgetbv" : "=a"(saved) : "c"(0) : "edx");
+#endif
+  return (saved & bits) == bits;
+}
+#endif
+
 std::vector<Kernels> detect() {
   std::vector<Kernels> tables;
   [[maybe_unused]] const auto add = [&](bool runnable, Kernels (*table)()) {
@@ -22,14 +55,14 @@ std::vector<Kernels> detect() {
 #if defined(FASTELM_EMULATED)
   for (auto table : {avx512_vnni_kernels, avx_vnni_kernels, avx512_kernels}) add(true, table);
 #elif defined(FASTELM_X86)
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-  const bool avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                      __builtin_cpu_supports("avx512vl");
-  add(avx512 && __builtin_cpu_supports("avx512vnni"), avx512_vnni_kernels);
+  constexpr unsigned kFma = 1u << 12, kAvx2 = 1u << 5, kAvxVnni = 1u << 4, kAvx512Vnni = 1u << 11;
+  constexpr unsigned kAvx512 = 1u << 16 | 1u << 17 | 1u << 30 | 1u << 31;  // F, DQ, BW and VL
+  const bool avx2 = saves(0x06) && reports(1, 0, kEcx, kFma) && reports(7, 0, kEbx, kAvx2);
+  const bool avx512 = avx2 && saves(0xe6) && reports(7, 0, kEbx, kAvx512);
+  [[maybe_unused]] const bool avx_vnni = avx2 && reports(7, 1, kEax, kAvxVnni);
+  add(avx512 && reports(7, 0, kEcx, kAvx512Vnni), avx512_vnni_kernels);
 #ifdef FASTELM_AVX_VNNI
-  unsigned eax = 0, ebx, ecx, edx;
-  __get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx);
-  add(avx2 && (eax & bit_AVXVNNI), avx_vnni_kernels);
+  add(avx_vnni, avx_vnni_kernels);
 #endif
   add(avx512, avx512_kernels);
   add(avx2, avx2_kernels);

@@ -79,6 +79,7 @@ def test_an_image_is_held_out_with_all_its_views(rng):
 
 @pytest.mark.parametrize("shape", [(1, 6, 6), (2, 1, 1), (3, 5, 40, 3), (20, 7, 7, 2)])
 @pytest.mark.parametrize("blank", [False, True])
+@pytest.mark.filterwarnings("ignore:The features are constant")
 def test_the_recipe_takes_tiny_and_blank_images(rng, shape, blank):
     X, y = np.zeros(shape) if blank else rng.random(shape), np.arange(shape[0]) % 2 == 0
     model = fastelm.fit(X, y, random_state=0)

@@ -96,6 +96,7 @@ def test_a_stream_says_what_needs_a_second_pass(rng, params):
 @pytest.mark.parametrize("shape", [(1, 1), (2, 3), (4, 1), (30, 2), (5, 400)])
 @pytest.mark.parametrize("task", ["classification", "regression"])
 @pytest.mark.parametrize("constant", [False, True])
+@pytest.mark.filterwarnings("ignore:The features are constant")
 def test_the_recipe_takes_tiny_and_constant_tables(rng, shape, task, constant):
     X, y = np.ones(shape) if constant else rng.random(shape), np.arange(shape[0]) % 2
     assert_allclose(fastelm.fit(X, 0 * y + 7, task=task).predict(X), 7)

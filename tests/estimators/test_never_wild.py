@@ -99,7 +99,7 @@ def test_a_stream_learns_a_column_once_it_varies(rng):
 def test_the_trend_goes_on_for_one_range_and_is_then_held(rng, kind):
     X = pd.DataFrame({"age": rng.uniform(0, 10, 1500), "other": rng.uniform(0, 1, 1500)})
     y = 3 * X.age + np.cos(2 * np.pi * X.age / 5) + 40 * X.other
-    model, top = fit(X, y, model=kind, n_neurons=40), X.age.max()
+    model, top = fit(X, y, model=kind, n_neurons=40, activation="relu"), X.age.max()
 
     def at(*ages):
         return model.predict(pd.DataFrame({"age": ages, "other": 0.5}))
@@ -137,7 +137,9 @@ def test_a_fresh_stream_refuses_what_needs_all_rows(rng, params):
 def test_each_output_is_fitted_as_well_as_alone(rng, n):
     (X, y), (X_test, y_test) = wave(rng, n, noise=0.02), wave(rng, 1000, noise=0)
     money = 1e6 * (X[:, 2] + 5 * rng.standard_normal(n))
-    both, alone = fit(X, np.c_[money, y]), fit(X, y)
+    both, alone = (
+        fit(X, each, activation="relu", n_rules=0, additive=False) for each in (np.c_[money, y], y)
+    )
     assert rmse(both.predict(X_test)[:, 1], y_test) < 1.5 * rmse(alone.predict(X_test), y_test)
     assert both.alphas_[0] > 100 * both.alphas_[1]
 

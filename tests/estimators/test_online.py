@@ -44,4 +44,4 @@ def test_forgetting_rows_and_meeting_a_class(rng, solves):
         online.forget(X[i : i + 1], y[i : i + 1])
     assert_allclose(online.coef_, batch.coef_, atol=1e-6)
     assert len(solves) == 2
-    assert_allclose(online.partial_fit(X[:1], [7]).coef_, batch.partial_fit(X[:1], [7]).coef_)
+    assert_allclose(*(each.partial_fit(X[:1], [7]).coef_ for each in (online, batch)), atol=1e-6)

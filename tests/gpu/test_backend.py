@@ -149,3 +149,106 @@ def test_running_out_of_memory_names_the_size(emulated_gpu, monkeypatch, rng):
     monkeypatch.setattr(emulated_gpu, "memory_limit", 500_000)
     with pytest.raises(MemoryError, match="720,000 bytes"):
         ELMRegressor(300, device="cuda").fit(rng.random((400, 2)), rng.random(400))
+
+
+def test_a_missing_library_is_named(emulated_gpu, monkeypatch):
+    monkeypatch.delattr(sys.modules["cupy_backends.cuda.libs"], "cusolver")
+    with pytest.raises(RuntimeError, match=r"cannot load cuSOLVER\. .*\[ctk\]"):
+        ELMRegressor(device="cuda").fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (130, 48, 17), (16, 1600, 3), (33, 1031, 9)])
+@pytest.mark.parametrize("layout", ["C", "F", "strided"])
+def test_a_mixed_product(cupy, rng, dtype, shape, layout):
+    (rows, depth, cols), gpu = shape, open_backend("cuda", None, None)
+    codes, factors = rng.integers(-128, 128, (rows, depth)).astype(dtype), rng.random((depth, cols))
+    there = (
+        cupy.asarray(codes.repeat(2, 1))[:, ::2]
+        if layout == "strided"
+        else cupy.asarray(codes, order=layout)
+    )
+    assert_allclose(gpu.product(there, factors), codes @ factors, atol=1e-9)
+    assert_allclose(gpu.moments(there, None).get(), [codes.sum(0), (1.0 * codes * codes).sum(0)])
+
+
+@pytest.mark.parametrize("most_indexed", [2**31 - 1, 50 * 16])
+def test_cholesky_whole_and_by_blocks(cupy, rng, monkeypatch, most_indexed):
+    gpu, rows = open_backend("cuda", None, None), rng.standard_normal((80, 50))
+    monkeypatch.setattr("fastelm._backend.cuda.libraries.MOST_INDEXED", most_indexed)
+    monkeypatch.setattr("gpu.emulation.libraries_double.most_indexed", most_indexed)
+    matrix = gpu.from_square(np.tril(rows.T @ rows))
+    assert gpu.factorise(matrix)
+    assert_allclose(np.tril(gpu.to_square(matrix)), np.linalg.cholesky(rows.T @ rows), atol=1e-12)
+    for spoiler in (np.nan, -1e9):
+        square = rows.T @ rows
+        square[40, 3] = spoiler
+        assert not gpu.factorise(gpu.from_square(square))
+
+
+def test_the_survey_is_the_cpus(cupy, rng):
+    x, found = np.where(rng.random((900, 5)) < 0.1, np.nan, rng.standard_normal((900, 5))), []
+    for backend in (CpuBackend(), open_backend("cuda", None, None)):
+        ends = backend.xp.zeros((2, 5))
+        distances = backend.survey_rows(backend.to_device(x), np.ones(5), np.arange(5.0), ends)
+        found.append(
+            [backend.to_host(each) for each in (ends, distances, backend.largest(distances, 9))]
+        )
+    for ours, theirs in zip(*found, strict=True):
+        assert_allclose(ours, theirs)
+
+
+@pytest.mark.parametrize("on_device", [False, True])
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"alpha": 1},
+        {"validation": "time"},
+        {"alpha": 1, "solver": "iterative", "direct_links": True},
+    ],
+)
+def test_waits_do_not_grow_with_the_tiles(emulated_gpu, rng, monkeypatch, on_device, params):
+    X = rng.standard_normal((2400, 3))
+    y, counts = np.digitize(X[:, 0] + X[:, 1], [0, 1]), []
+    X, gpu = emulated_gpu.asarray(X) if on_device else X, type(open_backend("cuda", None, None))
+    for tile_rows in (1200, 150):
+        monkeypatch.setattr(gpu, "most_tile_rows", tile_rows)
+        emulated_gpu.waits.clear()
+        ELMClassifier(40, precision="int8", device="cuda", random_state=0, **params).fit(
+            X, y
+        ).predict(X)
+        counts.append(emulated_gpu.waits.total())
+    assert 0 < counts[1] == counts[0] < 100
+
+
+def test_a_queued_pass_fills_rare_gaps_and_names_bad_values(cupy, rng, monkeypatch):
+    monkeypatch.setattr(type(open_backend("cuda", None, None)), "most_tile_rows", 100)
+    X = rng.standard_normal((500, 3))
+    model, clean = (
+        ELMRegressor(20, direct_links=True, alpha=1, random_state=0).fit(X, X[:, 0]),
+        X.copy(),
+    )
+    X[444, 1] = np.nan
+    assert_allclose(model.predict(cupy.asarray(X)).get(), model.predict(X), atol=1e-9)
+    clean[333, 2] = np.inf
+    with pytest.raises(ValueError, match="infinity in column 2, row 333"):
+        model.partial_fit(cupy.asarray(clean), X[:, 0])
+
+
+def test_statistics_stay_on_the_device_until_they_are_needed(cupy, rng):
+    X = rng.standard_normal((700, 3))
+    cpu, gpu = (
+        ELMRegressor(300, alpha=1, device=device, random_state=0).fit(X[:600], X[:600, 0])
+        for device in ("cpu", "cuda")
+    )
+    assert isinstance(gpu._state.summary.statistics.gram.data, cupy.ndarray)
+    expected = cpu.partial_fit(X[600:], X[600:, 0]).coef_
+    for model in (pickle.loads(pickle.dumps(gpu)), gpu):
+        assert_allclose(model.partial_fit(X[600:], X[600:, 0]).coef_, expected, atol=1e-8)
+
+
+def test_the_plan_counts_squares_and_the_devices_memory(emulated_gpu, monkeypatch):
+    monkeypatch.setattr(emulated_gpu, "free_memory", 8 << 30)
+    X = np.random.default_rng(0).random((50_000, 1))
+    with pytest.raises(MemoryError, match=r"needs 3\d\.\d GiB"):
+        ELMRegressor(45_000, alpha=1, solver="cholesky", device="cuda").fit(X, X[:, 0])

@@ -71,6 +71,7 @@ def test_multilabel(model):
 
 @pytest.mark.parametrize("labels", [[0, 1, 0, 1], [5, 5, 5, 5]])
 @pytest.mark.parametrize("scale", [1, 0])
+@pytest.mark.filterwarnings("ignore:The features are constant")
 def test_four_rows(model, labels, scale):
     assert set(model.fit(scale * X[:4], labels).predict(X_test)) <= set(labels)
     assert np.isfinite(model.predict_proba(X_test)).all()

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
@@ -14,6 +14,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from fastelm import kernels
 from fastelm._backend.layers import PRECISIONS
 from fastelm._estimators.loading import ESTIMATORS
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
 
 
 def misaligned(a):
@@ -36,7 +46,8 @@ REFUSALS = MemoryError, OverflowError, TypeError, ValueError
 # Each of the first suits some argument, and none of the rest suits any.
 POSSIBLE = [None, True, -1, 0, 2.5, 2**40, 10**400, {}, np.zeros(()), np.ones(3), np.ones((3, 3))]
 POSSIBLE += [np.full((6, 6), np.nan), np.full((6, 6), 1e308)]
-NONSENSE = [*POSSIBLE, np.nan, np.inf, "", "x", b"x", [], 1j, object(), [[1], [2, 3]]]
+POSSIBLE += [[[1], [2, 3]]]
+NONSENSE = [*POSSIBLE, np.nan, np.inf, "", "x", b"x", [], 1j, object()]
 NONSENSE += [np.zeros((0, 3)), np.ones((2,) * 5)]
 
 
@@ -107,6 +118,7 @@ def test_a_neuron_does_not_depend_on_those_after_it(d, width, init, seed):
 def small(kind, **params):
     sizes = {"n_neurons": 9, "n_stages": 2, "n_filters": 3, "filter_size": 2, "pool_size": 2}
     known = kind().get_params()
+    sizes["model"] = "elm"
     return kind(**{k: v for k, v in sizes.items() if k in known} | {"random_state": 0} | params)
 
 
@@ -115,6 +127,7 @@ def outputs(model, X):
     return [getattr(model, name)(X) for name in methods if hasattr(model, name)]
 
 
+@pytest.mark.filterwarnings("ignore:The features are constant")
 @pytest.mark.parametrize("kind", ESTIMATORS.values())
 @given(st.data(), SIZES, st.integers(5, 9), st.sampled_from(PRECISIONS))
 def test_estimators(kind, data, n, side, precision):

@@ -73,6 +73,7 @@ def test_a_nearly_constant_column_is_not_blown_up(device, rng):
         ([[1, 2]], [3]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The features are constant")
 def test_tiny_problems(device, X, y, precision):
     for alpha in ("auto", 0, 1e-3):
         model = ELMClassifier(10, alpha=alpha, precision=precision, random_state=0).fit(X, y)

@@ -32,13 +32,14 @@ def problem(rng, rows, cols, outputs):
 def test_sweep_and_moments(instruction_set, rng, shape):
     codes, factors, offsets, weights = problem(rng, *shape)
     backend, wide = open_backend("auto", None, None), np.c_[codes, np.ones(len(codes))]
-    errors, weighted = wide @ factors + offsets, np.empty_like(offsets)
-    total = backend.sweep(backend.to_device(codes), factors, offsets, weights, weighted)
+    errors, weighted = wide @ factors + offsets, backend.xp.empty(offsets.shape)
+    total = backend.sweep(*map(backend.to_device, (codes, factors, offsets)), weights, weighted)
+    total, weighted = backend.to_host(total), backend.to_host(weighted)
     scale = np.abs(errors).max(axis=0)
     assert_allclose(weighted / scale, weights[:, None] * errors / scale, atol=2e-5)
     assert_allclose(total[:-1] / scale, wide.T @ weighted / scale, atol=2e-3)
     assert_allclose(total[-1], weights @ errors**2, rtol=1e-6)
-    moments = backend.moments(backend.to_device(codes), weights)
+    moments = backend.to_host(backend.moments(backend.to_device(codes), weights))
     assert_allclose(moments, [weights @ wide[:, :-1], weights @ wide[:, :-1] ** 2])
 
 

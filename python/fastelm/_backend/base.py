@@ -1,7 +1,8 @@
 """The interface that every device provides."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from .arrays import on_host
 from .layers import Geometry, Layer
 from .triangle import Triangle
 
+Result = TypeVar("Result")
+
+BLOCK = 256  # rows in a panel of a triangle on the host; saved statistics have this layout
 _PROBE_SEED = 0xD1B54A32D192ED03
-_WIDENED_ROWS = 256  # to float64 at a time, which keeps them under the size of a tile
 
 
 def in_16_bits(factors: Array) -> tuple[Array, Array]:
@@ -46,6 +49,32 @@ class Backend(ABC):
 
     def to_host(self, array: Array | DeviceArray) -> Array:
         return on_host(array)
+
+    def free_bytes(self) -> int | None:
+        """Of the device's own memory, if it has any."""
+        return None
+
+    def triangle_bytes(self, size: int) -> int:
+        return 8 * Triangle.elements(size, BLOCK)
+
+    def queued(self, work: Callable[[], Result]) -> Result:
+        """Runs a pass over many tiles. A device looks for refused values only at its end, and if
+        there were any, runs it again to raise at the first."""
+        return work()
+
+    def require_finite(self, x: DeviceArray) -> None:
+        if not self.xp.isfinite(x).all():
+            raise NotFiniteError
+
+    @abstractmethod
+    def survey_rows(
+        self, x: DeviceArray, centre: Array, gain: Array, ends: DeviceArray
+    ) -> DeviceArray:
+        """Each row's squared distance from the centre. Widens `ends`, the columns' ranges."""
+
+    def largest(self, values: DeviceArray, count: int) -> DeviceArray:
+        """The positions of so many, in falling order of value."""
+        return self.xp.argsort(-values, kind="stable")[:count]
 
     @abstractmethod
     def draw(self, rows: int, cols: int, seed: int, *, uniform: bool = False) -> Array:
@@ -89,8 +118,10 @@ class Backend(ABC):
         have the precision and range of float32."""
 
     @abstractmethod
-    def substitute(self, factor: Triangle, b: Array, *, transposed: bool = False) -> Array:
-        """``inv(factor) @ b``, or ``inv(factor.T) @ b``."""
+    def substitute(
+        self, factor: Triangle, b: DeviceArray, *, transposed: bool = False
+    ) -> DeviceArray:
+        """``inv(factor) @ b``, or ``inv(factor.T) @ b``, on the device that b is on."""
 
     @abstractmethod
     def update_qr(self, r: DeviceArray, rows: DeviceArray) -> DeviceArray:
@@ -102,35 +133,28 @@ class Backend(ABC):
     def sweep(
         self,
         codes: DeviceArray,
-        factors: Array,
-        offsets: Array | None,
+        factors: DeviceArray,
+        offsets: DeviceArray | None,
         weights: Array | None,
-        weighted: Array | None = None,
-    ) -> Array:
+        weighted: DeviceArray | None = None,
+    ) -> DeviceArray:
         """``Σ w [codes, 1, e]ᵀ e`` for each column of ``e = [codes, 1] @ factors + offsets``.
 
         `weighted` receives w e. With 8-bit codes, that and the factors may be rounded to 16 bits.
         """
-        errors = (
-            self.product(codes, factors[:-1]) + factors[-1] + (0 if offsets is None else offsets)
-        )
-        weighted = np.multiply(errors, 1 if weights is None else weights[:, None], out=weighted)
-        sums = np.einsum("ik->k", weighted), np.einsum("ik,ik->k", weighted, errors)
-        return np.vstack([self.product(codes.T, weighted), *sums])
-
-    def moments(self, codes: DeviceArray, weights: Array | None) -> Array:
-        """The weighted sum of each column, and that of its squares."""
-        weights, total = (
-            np.ones(len(codes)) if weights is None else weights,
-            np.zeros((2, codes.shape[1])),
-        )
-        for start in range(0, len(codes), _WIDENED_ROWS):
-            run = slice(start, start + _WIDENED_ROWS)
-            wide = codes[run].astype(np.float64)
-            total += [
-                self.product(each.T, weights[run, None])[:, 0] for each in (wide, wide * wide)
-            ]
+        errors = self.xp.zeros((len(codes), factors.shape[1])) + factors[-1]
+        self.add_product(codes, factors[:-1], errors)
+        errors += 0 if offsets is None else offsets
+        weighted = self.xp.empty(errors.shape) if weighted is None else weighted
+        weighted[...] = errors * (1 if weights is None else self.to_device(weights[:, None]))
+        total = self.xp.zeros((codes.shape[1] + 2, factors.shape[1]))
+        self.add_product(codes.T, weighted, total[:-2])
+        total[-2:] = self.moments(errors, weights)
         return total
+
+    @abstractmethod
+    def moments(self, codes: DeviceArray, weights: Array | None) -> DeviceArray:
+        """The weighted sum of each column, and that of its squares."""
 
     def add_gram(self, codes: DeviceArray, weight: float, gram: Triangle) -> None:
         rows, cols = codes.shape
@@ -174,6 +198,13 @@ class Backend(ABC):
         corner = np.tril(rows[:, start:])
         rows[:, start:] = corner + np.tril(corner, -1).T
         return rows
+
+    def moved(self, matrix: Triangle) -> Triangle:
+        """Another device's triangle, in this one's memory and layout."""
+        moved = self.triangle(matrix.size)
+        for first in range(0, matrix.size, BLOCK):
+            moved.band(first, BLOCK)[...] = self.to_device(matrix.band(first, BLOCK))
+        return moved
 
     def to_square(self, matrix: Triangle) -> Array:
         return self.rows_of(matrix, 0, matrix.size)

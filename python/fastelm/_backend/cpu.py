@@ -9,12 +9,12 @@ import numpy as np
 from .. import _cpu
 from .._types import Array, DeviceArray
 from .arrays import on_host
-from .base import Backend, NotFiniteError, in_16_bits
+from .base import BLOCK, Backend, NotFiniteError, in_16_bits
 from .layers import ACTIVATIONS, DenseLayer, Geometry, ImageLayer, Layer, Shifts
 from .threads import thread_count
 from .triangle import Triangle
 
-BLOCK = 256  # rows in a panel of a triangle; saved statistics have this layout
+_WIDENED_ROWS = 256  # to float64 at a time, which keeps them under the size of a tile
 _UNSHIFTED = Shifts(0, ((0, 0),))
 _LARGE = 32 << 20  # bytes: an allocator takes so many fresh from the system, as huge pages
 
@@ -56,10 +56,14 @@ class CpuBackend(Backend):
         return summary
 
     def survey_rows(self, x: Array, centre: Array, gain: Array, ends: Array) -> Array:
-        """Each row's squared distance from the centre. Widens `ends`, the columns' ranges."""
         distances = np.empty(len(x))
         _cpu.survey_rows(self._context, x, centre, gain, ends, distances)
         return distances
+
+    def largest(self, values: Array, count: int) -> Array:
+        rank = -min(count, len(values))
+        some = np.flatnonzero(values >= np.partition(values, rank)[rank])
+        return some[super().largest(values[some], count)]
 
     def encode(self, layer: Layer, x: Array, out: Array | None = None) -> Array:
         kernels = _cpu.active_kernels()
@@ -138,10 +142,16 @@ class CpuBackend(Backend):
         return total.T
 
     def moments(self, codes: Array, weights: Array | None) -> Array:
-        if codes.dtype != np.int8:
-            return super().moments(codes, weights)
         total = np.zeros((2, codes.shape[1]))
-        _cpu.add_moments(self._context, codes, _vector(weights), total)
+        if codes.dtype == np.int8:
+            _cpu.add_moments(self._context, codes, _vector(weights), total)
+            return total
+        step = max(len(codes), 1) if codes.dtype == np.float64 else _WIDENED_ROWS
+        for run in (slice(i, i + step) for i in range(0, len(codes), step)):
+            wide = codes[run].astype(np.float64, copy=False)
+            weighted = wide if weights is None else wide * weights[run, None]
+            total[0] += np.einsum("ij->j", weighted)
+            total[1] += np.einsum("ij,ij->j", weighted, wide)
         return total
 
     def assemble(self, gram: Triangle, scale: Array, u: Array, v: Array, ridge: float) -> Triangle:

@@ -3,10 +3,12 @@
 from importlib import import_module
 from typing import Any
 
+from .. import _cpu
 from .arrays import NO_CUPY, as_cupy, import_cupy, is_on_gpu
 from .base import Backend
 from .cpu import CpuBackend
 
+_LIBRARIES = ("cuBLAS", "cuSOLVER", "NVRTC")
 HOST_ARRAYS_GO_TO = "cpu"  # under device="auto". The tests change it, to run on every device.
 
 
@@ -36,7 +38,8 @@ def gpu_problem() -> str | None:
         import_module("fastelm._cuda")
     except ImportError:
         problems.append(
-            "This build has no CUDA module. Put nvcc on the PATH and reinstall: "
+            f"This build has no CUDA module, since {_cpu.WHY_NO_CUDA or 'it cannot be loaded'}. "
+            "Put nvcc 11.8 or later on the PATH and reinstall: "
             "pip install . -C cmake.define.FASTELM_CUDA=ON."
         )
     try:
@@ -47,7 +50,24 @@ def gpu_problem() -> str | None:
         runtime.getDeviceCount()  # raises if there are none
     except runtime.CUDARuntimeError as error:
         problems.append(f"No GPU was found ({error}). Check the driver with nvidia-smi.")
+    if missing := [name for name in _LIBRARIES if not _loads(name)]:
+        problems.append(
+            f"CuPy cannot load {', '.join(missing)}. Install the CUDA Toolkit, or its libraries "
+            "alone: pip install 'cupy-cuda13x[ctk]', or 'cupy-cuda12x[ctk]'."
+        )
     return " ".join(problems) or None
+
+
+def _loads(library: str) -> bool:
+    name = library.lower()
+    try:
+        # As `from ... import` does it, which is when CuPy looks for the library.
+        module = getattr(__import__("cupy_backends.cuda.libs", fromlist=[name]), name)
+        if library == "NVRTC":  # which is linked only when it is first called
+            module.getVersion()
+    except (AttributeError, ImportError, OSError, RuntimeError):
+        return False
+    return True
 
 
 def gpu_name() -> str:

@@ -36,6 +36,13 @@ class Triangle:
             yield first, self.data[start:stop].reshape(width - first, width)
             start = stop
 
+    def band(self, first: int, count: int) -> DeviceArray:
+        """A view of up to `count` rows of one panel, as far as the diagonal of the last."""
+        top = first - first % self.block
+        start, width = self.elements(top, self.block), min(top + self.block, self.size)
+        panel = self.data[start : start + (width - top) * width].reshape(-1, width)
+        return panel[first - top : first - top + count, : first + count]
+
     def add_diagonal(self, values: DeviceArray) -> None:
         start = 0
         for first, panel in self.panels():

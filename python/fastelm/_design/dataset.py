@@ -10,7 +10,7 @@ from .._input.resources import Resources
 from .._input.rows import Rows
 from .._input.sampling import row_numbers, sample_rows
 from .._input.targets import Coding, Responses
-from .._types import Array, Index
+from .._types import Array, DeviceArray, Index
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +49,16 @@ class Dataset:
             # They may be placeholders, large enough to swamp the rest.
             targets[self.weights[index] == 0] = 0
         return targets
+
+    def device_targets(self, index: Index) -> DeviceArray:
+        """The same, coded on the device, so that only y travels."""
+        backend = self.backend
+        if backend is backend.host:
+            return self.targets(index)
+        targets = self.coding.encode_on(backend, self.y[index])
+        if self.weights is None:
+            return targets
+        return backend.xp.where(backend.to_device(self.weights[index][:, None] > 0), targets, 0.0)
 
     def target_range(self) -> Array | None:
         """The lowest and highest value of each real target."""

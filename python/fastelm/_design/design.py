@@ -16,7 +16,7 @@ from .._input.rows import Rows
 from .._input.sampling import row_numbers, runs
 from .._input.source import Source
 from .._input.targets import Coding
-from .._types import Array, Index
+from .._types import Array, DeviceArray, Index
 from .dataset import Dataset
 from .holdout import Holdout
 from .statistics import Batch, Moments, Root, Statistics
@@ -51,11 +51,12 @@ class Design:
         return self.summed(Statistics)
 
     def summed(self, kind: type[Sums]) -> Sums:
+        def total() -> Sums:
+            zeros = kind.zeros(self.backend, self.features.width, self.data.coding.width)
+            return zeros.add(self.backend, map(self.batch, self.passing("fitting")))
+
         if kind not in self.sums:
-            total = kind.zeros(self.backend, self.features.width, self.data.coding.width)
-            for index in self.passing("fitting"):
-                total.add(self.backend, self.batch(index))
-            self.sums[kind] = total
+            self.sums[kind] = self.backend.queued(total)
         return self.sums[kind]
 
     def passing(self, purpose: str) -> Iterator[slice]:
@@ -69,46 +70,45 @@ class Design:
     def cache(self, n_rows: int) -> None:
         """Keeps the codes of the first rows."""
         if n_rows > self.cached:
-            self.shared["codes"] = self.features.encode(self.backend, self.data.rows, slice(n_rows))
+            encode = partial(self.features.encode, self.backend, self.data.rows, slice(n_rows))
+            self.shared["codes"] = self.backend.queued(encode)
 
     def moments(self, n_cached: int = 0) -> Moments:
         """From one pass, which also keeps the codes of so many rows."""
         if "moments" not in self.shared:
-            backend, data, cache = (
-                self.backend,
-                self.data,
-                self.features.empty(self.backend, n_cached),
-            )
-            codes, targets = np.zeros((2, self.features.width)), np.zeros((2, data.coding.width))
-            for index in self.passing("encoding"):
-                room = cache[index] if index.stop <= n_cached else None
-                tile, weights = (
-                    self.features.encode(backend, data.rows, index, room),
-                    data.some_weights(index),
-                )
-                codes += np.hstack([backend.moments(part, weights) for part in tile.parts])
-                y = data.targets(index)
-                weighted = y if weights is None else y * weights[:, None]
-                targets += np.einsum("ik->k", weighted), np.einsum("ik,ik->k", weighted, y)
-            weight = self.count if data.weights is None else data.weights.sum()
-            self.shared["moments"] = Moments(
-                codes[0], codes[1], np.append(targets[0], weight), targets[1]
-            )
-            self.shared["codes"] = (
-                cache if n_cached == self.count else cache[: n_cached - n_cached % self.tile_rows]
-            )
+            cache, weights = self.features.empty(self.backend, n_cached), self.data.weights
+            codes, targets = self.backend.queued(partial(self._sum_moments, cache))
+            totals = np.append(targets[0], self.count if weights is None else weights.sum())
+            self.shared["moments"] = Moments(codes[0], codes[1], totals, targets[1])
+            whole_tiles = n_cached - n_cached % self.tile_rows
+            self.shared["codes"] = cache if n_cached == self.count else cache[:whole_tiles]
         return self.shared["moments"]
+
+    def _sum_moments(self, cache: Tile) -> list[Array]:
+        backend, data, width = self.backend, self.data, self.features.width
+        sums = backend.xp.zeros((2, width + data.coding.width))
+        for index in self.passing("encoding"):
+            room, weights = (
+                cache[index] if index.stop <= len(cache) else None,
+                data.some_weights(index),
+            )
+            for own, part in self.features.encode(backend, data.rows, index, room).columns():
+                sums[:, own] += backend.moments(part, weights)
+            sums[:, width:] += backend.moments(data.device_targets(index), weights)
+        return np.hsplit(backend.to_host(sums), [width])
 
     def sweep(self, factors: Array, rows: Array | None = None, *, with_targets: bool) -> Array:
         """Backend.sweep over all the rows, or over some, with their targets as offsets or none."""
-        total = np.zeros((self.features.width + 2, factors.shape[1]))
-        for index in self._long_runs() if rows is None else self.pieces(rows):
-            offsets, weights = (
-                self.data.targets(index) if with_targets else None,
-                self.data.some_weights(index),
-            )
-            total += self.tile(index).sweep(self.backend, factors, offsets, weights)
-        return total
+        backend, data, factors = self.backend, self.data, self.backend.to_device(factors)
+
+        def swept() -> DeviceArray:
+            total = backend.xp.zeros((self.features.width + 2, factors.shape[1]))
+            for index in self._long_runs() if rows is None else self.pieces(rows):
+                offsets = data.device_targets(index) if with_targets else None
+                total += self.tile(index).sweep(backend, factors, offsets, data.some_weights(index))
+            return total
+
+        return backend.to_host(backend.queued(swept))
 
     def _long_runs(self) -> Iterator[slice]:
         """Cached 8-bit codes need no scratch memory, so only their targets limit a run."""
@@ -130,14 +130,24 @@ class Design:
         return self.features.encode(self.backend, self.data.rows, index)
 
     def batch(self, index: Index) -> Batch:
-        return Batch(self.tile(index), self.data.targets(index), self.data.some_weights(index))
+        return Batch(
+            self.tile(index), self.data.device_targets(index), self.data.some_weights(index)
+        )
 
     def times(self, index: Index, factors: Array) -> Array:
         """``codes[index] @ factors``."""
         if self.count <= max(self.tile_rows, self.cached):
             return self.tile(index).times(self.backend, factors)
-        pieces = self.pieces(row_numbers(index, self.count))
-        return np.concatenate([self.tile(rows).times(self.backend, factors) for rows in pieces])
+        backend, rows = self.backend, row_numbers(index, self.count)
+        factors = backend.to_device(factors)
+
+        def product() -> DeviceArray:
+            total = backend.xp.zeros((len(rows), factors.shape[1]))
+            for run in runs(len(rows), self.tile_rows):
+                self.tile(rows[run]).add_product(backend, factors, total[run])
+            return total
+
+        return backend.to_host(backend.queued(product))
 
     def rescaled(self, features: Concat) -> "Design":
         """Through features that have the same codes, so that all sums hold."""
@@ -155,14 +165,14 @@ class Design:
         rest = Design(self.data.without(rows), self.features)
         rest.shared = self.shared
         if self.streamed:
-            rest.sums[Statistics] = self.statistics.copy()
-            for piece in self.pieces(rows):
-                rest.statistics.add(self.backend, self.batch(piece), sign=-1)
+            rest.sums[Statistics] = self._with(self.statistics.copy(), rows, sign=-1)
         yield rest
         for kind in rest.sums.keys() - self.sums.keys():
-            for piece in self.pieces(rows):
-                rest.sums[kind].add(self.backend, self.batch(piece))
-            self.sums[kind] = rest.sums[kind]
+            self.sums[kind] = self._with(rest.sums[kind], rows)
+
+    def _with(self, sums: Sums, rows: Array, **sign: int) -> Sums:
+        pieces = self.pieces(rows)
+        return self.backend.queued(lambda: sums.add(self.backend, map(self.batch, pieces), **sign))
 
     def pieces(self, rows: Array) -> list[Array]:
         return [rows[run] for run in runs(len(rows), self.tile_rows)]

@@ -125,7 +125,9 @@ class Holdout:
         if self.groups is None and not data.ordered:
             most = most_judges(data.coding.width) * (FOLDS if data.strata else 1)
             count = min(_held_out(data.weighed_count), most)
-            held = row_numbers(data.sample_index(count or 1), data.rows.count)[: count or 0]
+            # With a seed of its own, or a trial's sample of as many rows would be these very ones.
+            held = sample_rows(data.rows.count, count or 1, data.weights, seed=1)
+            held = row_numbers(held, data.rows.count)[:count]
         else:
             held = self._whole_groups()[0]
         return replace(data, held=held) if len(held) else data

@@ -1,11 +1,12 @@
 """HᵀH, HᵀY and the other sums over rows. They add, so H never has to exist whole."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._backend import Backend, Triangle
+from .._backend import Backend, CpuBackend, Triangle
 from .._features.concat import Tile
 from .._input.sampling import runs
 from .._types import Array, DeviceArray
@@ -18,8 +19,15 @@ _WIDENED_ROWS = 1024  # that the float32 kernels sum at once
 
 class Batch(NamedTuple):
     tile: Tile
-    targets: Array  # (rows, outputs)
+    targets: DeviceArray  # (rows, outputs)
     weights: Array | None
+
+    def weighed(self) -> "Batch":
+        """Without the rows of no weight."""
+        if self.weights is None or self.weights.all():
+            return self
+        kept = np.flatnonzero(self.weights)
+        return Batch(self.tile[kept], self.targets[kept], self.weights[kept])
 
 
 class Moments(NamedTuple):
@@ -61,8 +69,10 @@ class Statistics:
         """Itself, if it is on the backend's device already."""
         if isinstance(self.cross, backend.xp.ndarray):
             return self
-        gram = backend.from_square(backend.to_square(self.gram))
-        return replace(self, gram=gram, cross=backend.to_device(self.cross))
+        return replace(self, gram=backend.moved(self.gram), cross=backend.to_device(self.cross))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self.on(CpuBackend()))
 
     def recoded(self, columns: Array, signs: Array, constants: Array) -> "Statistics":
         """For new targets, ``signs * targets[:, columns] + constants``. On the host."""
@@ -97,24 +107,27 @@ class Statistics:
             gram, self.cross.copy(), self.totals.copy(), self.squares.copy(), self.count
         )
 
-    def add(self, backend: Backend, batch: Batch, sign: int = 1) -> None:
+    def add(self, backend: Backend, batches: Iterable[Batch], sign: int = 1) -> Self:
         """Add rows, or with a sign of -1 take them out again."""
-        tile, targets, weights = batch
-        if weights is not None:
-            if not weights.all():
-                kept = np.flatnonzero(weights)
-                tile, targets, weights = tile[kept], targets[kept], weights[kept]
-            weights = None if (weights == 1).all() else weights
-        if not len(targets):
-            return
-        side = np.ones((len(targets), len(self.totals)))
-        side[:, :-1] = targets
-        weighted = side if weights is None else side * weights[:, None]
-        self.count += sign * len(targets)
-        self.totals += sign * np.einsum("ij->j", weighted)
-        self.squares += sign * np.einsum("ij,ij->j", weighted[:, :-1], targets)
+        moments = backend.xp.zeros((2, len(self.totals)))
+        for tile, targets, weights in map(Batch.weighed, batches):
+            if len(targets):
+                side = backend.xp.ones((len(targets), len(self.totals)))
+                side[:, :-1] = targets
+                weights = None if weights is None or (weights == 1).all() else weights
+                self._add_products(backend, tile, side, weights, sign)
+                moments += backend.moments(side, weights)
+                self.count += sign * len(targets)
+            del tile  # before the next is made
+        totals, squares = sign * backend.to_host(moments)
+        self.totals += totals
+        self.squares += squares[:-1]
+        return self
 
-        (codes, *others), side = tile.parts, backend.to_device(side)
+    def _add_products(
+        self, backend: Backend, tile: Tile, side: DeviceArray, weights: Array | None, sign: int
+    ) -> None:
+        codes, *others = tile.parts
         if not others:
             _add_weighted(backend, codes, side, weights, sign, self.gram, self.cross)
             return
@@ -122,7 +135,8 @@ class Statistics:
         side = backend.xp.concatenate([side, *others], axis=1)
         sums = backend.xp.zeros((self.gram.size, side.shape[1]))
         _add_weighted(backend, codes, side, weights, sign, self.gram, sums[: codes.shape[1]])
-        rest = side[:, len(self.totals) :] * backend.to_device(sign * weighted[:, -1:])
+        shares = sign if weights is None else backend.to_device(sign * weights[:, None])
+        rest = side[:, len(self.totals) :] * shares
         backend.add_product(rest.T, side, sums[codes.shape[1] :])
         self.cross += sums[:, : len(self.totals)]
         self.gram.add_last_rows(sums[:, len(self.totals) :].T)
@@ -144,11 +158,15 @@ class Root:
     def zeros(cls, backend: Backend, width: int, outputs: int) -> "Root":
         return cls(1 + width + outputs)
 
-    def add(self, backend: Backend, batch: Batch) -> None:
-        tile, targets, weights = batch
-        if weights is not None and not weights.all():
-            kept = np.flatnonzero(weights)
-            tile, targets, weights = tile[kept], targets[kept], weights[kept]
+    def add(self, backend: Backend, batches: Iterable[Batch]) -> Self:
+        for tile, targets, weights in map(Batch.weighed, batches):
+            self._add_rows(backend, tile, backend.to_host(targets), weights)
+            del tile  # before the next is made
+        return self
+
+    def _add_rows(
+        self, backend: Backend, tile: Tile, targets: Array, weights: Array | None
+    ) -> None:
         self.count += len(targets)
         for run in runs(len(tile), QR_ROWS):
             codes = backend.to_host(tile[run].joined(backend))

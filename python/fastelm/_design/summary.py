@@ -32,7 +32,9 @@ _SMALL_ROOT = 64 << 20  # bytes: kept as it is, even if the statistics would tak
 class Summary:
     features: Concat
     coding: Coding | None = None  # None until the first rows
-    statistics: Statistics | None = None  # in host memory
+    statistics: Statistics | None = (
+        None  # in host memory, but for a fit's, which stay on its device
+    )
     sample: RawRows | None = None  # of the rows in the statistics, to judge a solve on
     # Small chunks wait here, because an update reads and writes the whole Gram matrix.
     waiting: tuple[RawRows, ...] = ()
@@ -72,7 +74,7 @@ class Summary:
             statistics = design.statistics
         else:
             return None
-        summary = replace(summary, statistics=statistics.on(backend.host))
+        summary = replace(summary, statistics=statistics)
         if not with_rows or rows.partitions is not None:  # those must stay on the cluster
             return replace(summary, unsampled=float(statistics.totals[-1]))
         most = most_held(rows.size)
@@ -80,9 +82,9 @@ class Summary:
         return replace(summary, sample=_raw(data, data.sample_index(most)), horizon=float(whole))
 
     def resumed(self, backend: Backend) -> "Summary":
-        """With statistics in place of a root."""
+        """With statistics on the host, also in place of a root."""
         if self.root is None:
-            return self
+            return replace(self, statistics=self.statistics and self.statistics.on(backend.host))
         sums = Statistics.of_root(backend, self.root, self.features.width, len(self.root))
         return replace(
             self, statistics=sums.on(backend.host), root=None, unsampled=float(sums.totals[-1])

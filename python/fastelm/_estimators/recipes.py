@@ -39,6 +39,9 @@ def estimator_for(X: Any, model: str, task: str, given: dict[str, Any], *, weigh
     shape = (len(X), *np.shape(X[0])) if ragged else _shape_of(X)
     if guessed := model == "auto":
         model = "series" if ragged else _model_for(shape, given)
+    if model in ("lrf", "series") and "n_neurons" in given:
+        raise ValueError("n_neurons is for tables: images and series take n_filters")
+
     recipe: dict[str, Any] = {}
     if model == "lrf" and len(shape) > 2:
         recipe = for_images(shape, given)

@@ -59,25 +59,39 @@ class Tile:
 
     def times(self, backend: Backend, factors: Array) -> Array:
         """``codes @ factors``."""
+        total = backend.xp.zeros((len(self), factors.shape[1]))
+        self.add_product(backend, backend.to_device(factors), total)
+        return backend.to_host(total)
+
+    def add_product(self, backend: Backend, factors: DeviceArray, total: DeviceArray) -> None:
         if len(self.parts) == 1:
-            return backend.product(self.parts[0], factors)
-        return np.sum([backend.product(part, factors[own]) for own, part in self.columns()], axis=0)
+            backend.add_product(self.parts[0], factors, total)
+            return
+        for own, part in self.columns():
+            backend.add_product(part, factors[own], total)
 
     def sweep(
-        self, backend: Backend, factors: Array, offsets: Array | None, weights: Array | None
-    ) -> Array:
+        self,
+        backend: Backend,
+        factors: DeviceArray,
+        offsets: DeviceArray | None,
+        weights: Array | None,
+    ) -> DeviceArray:
         """As Backend.sweep. The other blocks' scores are offsets to those of the first."""
         (first, codes), *others = self.columns()
         if not others:
             return backend.sweep(codes, factors, offsets, weights)
-        scores = [backend.product(part, factors[own]) for own, part in others]
-        offsets = np.sum(scores if offsets is None else [offsets, *scores], axis=0)
-        weighted = np.empty_like(scores[0])
-        total = backend.sweep(
-            codes, np.vstack([factors[first], factors[-1]]), offsets, weights, weighted
-        )
-        rest = [backend.product(part.T, weighted) for _, part in others]
-        return np.vstack([total[:-2], *rest, total[-2:]])
+        xp, shape = backend.xp, (len(self), factors.shape[1])
+        scores, weighted = xp.zeros(shape) if offsets is None else offsets.copy(), xp.empty(shape)
+        for own, part in others:
+            backend.add_product(part, factors[own], scores)
+        own_factors = xp.concatenate([factors[first], factors[-1:]])
+        swept = backend.sweep(codes, own_factors, scores, weights, weighted)
+        total = xp.zeros((len(factors) + 1, shape[1]))
+        total[first], total[-2:] = swept[:-2], swept[-2:]
+        for own, part in others:
+            backend.add_product(part.T, weighted, total[own])
+        return total
 
     def joined(self, backend: Backend) -> DeviceArray:
         if len(self.parts) == 1:
@@ -207,13 +221,15 @@ class Concat:
                     if len(numbers[end]):
                         self._encode_piece(backend, rows, numbers[end], out[end])
                 return out
-        x = backend.to_device(rows.take(index))
+        x, fill = backend.to_device(rows.take(index)), self.blocks[0].fill
+        if backend is not backend.host and fill is not None and x.dtype.kind == "f":
+            x = backend.xp.where(backend.xp.isnan(x), backend.to_device(fill), x)
         try:
             return self._encode_inputs(backend, x, out)
         except NotFiniteError:
             x = backend.to_host(x)
-        # Gaps are filled only now, so that rows with none pay nothing.
-        if (fill := self.blocks[0].fill) is not None:
+        # The CPU fills gaps only now, so that rows with none pay nothing.
+        if fill is not None:
             x = backend.to_device(np.where(np.isnan(x), fill, x))
             with suppress(NotFiniteError):
                 return self._encode_inputs(backend, x, out)

@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from .._backend import Backend, NotFiniteError
+from .._backend import Backend
 from .._input.sampling import runs
 from .._onnx.graph import Tensor
 from .._record import Fields, Record
@@ -55,8 +55,8 @@ class Identity:
         if self.scaling:
             centre, scale = self.scaling.centre[own], self.scaling.scale[own]
             x = (x - backend.to_device(centre)) / backend.to_device(scale)
-        if self.precision != "int8" and not backend.xp.isfinite(x).all():
-            raise NotFiniteError
+        if self.precision != "int8":
+            backend.require_finite(x)
         if out is None:
             return x if x.dtype == self.precision else x.astype(self.precision)
         out[...] = x

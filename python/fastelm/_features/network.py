@@ -7,10 +7,12 @@ import numpy as np
 
 from .._backend import Backend
 from .._input.rows import Rows
-from .._input.sampling import row_numbers, runs
-from .._types import Array, Index
+from .._input.sampling import runs
+from .._types import Array, DeviceArray
 from .concat import Concat
 from .quantization import HIGHEST_CODE
+
+_ALL = [slice(None)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,11 +27,12 @@ class Network:
         """If `extrapolate`, rows whose 8-bit features saturate are scored in floating point."""
         if self.features.is_sparse:
             return rows.take_sparse(slice(None)) @ self.coef + self.intercept
-        if rows.count == 1:  # skips the arithmetic of tiles, which is a tenth of this call
-            return self._some_scores(backend, rows, slice(None), extrapolate)
-        scores = np.empty((rows.count, len(self.intercept)))
-        for index in runs(rows.count, self.features.tile_rows(backend, 2 * len(self.intercept))):
-            scores[index] = self._some_scores(backend, rows, index, extrapolate)
+        watched = extrapolate and self.features.blocks[0].saturates
+        products, highest = backend.queued(lambda: self._products(backend, rows, watched))
+        scores = backend.to_host(products)
+        scores += self.for_codes[1]
+        if watched and len(beyond := np.flatnonzero(backend.to_host(highest) == HIGHEST_CODE)):
+            scores[beyond] = self.dequantized.scores(backend, rows.subset(beyond))
         return scores
 
     @cached_property
@@ -42,14 +45,19 @@ class Network:
     def dequantized(self) -> "Network":
         return replace(self, features=self.features.dequantized("float32"))
 
-    def _some_scores(self, backend: Backend, rows: Rows, index: Index, extrapolate: bool) -> Array:
-        tile, (coef, intercept) = self.features.encode(backend, rows, index), self.for_codes
-        scores = tile.times(backend, coef)
-        scores += intercept
-        if extrapolate and self.features.blocks[0].saturates:
-            highest = tile.parts[0][:, self.features.columns[0]].max(axis=1)
-            beyond = np.flatnonzero(backend.to_host(highest) == HIGHEST_CODE)
-            if len(beyond):
-                numbers = row_numbers(index, rows.count)[beyond]
-                scores[beyond] = self.dequantized._some_scores(backend, rows, numbers, False)
-        return scores
+    def _products(
+        self, backend: Backend, rows: Rows, watched: bool
+    ) -> tuple[DeviceArray, DeviceArray]:
+        """The codes times their coefficients; and if `watched`, each row's highest hidden code."""
+        features, coef, count = self.features, backend.to_device(self.for_codes[0]), rows.count
+        total = backend.xp.zeros((count, coef.shape[1]))
+        highest = backend.xp.empty(count, np.int8) if watched else None
+        # For one row, the arithmetic of tiles would be a tenth of the call.
+        tiles = runs(count, features.tile_rows(backend, 2 * coef.shape[1])) if count > 1 else _ALL
+        for index in tiles:
+            tile = features.encode(backend, rows, index)
+            tile.add_product(backend, coef, total[index])
+            if highest is not None:
+                highest[index] = tile.parts[0][:, features.columns[0]].max(axis=1)
+            del tile  # before the next is made
+        return total, highest

@@ -60,9 +60,10 @@ def _feature_ranges(backend: Backend, layer: Layer, x: Array) -> tuple[Array, Ar
     width = len(layer.step)
     low, high, total = np.full(width, np.inf), np.full(width, -np.inf), np.zeros(width)
     for run in runs(len(x), min(backend.best_tile_bytes, backend.most_tile_bytes) // (4 * width)):
-        features = backend.to_host(backend.encode(layer, backend.to_device(x[run])))
-        low, high = np.minimum(low, features.min(axis=0)), np.maximum(high, features.max(axis=0))
-        total += features.sum(axis=0)
+        features = backend.encode(layer, backend.to_device(x[run]))
+        low = np.minimum(low, backend.to_host(features.min(axis=0)))
+        high = np.maximum(high, backend.to_host(features.max(axis=0)))
+        total += backend.to_host(features.sum(axis=0))
     if not np.isfinite(total).all():
         raise NotFiniteError("X has values too large for float32: scale it, or use float64")
     return low, high, total / len(x)

@@ -36,7 +36,7 @@ class Survey:
         """Distances are in the deviations of a sample, in which a rare value lies far out."""
         job = partial(_survey, columns, backend.piece_bytes)
         if rows.partitions is None:
-            survey = job(backend.host, rows, weights)
+            survey = job(backend.host if rows.xp is np else backend, rows, weights)
         else:
             on_partition = partial(_survey_partition, job, backend.host.threads, rows.encoding)
             survey = sum_partitions(on_partition, rows, weights)
@@ -58,22 +58,26 @@ class Survey:
 
 
 def _survey(
-    columns: ColumnSummary, piece_bytes: int, host: CpuBackend, rows: Rows, weights: Array | None
+    columns: ColumnSummary, piece_bytes: int, backend: Backend, rows: Rows, weights: Array | None
 ) -> Survey:
     # A column that is constant in the sample makes any other value the farthest of all.
     gain = 1 / np.maximum(columns.deviation, 1e-12 * np.abs(columns.mean) + 1e-100)
-    total = Survey(np.array([columns.low, columns.high]), np.zeros(0, int), np.zeros(0))
-    for index in runs(rows.count, min(piece_bytes // rows.row_bytes, _TILE_ROWS)):
-        x, numbers = host.to_host(rows.take(index)), np.arange(index.start, index.stop)
-        if weights is not None and not (weighed := weights[index] > 0).all():
-            x, numbers = x[weighed], numbers[weighed]
+    ends, move = np.array([columns.low, columns.high]), backend.to_device
+    total, ends, found = Survey(ends, np.zeros(0, int), np.zeros(0)), move(ends), []
+    most = _TILE_ROWS if backend is backend.host else rows.count
+    for index in runs(rows.count, min(piece_bytes // rows.row_bytes, most)):
+        x, kept = move(rows.take(index)), None
+        if weights is not None and not weights[index].all():
+            x = x[kept := move(np.flatnonzero(weights[index]))]
         if len(x):
-            distances = host.survey_rows(x, aligned(columns.mean), gain, total.ends)
-            far = (
-                distances
-                >= np.partition(distances, -min(_FARTHEST, len(x)))[-min(_FARTHEST, len(x))]
-            )
-            total += Survey(total.ends, rows.source.first_row + numbers[far], distances[far])
+            distances = backend.survey_rows(x, aligned(columns.mean), gain, ends)
+            far = backend.largest(distances, _FARTHEST)
+            found.append((index.start + (far if kept is None else kept[far]), distances[far]))
+    if found:
+        numbers, distances = (
+            backend.to_host(backend.xp.concatenate(each)) for each in zip(*found, strict=True)
+        )
+        total += Survey(backend.to_host(ends), rows.source.first_row + numbers, distances)
     return total
 
 

@@ -123,7 +123,9 @@ class Date(Number):
             else:  # 1969 began four years that end with a leap day; true from 1901 to 2099
                 day = days + 365 - floor((days + 365) / 1461) * 1461
                 phase = (day - (floor(day / 365) - floor(day / 1460)) * 365) / 366
-            inputs += [phase, sin(phase * math.tau), sin((phase + 0.25) * math.tau)]
+            # Rounded, or a rule could split two sines that differ only in their last bits.
+            waves = (sin((phase + lead) * math.tau) for lead in (0, 0.25))
+            inputs += [phase, *(floor(wave * 2**16 + 0.5) / 2**16 for wave in waves)]
         return inputs
 
     def describe(self) -> str:

@@ -1,5 +1,6 @@
 """``memory_limit``: how much a fit may allocate, beyond its input."""
 
+import math
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ from typing import Any
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _UNITS |= {"ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 _AUTO_SHARE = 0.6  # of what is free, which leaves room for other programs and for estimates to err
+_DEVICE_SHARE = 0.85  # the same on a GPU, which other programs seldom share
 _ALWAYS_FREE = 64 << 20  # so that small fits need not ask
 # For version 2 and version 1: the folder, the limit's file, and the field of memory.stat.
 _CGROUPS = {
@@ -20,6 +22,7 @@ _CGROUPS = {
 @dataclass(frozen=True, eq=False)
 class MemoryLimit:
     given: int | None = None  # None for a share of what is free
+    on_device: int | None = None  # what is free on the GPU, if the fit is on one
 
     @classmethod
     def read(cls, value: Any) -> "MemoryLimit":
@@ -34,7 +37,10 @@ class MemoryLimit:
 
     @cached_property
     def bytes(self) -> int:
-        return self.given or max(int(_AUTO_SHARE * free_memory()), _ALWAYS_FREE)
+        if self.given:
+            return self.given
+        on_device = math.inf if self.on_device is None else _DEVICE_SHARE * self.on_device
+        return max(int(min(_AUTO_SHARE * free_memory(), on_device)), _ALWAYS_FREE)
 
     def allows(self, size: float) -> bool:
         return (self.given is None and size <= _ALWAYS_FREE) or size <= self.bytes

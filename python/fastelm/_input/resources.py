@@ -21,6 +21,13 @@ class Resources(NamedTuple):
             backend.fit_within(self.memory.given)
         return backend
 
+    def within(self, backend: Backend) -> "Resources":
+        """With an automatic memory limit, and the backend's tiles, that also suit its device."""
+        if self.memory.given or (free := backend.free_bytes()) is None:
+            return self
+        backend.fit_within(free)
+        return self._replace(memory=MemoryLimit(on_device=free))
+
     def say(self, choice: str) -> None:
         """What a fit chose and why, under ``verbose=True``."""
         if self.verbose is True:

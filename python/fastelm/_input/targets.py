@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from .._backend import Backend
 from .._backend.arrays import on_host
-from .._types import Array
+from .._types import Array, DeviceArray
 from .cells import NUMBERS, is_missing
-from .sampling import runs
+from .sampling import SAMPLE_ROWS, runs, sample_rows
 from .source import is_masked, is_sparse
 
 MAX_CLASSES = 100_000  # beyond this, y is surely an identifier or a count
@@ -38,6 +39,15 @@ class Labels:
         targets = np.full((len(y), self.width), -1.0)
         targets[np.arange(len(y)), np.searchsorted(self.classes, y)] = 1
         return targets
+
+    def encode_on(self, backend: Backend, y: Array) -> DeviceArray:
+        classes = self.classes
+        if self.multilabel:
+            return backend.xp.where(backend.to_device(y != 0), 1.0, -1.0)
+        if y.dtype.kind not in "iu" or y.dtype != classes.dtype or not y.dtype.isnative:
+            y, classes = np.searchsorted(classes, y), np.arange(len(classes))
+        own = backend.to_device(y)[:, None] == backend.to_device(classes[-self.width :])
+        return backend.xp.where(own, 1.0, -1.0)
 
     def sizes(self, y: Array) -> Array:
         """How many rows have each class or label."""
@@ -121,6 +131,10 @@ class Responses:
     def encode(self, y: Array) -> Array:
         return y.reshape(len(y), -1) - self.shift
 
+    def encode_on(self, backend: Backend, y: Array) -> DeviceArray:
+        columns = np.asarray(y, np.float64).reshape(len(y), -1)
+        return backend.to_device(columns) - backend.to_device(self.shift)
+
     def decode(self, scores: Array) -> Array:
         values = scores + self.shift
         return values[:, 0] if self.flat else values
@@ -159,7 +173,7 @@ def read_labels(y: Any, n_rows: int) -> tuple[Array, Labels]:
             raise ValueError("A 2-D y must hold only 0 and 1, with a column for each label")
         return y, Labels(np.arange(y.shape[1]), multilabel=True)
     try:
-        classes = np.unique(y)
+        classes = _distinct(y)
     except TypeError:
         raise ValueError(f"Labels must have an order, and {y[0]!r} has none") from None
     if classes.dtype.kind == "f" and (classes != classes.round()).any():
@@ -167,6 +181,15 @@ def read_labels(y: Any, n_rows: int) -> tuple[Array, Labels]:
     if len(classes) > MAX_CLASSES:
         raise ValueError(f"y has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}")
     return y, Labels(classes, multilabel=False)
+
+
+def _distinct(y: Array) -> Array:
+    """Numbered classes nearly always all show in a sample, and then the ends of y confirm it."""
+    if len(y) > SAMPLE_ROWS and y.dtype.kind in "iu":
+        some = np.unique(y[sample_rows(len(y), SAMPLE_ROWS)])
+        if int(y.max()) - int(y.min()) + 1 == len(some):
+            return some
+    return np.unique(y)
 
 
 def read_responses(

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Triangle
-from .._backend.cpu import BLOCK
+from .._backend import CpuBackend, Triangle
+from .._backend.base import BLOCK
 from .._config import SOLVERS
 from .._design.holdout import OutOfSample
 from .._design.raw_rows import RawRows
@@ -108,6 +108,7 @@ def _write_spread(spread: Spread) -> Fields:
         **spread.ramps.write(),
         "coef": spread.coef,
         "range": spread.ends,
+        "judges": spread.judges,
         "judged": spread.judged,
     }
 
@@ -117,7 +118,11 @@ def _read_spread(record: Record, shape: tuple[int, ...], solution: Solution) -> 
     record.require(size in (outputs, outputs + math.prod(shape)), "fill")
     ramps = Additive.read(record, (size,))
     coef, ends = record.array("coef", len(ramps.step), outputs), record.array("range", 2, outputs)
-    return Spread(ramps, coef, ends, record.array("judged", judges // 2, outputs, positive=True))
+    some = record.array("judges", None, dtype=np.int32)
+    record.require(some.min() >= 0 and some.max() < judges, "judges")
+    return Spread(
+        ramps, coef, ends, some, record.array("judged", len(some), outputs, positive=True)
+    )
 
 
 def _write_bounds(bounds: Bounds) -> Fields:
@@ -221,7 +226,7 @@ def _read_solution(record: Record, features: Concat, outputs: int) -> Solution:
 
 
 def _write_summary(summary: Summary) -> Fields:
-    sums = summary.statistics
+    sums = summary.statistics and summary.statistics.on(CpuBackend())
     return {
         "coding": summary.coding and _write_coding(summary.coding),
         "forgetting_factor": summary.forgetting_factor,

@@ -7,7 +7,7 @@ import numpy as np
 from .._design.dataset import Dataset
 from .._design.holdout import Holdout, most_judges
 from .._input.near_copies import find_near_copies
-from .._input.sampling import runs
+from .._input.sampling import runs, sample_rows
 from .._input.target_means import wide_columns, with_target_means
 from .._input.targets import Labels
 from .._types import Array
@@ -43,7 +43,7 @@ def choose_judges(setup: Setup) -> Setup:
 def _strata(data: Dataset, farthest: Array) -> list[Array]:
     """The rows of each class that a sample would hardly see, and those of high leverage."""
     strata, count, most = [], data.weighed_count, most_judges(data.coding.width)
-    if isinstance(data.coding, Labels) and count > most:
+    if isinstance(data.coding, Labels) and count > most and _may_have_rare_classes(data, most):
         sizes = data.coding.sizes(data.y)
         rare = np.flatnonzero((sizes > 0) & (sizes * most < _ENOUGH_OF_A_CLASS * count))
         if len(rare) <= _MOST_RARE_CLASSES:
@@ -55,6 +55,13 @@ def _strata(data: Dataset, farthest: Array) -> list[Array]:
             stratum = np.setdiff1d(stratum, earlier, assume_unique=True)
         strata[i] = stratum[data.row_weights(stratum) > 0]
     return strata
+
+
+def _may_have_rare_classes(data: Dataset, n_judges: int) -> bool:
+    """A class with twice enough rows in a sample is not rare, so all of y need not be counted."""
+    assert isinstance(data.coding, Labels)
+    sizes = data.coding.sizes(data.y[sample_rows(data.rows.count, n_judges)])
+    return bool(sizes.min() < 2 * _ENOUGH_OF_A_CLASS)
 
 
 def _near_copies(setup: Setup) -> Array | None:

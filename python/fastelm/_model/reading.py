@@ -37,7 +37,9 @@ def read_unlabelled(config: Config, X: Any, encoding: Encoding | None = None) ->
     else:
         source = Source(X, memory, time_axis=config.time_axis)
         encoding = _learn_encoding(config, source)
-    return Dataset(backend, config.resources, Rows(source, encoding), _NO_Y, _NO_CODING)
+    return Dataset(
+        backend, config.resources.within(backend), Rows(source, encoding), _NO_Y, _NO_CODING
+    )
 
 
 def read_dataset(
@@ -55,7 +57,7 @@ def read_dataset(
     else:
         y, coding = read_responses(data.y, rows.count, weights, centre=config.fit_intercept)
     groups = read_groups(data.groups, rows.count)
-    return Dataset(backend, config.resources, rows, y, coding, weights, groups)
+    return Dataset(backend, unlabelled.resources, rows, y, coding, weights, groups)
 
 
 def in_canonical_order(data: Dataset) -> Dataset:

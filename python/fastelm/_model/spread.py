@@ -10,16 +10,17 @@ import numpy as np
 from .._backend import Backend
 from .._backend.arrays import on_host
 from .._design.design import Design
-from .._design.holdout import OutOfSample
+from .._design.holdout import Holdout, OutOfSample
 from .._features.additive import Additive
 from .._features.sample import InputSample
 from .._input.rows import Rows
 from .._input.sampling import runs
 from .._input.targets import Labels
 from .._solvers.solution import Solution
-from .._types import Array
+from .._types import Array, Index
 
 _LEAST_JUDGES = 200  # half of fewer would give a 90% quantile to worse than 3%
+_NEIGHBOURS = 20  # in a sequence: so only the most judges, a fifth of 20,000 rows, are enough
 _RAMPS, _MOST_OUTPUTS = 128, 16
 _FLOOR = 0.2  # of the mean error: it keeps the logarithm of a tiny one from deciding the fit
 _CLEAR_GAIN = 0.985  # of a constant's error, by generalised cross-validation
@@ -34,7 +35,8 @@ class Spread:
     ramps: Additive  # over the scores, and then the inputs if they are few
     coef: Array  # for its codes
     ends: Array  # of that logarithm, for each output
-    judged: Array  # the scales of every second judge
+    judges: Array  # those that did not teach it
+    judged: Array  # their scales
 
     def scales(self, backend: Backend, rows: Rows, scores: Array) -> Array:
         scales = np.empty_like(scores)
@@ -47,28 +49,26 @@ class Spread:
 
     def calibrating(self, held: OutOfSample) -> OutOfSample:
         """The judges that it has not seen, with their errors in units of their scales."""
-        errors = (held.scores - held.targets)[1::2] / self.judged
-        return OutOfSample(errors, 0 * errors, held.weights[1::2])
+        errors = (held.scores - held.targets)[self.judges] / self.judged
+        return OutOfSample(errors, 0 * errors, held.weights[self.judges])
 
 
 def fit_spread(design: Design, solution: Solution, sample: InputSample) -> Spread | None:
     """None if one width does as well."""
     held, data, host = solution.out_of_sample, design.data, design.backend.host
-    few = len(held.scores) < _LEAST_JUDGES or data.coding.width > _MOST_OUTPUTS
-    if (
-        isinstance(data.coding, Labels)
-        or held.rows is None
-        or few
-        or data.rows.partitions is not None
-    ):
+    if isinstance(data.coding, Labels) or held.rows is None or data.rows.partitions is not None:
         return None
-    errors, fill = np.abs(held.scores - held.targets)[::2], np.zeros(data.coding.width)
+    units = _independent_units(design.holdout, held.rows, len(held.scores))
+    if units.max() + 1 < _LEAST_JUDGES or data.coding.width > _MOST_OUTPUTS:
+        return None
+    teachers, others = units % 2 == 0, np.flatnonzero(units % 2).astype(np.int32)
+    errors, fill = np.abs(held.scores - held.targets)[teachers], np.zeros(data.coding.width)
     if len(sample.shape) == 1 and len(fill) + data.rows.size <= _RAMPS:
         fill = np.append(fill, sample.scaling.fill)
     x = _beside(held.scores, data.rows, held.rows, fill)
-    ramps = Additive.of(x[::2], fill, _RAMPS)
+    ramps = Additive.of(x[teachers], fill, _RAMPS)
     codes = ramps.encode(host, x, None)
-    h, logs = codes[::2] * ramps.step, np.log(errors + _FLOOR * errors.mean(axis=0) + 1e-300)
+    h, logs = codes[teachers] * ramps.step, np.log(errors + _FLOOR * errors.mean(axis=0) + 1e-300)
     h, logs = h - h.mean(axis=0), logs - logs.mean(axis=0)
     values, vectors = np.linalg.eigh(h.T @ h)
     projected, shrinkage = vectors.T @ (h.T @ logs), 1 / (values + _ALPHAS[:, None])
@@ -77,16 +77,23 @@ def fit_spread(design: Design, solution: Solution, sample: InputSample) -> Sprea
     if not left.min() < _CLEAR_GAIN * np.sum(logs**2):
         return None
     coef = ramps.step[:, None] * (vectors @ (shrinkage[left.argmin(), :, None] * projected))
-    fitted = codes[::2] @ coef
+    fitted = codes[teachers] @ coef
     # The floor flattens the curves. Stretch them as far as makes the errors likeliest.
     tried = _STRETCHES[:, None, None] * (fitted - fitted.mean(axis=0))
     stretch = _STRETCHES[np.mean(errors * np.exp(-tried), axis=1).argmin(axis=0)]
     coef, fitted = coef * stretch, fitted * stretch
     ends = np.array([fitted.min(axis=0), fitted.max(axis=0)])
-    return Spread(ramps, coef, ends, np.exp((codes[1::2] @ coef).clip(*ends)))
+    return Spread(ramps, coef, ends, others, np.exp((codes[others] @ coef).clip(*ends)))
 
 
-def _beside(scores: Array, rows: Rows, index: slice | Array, fill: Array) -> Array:
+def _independent_units(holdout: Holdout, rows: Index, count: int) -> Array:
+    """A number for each judge, which it shares with those whose errors are like its own."""
+    if holdout.groups is not None:
+        return np.unique(holdout.groups[rows], return_inverse=True)[1]
+    return np.arange(count) // (_NEIGHBOURS if holdout.data.ordered else 1)
+
+
+def _beside(scores: Array, rows: Rows, index: Index, fill: Array) -> Array:
     if len(fill) == scores.shape[1]:
         return np.ascontiguousarray(scores)
     x = np.hstack([scores, on_host(rows.take(index))])

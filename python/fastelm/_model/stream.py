@@ -25,7 +25,7 @@ from .._solvers.approximate import damped
 from .._solvers.logistic import Logistic
 from .._solvers.primal import Primal
 from .._solvers.ridge import Ridge
-from .._solvers.route import Sizes, triangle_bytes
+from .._solvers.route import Sizes
 from .._solvers.solution import Solver, Validation
 from .._types import Array
 from .blocks import add_rules
@@ -101,10 +101,11 @@ class Stream:
                 "on from them. Fit it with keep_statistics=True, and save it with statistics=True."
             )
         width = state.features.width  # a fit of few rows has needed no Gram matrix so far
-        needed = _TRIANGLES * triangle_bytes(width)
+        backend = config.resources.open()
+        needed = _TRIANGLES * backend.triangle_bytes(width)
         config.resources.memory.require(needed, f"A stream of {width:,} features")
         with serial_blas():
-            summary, fitted = state.summary.resumed(config.resources.open()), state.solution
+            summary, fitted = state.summary.resumed(backend), state.solution
         found = fitted.squared or Validation(fitted.alpha, fitted.alphas, fitted.out_of_sample)
         stream = cls(state.encoding, summary, *_settings(config), bounds=state.bounds)
         prior = Prior(state.coding, found, state.validation)

@@ -15,7 +15,11 @@ class BandedPrimal(Primal):
         cross, diagonal = np.zeros((width, outputs + 1)), np.zeros(width)
         totals, squares = np.zeros(outputs + 1), np.zeros(outputs)
         for index in design.passing("summing"):
-            tile, targets, weights = design.batch(index)
+            tile, targets, weights = (
+                design.tile(index),
+                design.data.targets(index),
+                design.data.some_weights(index),
+            )
             weighted = (
                 np.column_stack([targets, np.ones(len(targets))])
                 * design.data.row_weights(index)[:, None]
@@ -24,7 +28,7 @@ class BandedPrimal(Primal):
             squares += np.einsum("ik,ik->k", weighted[:, :-1], targets)
             for own, part in tile.columns():
                 cross[own] += backend.product(part.T, weighted)
-                diagonal[own] += backend.moments(part, weights)[1]
+                diagonal[own] += backend.to_host(backend.moments(part, weights))[1]
         self._take(design, fit_intercept, diagonal, cross, totals, squares)
         self._band_rows, self._first, self._band = band_rows, 0, np.zeros((0, 0))
 

@@ -14,7 +14,7 @@ from .._features.network import Network
 from .._input.sampling import runs
 from .._types import Array, DeviceArray, Index
 from .primal import exact_sample
-from .route import Sizes, triangle_bytes
+from .route import Sizes
 from .system import Centring, Factor, System
 
 _RUN_BYTES = 4096  # of a row of codes, copied or widened at a time: what the kernels sum at once
@@ -25,7 +25,8 @@ def dual_bytes(sizes: Sizes, n_rows: int) -> float:
     # A set of features; a run of its columns and two packings; the rows left out, three times.
     least = sizes.extent.unit_width * sizes.code_bytes + 8 * sizes.extent.float64_width
     row = least + 5 * min(sizes.width * sizes.code_bytes, _RUN_BYTES) + 24 * min(n_rows, 1024)
-    return sizes.base + 2 * triangle_bytes(n_rows) + n_rows * (row + 64 * sizes.outputs)
+    triangles = 2 * sizes.data.backend.triangle_bytes(n_rows)
+    return sizes.base + triangles + n_rows * (row + 64 * sizes.outputs)
 
 
 class Dual(System):

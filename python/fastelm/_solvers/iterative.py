@@ -44,6 +44,7 @@ class Iterative:
 
     def cost(self, sizes: Sizes, objective: Objective) -> Cost:
         needed, data = _sketch_bytes(sizes, min(sizes.rows, _LEAST_SKETCH)), sizes.data
+        # On tensor cores the Gram matrix is far cheaper, beside a pass, than this plan assumes.
         cheap_passes = data.rows.source.in_memory and data.backend is data.backend.host
         if not cheap_passes or objective.keep_statistics not in (False, "approximate"):
             return Cost(needed, math.inf)
@@ -96,9 +97,8 @@ def _plan(sizes: Sizes) -> Plan:
 
     def plan(sampled: int) -> Plan:
         needed, width = _sketch_bytes(sizes, sampled), sizes.width
-        cached = (
-            sizes.rows if sizes.memory.given else min(sizes.rows, _MOST_CACHED // sizes.row_bytes)
-        )
+        spared = sizes.memory.given or sizes.memory.on_device
+        cached = sizes.rows if spared else min(sizes.rows, _MOST_CACHED // sizes.row_bytes)
         if not sizes.memory.allows(needed + cached * (sizes.row_bytes + 64)):
             cached = max(int(sizes.memory.bytes - needed) // (sizes.row_bytes + 64), 0)
         # As measured, in the operations of a Gram matrix that take as long.

@@ -155,21 +155,21 @@ def _shifted_solutions(factor: Factor, alpha: float, rhs: Array, others: Array) 
     solution, shifts = factor.solve(rhs), others / alpha - 1
     if np.abs(shifts).max() < 1e-12:
         return solution[:, None].repeat(len(others), axis=1)
-    current = alpha * factor.solve(solution)
-    norms, steps = np.linalg.norm(current, axis=0), _LANCZOS_STEPS
-    current, previous, coupling = current / norms.clip(1e-300), 0.0, 0 * norms
-    basis, tridiagonal = (
-        np.empty((len(norms), len(rhs), steps)),
-        np.zeros((len(norms), steps, steps)),
-    )
+    backend, steps, outputs = factor.backend, _LANCZOS_STEPS, rhs.shape[1]
+    basis = backend.xp.empty((outputs, len(rhs), steps))
+    lengths, diagonal = backend.xp.empty((outputs, steps)), backend.xp.empty((outputs, steps))
+    following, current = alpha * factor.solve(backend.to_device(solution)), 0.0
     for step in range(steps):
+        lengths[:, step] = length = (following * following).sum(axis=0) ** 0.5
+        previous, current = current, following / length.clip(1e-300, None)
         basis[..., step] = current.T
-        following = alpha * factor.solve(current) - coupling * previous
-        tridiagonal[:, step, step] = np.einsum("ij,ij->j", following, current)
-        tridiagonal[:, step, step - 1] = coupling
-        following -= tridiagonal[:, step, step] * current
-        coupling = np.linalg.norm(following, axis=0)
-        previous, current = current, following / coupling.clip(1e-300)
+        following = alpha * factor.solve(current) - length * previous
+        diagonal[:, step] = (following * current).sum(axis=0)
+        following -= diagonal[:, step] * current
+    basis, lengths, diagonal = map(backend.to_host, (basis, lengths, diagonal))
+    tridiagonal, norms, each = np.zeros((outputs, steps, steps)), lengths[:, 0], np.arange(steps)
+    tridiagonal[:, each, each], tridiagonal[:, each[1:], each[:-1]] = diagonal, lengths[:, 1:]
+
     nodes, vectors = np.linalg.eigh(tridiagonal)
     gains = shifts / (1 + nodes.clip(0, 1)[..., None] * shifts)  # M's eigenvalues are in (0, 1]
     mixes = vectors @ (gains * (norms[:, None] * vectors[:, 0])[..., None])

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .._backend import Triangle
-from .._backend.cpu import BLOCK
+from .._backend.base import BLOCK
 from .._design.dataset import Dataset
 from .._design.design import Design
 from .._design.holdout import most_judges
@@ -62,7 +62,8 @@ class Sizes:
 
     def gram_bytes(self, triangles: int) -> float:
         """With three panels for the factorisation to work in."""
-        return self.base + triangles * triangle_bytes(self.width) + 3 * 8 * BLOCK * self.width
+        each = self.data.backend.triangle_bytes(self.width)
+        return self.base + triangles * each + 3 * 8 * BLOCK * self.width
 
 
 class Route(Protocol):
@@ -82,10 +83,6 @@ class Route(Protocol):
         """For all outputs at `known.alpha`."""
 
 
-def triangle_bytes(size: int) -> int:
-    return 8 * Triangle.elements(size, BLOCK)
-
-
 def keeps_statistics(setting: bool | str, width: int) -> bool:
     """What ``keep_statistics=setting`` means for a model of this width."""
-    return setting is True or (bool(setting) and triangle_bytes(width) <= _MOST_KEPT)
+    return setting is True or (bool(setting) and 8 * Triangle.elements(width, BLOCK) <= _MOST_KEPT)

@@ -1,6 +1,6 @@
 """The ridge system of a sample of the rows, which chooses alpha and preconditions the whole."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
@@ -164,18 +164,22 @@ def _draw(data: Dataset, count: int, left_out: Array) -> tuple[Array, Array]:
 def _sum(design: Design, rows: Array, weights: Array) -> Statistics:
     """In units of the design's codes, but for a shift, even where it sums coarser ones."""
     backend, features = design.backend, design.features
-    total = Statistics.zeros(backend, features.width, design.data.coding.width)
-    coarse = _is_coarse(design)
-    levels = np.unique(weights)
-    for chosen in [weights == level for level in levels] if len(levels) <= 32 else [weights > 0]:
-        for piece, shares in zip(
-            design.pieces(rows[chosen]), design.pieces(weights[chosen]), strict=True
+    coarse, levels = _is_coarse(design), np.unique(weights)
+
+    def batches() -> Iterator[Batch]:
+        for chosen in (
+            [weights == level for level in levels] if len(levels) <= 32 else [weights > 0]
         ):
-            codes, *others = design.tile(piece).parts
-            if coarse:
-                codes >>= _COARSENING.bit_length() - 1
-            total.add(backend, Batch(Tile([codes, *others]), design.data.targets(piece), shares))
-    return total
+            for piece, shares in zip(
+                *map(design.pieces, (rows[chosen], weights[chosen])), strict=True
+            ):
+                codes, *others = design.tile(piece).parts
+                if coarse:
+                    codes >>= _COARSENING.bit_length() - 1
+                yield Batch(Tile([codes, *others]), design.data.device_targets(piece), shares)
+
+    sizes = features.width, design.data.coding.width
+    return backend.queued(lambda: Statistics.zeros(backend, *sizes).add(backend, batches()))
 
 
 def _is_coarse(design: Design) -> bool:

@@ -11,7 +11,7 @@ from .._design.design import Design
 from .._design.holdout import OutOfSample
 from .._features.concat import Concat
 from .._features.network import Network
-from .._types import Array, Index
+from .._types import Array, DeviceArray, Index
 
 
 class Centring(NamedTuple):
@@ -56,9 +56,11 @@ class Factor(NamedTuple):
     backend: Backend
     lower: Triangle
 
-    def solve(self, b: Array) -> Array:
-        half = self.backend.substitute(self.lower, b)
-        return self.backend.substitute(self.lower, half, transposed=True)
+    def solve(self, b: DeviceArray) -> DeviceArray:
+        """On the device that b is on."""
+        half = self.backend.substitute(self.lower, self.backend.to_device(b))
+        solution = self.backend.substitute(self.lower, half, transposed=True)
+        return self.backend.to_host(solution) if isinstance(b, np.ndarray) else solution
 
     def inverse_form(self, vectors: Array) -> Array:
         """``vᵀ inv(A + alpha I) v`` for each column v."""

@@ -7,8 +7,6 @@ import sys
 import sysconfig
 from pathlib import Path
 
-import pybind11
-
 from . import cupy_double, libraries_double
 
 HERE = Path(__file__).parent
@@ -16,6 +14,8 @@ SOURCE = HERE.parents[2] / "csrc"
 
 
 def build_kernels(folder):
+    import pybind11
+
     path = folder / "_cuda.so"
     includes = HERE, SOURCE, pybind11.get_include(), sysconfig.get_paths()["include"]
     flags = "-std=c++17 -O2 -shared -fPIC -fvisibility=hidden -ffp-contract=off -U_FORTIFY_SOURCE"

@@ -6,6 +6,7 @@ not happen until something waits for it.
 
 import math
 import weakref
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,7 +14,9 @@ import numpy as np
 __version__ = "(a test double)"
 
 memory_limit = math.inf  # for one allocation
-live_arrays = weakref.WeakSet()
+free_memory = 1 << 40
+waits = Counter()  # of the host, by what it waited for: "work" or "copy"
+live_arrays = weakref.WeakValueDictionary()
 
 
 class OutOfMemoryError(MemoryError):
@@ -37,14 +40,14 @@ class ndarray:
     device = SimpleNamespace(id=0)
 
     def __init__(self, values):
-        self._values = np.asarray(values)
+        self._values = values = np.asarray(values)
         if self._values.dtype.kind not in "fiub":
             raise ValueError(f"Unsupported dtype {self._values.dtype}")
         self.shape, self.strides, self.dtype = values.shape, values.strides, values.dtype
         self.ndim, self.nbytes = values.ndim, values.nbytes
         self.data = SimpleNamespace(ptr=self._values.ctypes.data)
         self.flags = SimpleNamespace(c_contiguous=values.flags.c_contiguous)
-        live_arrays.add(self)
+        live_arrays[id(self)] = self
 
     def __array__(self, *args, **kwargs):
         raise TypeError("Implicit conversion to a NumPy array is not allowed. Use `.get()`.")
@@ -56,7 +59,7 @@ class ndarray:
         return len(self._values)
 
     def __bool__(self):
-        return bool(self._values)
+        return bool(self.get())
 
     def __getitem__(self, key):
         return ndarray(self._values[_key(key)])
@@ -64,15 +67,12 @@ class ndarray:
     def __setitem__(self, key, value):
         self._values[_key(key)] = _inner(value)
 
-    def __iadd__(self, other):
-        self._values += _inner(other)
-        return self
-
     @property
     def T(self):
         return ndarray(self._values.T)
 
     def get(self):
+        waits["work"] += 1
         return self._values.copy()
 
     def set(self, source, stream):
@@ -81,23 +81,33 @@ class ndarray:
         stream.queued.append(lambda: np.copyto(self._values, source))
 
 
-def _method(name):
-    def call(self, *args, **kwargs):
-        return ndarray(getattr(self._values, name)(*map(_inner, args), **kwargs))
+def _called(function, *args, **kwargs):
+    kwargs = {name: _inner(value) for name, value in kwargs.items()}
+    with np.errstate(all="ignore"):
+        return ndarray(function(*map(_inner, args), **kwargs))
 
-    return call
+
+def _wrapped(function):
+    return lambda *args, **kwargs: _called(function, *args, **kwargs)
 
 
-for _name in ("all", "astype", "copy", "diagonal", "max", "reshape", "take", "view"):
-    setattr(ndarray, _name, _method(_name))
-for _name in ("__add__", "__sub__", "__mul__", "__truediv__", "__eq__"):
-    setattr(ndarray, _name, _method(_name))
+METHODS = "all astype clip copy diagonal max min reshape sum take view"
+OPERATORS = "add sub mul truediv pow and eq neg invert radd rmul iadd isub imul ior irshift"
+for _name in METHODS.split() + [f"__{each}__" for each in OPERATORS.split()]:
+    setattr(ndarray, _name, _wrapped(getattr(np.ndarray, _name)))
+arcsinh, argsort, isfinite, isnan, rint, where = map(
+    _wrapped, (np.arcsinh, np.argsort, np.isfinite, np.isnan, np.rint, np.where)
+)
 
 
 def zeros(shape, dtype=float, order="C"):
     if (size := np.prod(shape) * np.dtype(dtype).itemsize) > memory_limit:
         raise OutOfMemoryError(f"Out of memory allocating {size:,} bytes")
     return ndarray(np.zeros(shape, dtype, order))
+
+
+def ones(shape):
+    return zeros(shape) + 1
 
 
 def empty(shape, dtype=float):
@@ -120,14 +130,6 @@ def concatenate(arrays, axis=0):
     return ndarray(np.concatenate([_inner(array) for array in arrays], axis))
 
 
-def isfinite(array):
-    return ndarray(np.isfinite(_inner(array)))
-
-
-def arcsinh(array):
-    return ndarray(np.arcsinh(_inner(array)))
-
-
 def may_share_memory(a, b):
     return np.may_share_memory(_inner(a), _inner(b))
 
@@ -145,15 +147,23 @@ class Stream:
     def __init__(self, non_blocking=False):
         self.queued = []
 
-    def synchronize(self):
+    def run(self):
         while self.queued:
             self.queued.pop(0)()
 
+    def synchronize(self):
+        waits["work" if self is _current else "copy"] += 1
+        self.run()
+
     def record(self):
-        return SimpleNamespace(synchronize=self.synchronize)
+        return SimpleNamespace(stream=self, synchronize=self.synchronize, done=not self.queued)
 
     def wait_event(self, event):
-        event.synchronize()
+        event.stream.run()
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(free_bytes=lambda: 0)
 
 
 class CUDARuntimeError(RuntimeError):
@@ -172,6 +182,7 @@ cuda = SimpleNamespace(
     ),
     runtime=SimpleNamespace(
         CUDARuntimeError=CUDARuntimeError,
+        memGetInfo=lambda: (free_memory, free_memory),
         getDeviceCount=lambda: 1,
         getDeviceProperties=lambda _: {"name": b"Emulated GPU"},
     ),

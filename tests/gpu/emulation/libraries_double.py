@@ -11,6 +11,7 @@ from scipy.linalg import lapack, solve_triangular
 from .cupy_double import live_arrays
 
 N, T = LEFT, RIGHT = LOWER, UPPER = 0, 1
+most_indexed = 2**31 - 1
 CUDA_TYPES = {0: np.float32, 1: np.float64, 3: np.int8, 10: np.int32}
 # By compute type: the operands' and the result's cudaDataType.
 GEMM_TYPES = {72: (3, 10), 68: (0, 0), 70: (1, 1)}
@@ -23,7 +24,7 @@ def at(pointer, dtype, count):
 
 
 def on_device(pointer, end):
-    whole = (each for each in list(live_arrays) if each.flags.c_contiguous)
+    whole = (each for each in list(live_arrays.values()) if each.flags.c_contiguous)
     return any(each.data.ptr <= pointer and end <= each.data.ptr + each.nbytes for each in whole)
 
 
@@ -108,11 +109,14 @@ def dpotrf_buffer_size(handle, fill, n, a, lda):
 
 def dpotrf(handle, fill, n, a, lda, work, work_size, status):
     assert (handle, work_size) == ("cusolver", 3 * n)
+    assert n * lda <= most_indexed
     matrix(work, float, work_size, 1, work_size).fill(np.nan)
     square = matrix(a, float, n, n, lda)
     square[...], matrix(status, np.int32, 1, 1, 1)[0] = lapack.dpotrf(
         square, lower=fill == LOWER, clean=False
     )
+    if np.isnan(square.diagonal()).any():  # which cuSOLVER may not report
+        matrix(status, np.int32, 1, 1, 1)[0] = 0
 
 
 cublas = SimpleNamespace(
@@ -120,6 +124,7 @@ cublas = SimpleNamespace(
     CUBLAS_OP_T=T,
     CUBLAS_SIDE_RIGHT=RIGHT,
     CUBLAS_FILL_MODE_UPPER=UPPER,
+    CUBLAS_FILL_MODE_LOWER=LOWER,
     CUBLAS_DIAG_NON_UNIT=0,
     CUBLAS_GEMM_DEFAULT=-1,
     gemmEx=gemm_ex,
@@ -128,3 +133,4 @@ cublas = SimpleNamespace(
     dtrsm=dtrsm,
 )
 cusolver = SimpleNamespace(dpotrf=dpotrf, dpotrf_bufferSize=dpotrf_buffer_size)
+nvrtc = SimpleNamespace(getVersion=lambda: (13, 0))

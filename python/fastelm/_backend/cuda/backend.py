@@ -1,5 +1,6 @@
 """The backend's primitives on an NVIDIA GPU, all on CuPy's current stream."""
 
+from collections.abc import Callable
 from typing import Any
 
 import cupy
@@ -7,7 +8,7 @@ import numpy as np
 
 from ... import _cuda
 from ..._types import Array, DeviceArray
-from ..base import Backend, NotFiniteError
+from ..base import Backend, NotFiniteError, Result
 from ..cpu import CpuBackend
 from ..layers import MAX_ROUNDED_INPUTS, DenseLayer, Geometry, ImageLayer, Layer
 from ..triangle import Triangle
@@ -18,20 +19,60 @@ from .transfer import Uploader
 
 _PANEL = 2048  # rows of the Gram matrix for each int8 GEMM
 _DEPTH = {"int8": MAX_ROUNDED_INPUTS // 2 + 1, "float32": 4096, "float64": 4096}  # rows a product
+_BLOCKS = 1024  # that a kernel is given where it can be: several for each of a card's 132 SMs
+_PRODUCT_ROWS, _PRODUCT_COLS = 128, 16  # of a block's tile, as in csrc/cuda/product.cuh
+_LEAST_SLICE = 512  # of a product's depth: a block's partial sums are then a quarter of its codes
 _COMPILERS: dict[type[Layer], Any] = {DenseLayer: Dense, ImageLayer: Image}
 
 
 class CudaBackend(Backend):
     device, xp = "cuda", cupy
-    best_tile_bytes, most_tile_bytes, most_tile_rows = 512 << 20, 512 << 20, 32768
+    best_tile_bytes, most_tile_bytes, most_tile_rows = 512 << 20, 512 << 20, 1 << 18
     piece_bytes = 256 << 20
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self.host = CpuBackend(n_jobs)
         self._upload = Uploader()
+        self._refused: DeviceArray | None = None  # the flag of the pass that is being queued
 
     def to_device(self, array: Array | DeviceArray) -> DeviceArray:
         return array if isinstance(array, cupy.ndarray) else self._upload(array)
+
+    def free_bytes(self) -> int:
+        return cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+
+    def triangle_bytes(self, size: int) -> int:
+        return 8 * size * size
+
+    def queued(self, work: Callable[[], Result]) -> Result:
+        outer, refused = self._refused, cupy.zeros(1, np.int32)
+        try:
+            self._refused = refused
+            result = work()
+            if not refused.get()[0]:
+                return result
+            self._refused = None
+            del result
+            return work()
+        finally:
+            self._refused = outer
+
+    def require_finite(self, x: DeviceArray) -> None:
+        if self._refused is None:
+            super().require_finite(x)
+        else:
+            self._refused |= ~cupy.isfinite(x).all()
+
+    def survey_rows(
+        self, x: DeviceArray, centre: Array, gain: Array, ends: DeviceArray
+    ) -> DeviceArray:
+        distances, blocks = cupy.empty(len(x)), min(-(-len(x) // 256), _BLOCKS)
+        lows, highs = (cupy.zeros((blocks, x.shape[1])) + end for end in (ends[0], ends[1]))
+        _cuda.survey_rows(
+            stream(), x, self.to_device(np.stack([centre, gain])), lows, highs, distances
+        )
+        ends[0], ends[1] = lows.min(axis=0), highs.max(axis=0)
+        return distances
 
     def draw(self, rows: int, cols: int, seed: int, *, uniform: bool = False) -> Array:
         draws = cupy.empty((rows, cols), np.float32)
@@ -46,9 +87,9 @@ class CudaBackend(Backend):
             layer.compiled[gpu] = compiled
         if out is None:
             out = cupy.empty((len(x), len(layer.step)), layer.precision)
-        refused = cupy.zeros(1, np.int32)
+        refused = cupy.zeros(1, np.int32) if self._refused is None else self._refused
         layer.compiled[gpu](x, out, refused)
-        if refused.get()[0]:
+        if self._refused is None and refused.get()[0]:
             raise NotFiniteError
         return out
 
@@ -91,10 +132,17 @@ class CudaBackend(Backend):
                     _cuda.accumulate(
                         stream(), sums[: bottom - top, :bottom], weight, total[top:bottom, :bottom]
                     )
-        _cuda.add_product(stream(), codes.T, cupy.ascontiguousarray(side), weight, cross)
+        _add_product(codes.T, side, weight, cross)
 
     def add_product(self, codes: DeviceArray, factors: DeviceArray, total: DeviceArray) -> None:
-        _cuda.add_product(stream(), codes, cupy.ascontiguousarray(factors), 1.0, total)
+        _add_product(codes, factors, 1.0, total)
+
+    def moments(self, codes: DeviceArray, weights: Array | None) -> DeviceArray:
+        total = cupy.zeros((2, codes.shape[1], 1))
+        shares = cupy.ones((len(codes), 1)) if weights is None else self.to_device(weights[:, None])
+        for squared in (False, True):
+            _add_product(codes.T, shares, 1.0, total[int(squared)], squared)
+        return total[..., 0]
 
     def assemble(self, gram: Triangle, scale: Array, u: Array, v: Array, ridge: float) -> Triangle:
         matrix, terms = self.triangle(gram.size), self.to_device(np.stack([scale, u, v]))
@@ -102,15 +150,42 @@ class CudaBackend(Backend):
         return matrix
 
     def factorise(self, matrix: Triangle, *, rough: bool = False) -> bool:
-        return libraries.potrf(_square(matrix))
+        # cuSOLVER is up to twice as fast on the other triangle, which is cheap to fill.
+        square = _square(matrix)
+        _cuda.mirror(stream(), square)
+        factored = libraries.potrf(square)
+        _cuda.mirror(stream(), square.T)
+        return factored
 
-    def substitute(self, factor: Triangle, b: Array, *, transposed: bool = False) -> Array:
-        solution = self.to_device(np.asarray(b, np.float64))
+    def substitute(
+        self, factor: Triangle, b: DeviceArray, *, transposed: bool = False
+    ) -> DeviceArray:
+        here = isinstance(b, cupy.ndarray)
+        solution = b.copy(order="C") if here else self.to_device(np.asarray(b, np.float64))
         libraries.trsm(_square(factor), solution, transposed)
-        return solution.get()
+        return solution if here else solution.get()
 
     def update_qr(self, r: DeviceArray, rows: DeviceArray) -> DeviceArray:
         return cupy.linalg.qr(cupy.concatenate([r, rows]), mode="r")
+
+
+def _add_product(
+    codes: DeviceArray,
+    factors: DeviceArray,
+    weight: float,
+    total: DeviceArray,
+    squared: bool = False,
+) -> None:
+    """A product of few tiles is cut into slices of its depth, so that it fills the device."""
+    rows, cols = total.shape
+    if not rows or not cols:
+        return
+    tiles = -(-rows // _PRODUCT_ROWS) * -(-cols // _PRODUCT_COLS)
+    slices = max(min(_BLOCKS // tiles, codes.shape[1] // _LEAST_SLICE), 1)
+    sums = total if slices == 1 else cupy.zeros((slices * rows, cols))
+    _cuda.add_product(stream(), codes, cupy.ascontiguousarray(factors), weight, squared, sums)
+    if slices > 1:
+        total += sums.reshape(slices, rows, cols).sum(axis=0)
 
 
 def _square(matrix: Triangle) -> DeviceArray:

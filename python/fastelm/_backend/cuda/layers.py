@@ -8,7 +8,7 @@ from ..._types import Array, DeviceArray
 from ..layers import ACTIVATIONS, BYTE_LEVELS, MAX_ROUNDED_INPUTS, DenseLayer, ImageLayer, Layer
 from .libraries import gemm, padded
 
-_SCRATCH = 64 << 20  # sums held at once, before they become codes
+_SCRATCH = 128 << 20  # sums held at once, before they become codes
 
 
 def stream() -> int:

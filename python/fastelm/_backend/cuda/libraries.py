@@ -20,7 +20,10 @@ _GEMM_TYPES = {
     "float32": (0, "float32", 0, 68),
     "float64": (1, "float64", 1, 70),
 }
-_UPPER, _PLAIN, _TRANSPOSED = cublas.CUBLAS_FILL_MODE_UPPER, cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_T
+_UPPER, _LOWER = cublas.CUBLAS_FILL_MODE_UPPER, cublas.CUBLAS_FILL_MODE_LOWER
+_PLAIN, _TRANSPOSED = cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_T
+_RIGHT, _NON_UNIT = cublas.CUBLAS_SIDE_RIGHT, cublas.CUBLAS_DIAG_NON_UNIT
+MOST_INDEXED = 2**31 - 1  # elements: CuPy binds only cuSOLVER's 32-bit interface
 
 
 def padded(size: int) -> int:
@@ -55,25 +58,36 @@ def syrk(lines: DeviceArray, weight: float, total: DeviceArray) -> None:
 
 
 def potrf(square: DeviceArray) -> bool:
-    """Cholesky in place. cupy.linalg.cholesky would copy, and by default ignores failure."""
-    matrix = (
-        cupy.cuda.device.get_cusolver_handle(),
-        _UPPER,
-        len(square),
-        square.data.ptr,
-        len(square),
-    )
-    size = cusolver.dpotrf_bufferSize(*matrix)
-    work, status = cupy.empty(max(size, 1)), cupy.empty(1, np.int32)
-    cusolver.dpotrf(*matrix, work.data.ptr, size, status.data.ptr)
-    return bool(status.get()[0] == 0)
+    """Cholesky in place, of the upper triangle as Python sees it. Above 46,340 rows it goes by
+    blocks. cupy.linalg.cholesky would copy, and by default ignores failure."""
+    n, blas = len(square), cupy.cuda.device.get_cublas_handle()
+    step, one, minus_one = min(MOST_INDEXED // n, n), np.array(1.0), np.array(-1.0)
+    statuses = cupy.zeros(-(-n // step), np.int32)
+    for first in range(0, n, step):
+        last, corner = min(first + step, n), square[first:, first:].data.ptr
+        block = cupy.cuda.device.get_cusolver_handle(), _LOWER, last - first, corner, n
+        size = cusolver.dpotrf_bufferSize(*block)
+        work = cupy.empty(max(size, 1))
+        cusolver.dpotrf(*block, work.data.ptr, size, statuses[first // step :].data.ptr)
+        if last < n:
+            panel, rest = square[first:, last:].data.ptr, square[last:, last:].data.ptr
+            cublas.dtrsm(
+                *(blas, _RIGHT, _LOWER, _TRANSPOSED, _NON_UNIT, n - last, step),
+                *(one.ctypes.data, corner, n, panel, n),
+            )
+            cublas.dsyrk(
+                *(blas, _LOWER, _PLAIN, n - last, step, minus_one.ctypes.data),
+                *(panel, n, one.ctypes.data, rest, n),
+            )
+    # A NaN can come back with a status of 0. It spreads to the diagonal.
+    return bool((statuses == 0).all() & cupy.isfinite(square.diagonal()).all())
 
 
 def trsm(factor: DeviceArray, b: DeviceArray, transposed: bool) -> None:
     """Replace b with ``inv(factor) @ b``, or with ``inv(factor.T) @ b``."""
     (n, count), one = b.shape, np.array(1.0)
     cublas.dtrsm(
-        *(cupy.cuda.device.get_cublas_handle(), cublas.CUBLAS_SIDE_RIGHT, _UPPER),
-        *(_TRANSPOSED if transposed else _PLAIN, cublas.CUBLAS_DIAG_NON_UNIT, count, n),
+        *(cupy.cuda.device.get_cublas_handle(), _RIGHT, _UPPER),
+        *(_TRANSPOSED if transposed else _PLAIN, _NON_UNIT, count, n),
         *(one.ctypes.data, factor.data.ptr, n, b.data.ptr, count),
     )

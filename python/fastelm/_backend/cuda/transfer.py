@@ -1,28 +1,38 @@
 """Copies to the GPU that overlap with the work already queued there."""
 
+from itertools import cycle
+
 import cupy
 import numpy as np
 
 from ..._types import Array, DeviceArray
 
-_SMALL = 1 << 20  # bytes: CuPy's own staging, on the current stream, is as good for these
+_SMALL = 4 << 20  # bytes: CuPy's own staging, on the current stream, is as good for these
 
 
 class Uploader:
+    """Two lanes take turns, so the host fills one while the other's copy is under way."""
+
+    def __init__(self) -> None:
+        self._lanes = cycle([_Lane(), _Lane()])
+
+    def __call__(self, array: Array) -> DeviceArray:
+        small = array.nbytes < _SMALL
+        return cupy.asarray(array, order="C") if small else next(self._lanes).upload(array)
+
+
+class _Lane:
     """Goes host → pinned buffer → landing buffer on a stream of its own → a new array.
 
     The last step, on the current stream, comes before the work on that array. So the landing buffer
-    is free again while that work runs, and the next upload proceeds beside it.
+    is free again while that work runs. The host waits only if it is two uploads ahead.
     """
 
-    def __init__(self) -> None:
-        self._capacity = 0
+    _capacity = 0
 
-    def __call__(self, array: Array) -> DeviceArray:
-        if array.nbytes < _SMALL:
-            return cupy.asarray(array, order="C")
+    def upload(self, array: Array) -> DeviceArray:
         current = cupy.cuda.get_current_stream()
-        if self._capacity:
+        if self._capacity and not self._landed.done:
             self._landed.synchronize()  # until then the pinned buffer is being read
         if array.nbytes > self._capacity:
             self._stream = cupy.cuda.Stream(non_blocking=True)
