@@ -7,7 +7,7 @@ stops inside every call to it. So the figure leaves out what real CuPy takes to 
 import statistics
 import sys
 import time
-from functools import wraps
+from functools import cache, wraps
 from pathlib import Path
 from types import FunctionType, SimpleNamespace
 
@@ -60,6 +60,7 @@ def install_idle_gpu():
         for name, value in list(vars(owner).items()):
             if isinstance(value, FunctionType):
                 setattr(owner, name, Device.untimed(value))
+    cupy_double.cuda.alloc_pinned_memory = cache(bytearray)  # as CuPy's pool does
     cublas = Idle()
     vars(cublas).update((k, v) for k, v in vars(libraries_double.cublas).items() if k.isupper())
     libraries = SimpleNamespace(cublas=cublas, cusolver=Idle(), nvrtc=Idle())

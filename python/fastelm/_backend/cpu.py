@@ -33,6 +33,10 @@ class CpuBackend(Backend):
     def host(self) -> "CpuBackend":
         return self
 
+    @property
+    def has_dot_products(self) -> bool:
+        return _cpu.active_kernels().endswith(("vnni", "dot", "i8mm"))
+
     def to_device(self, array: DeviceArray) -> Array:
         return on_host(array)
 

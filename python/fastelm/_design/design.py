@@ -103,23 +103,12 @@ class Design:
 
         def swept() -> DeviceArray:
             total = backend.xp.zeros((self.features.width + 2, factors.shape[1]))
-            for index in self._long_runs() if rows is None else self.pieces(rows):
+            for index in self.passing("iterating") if rows is None else self.pieces(rows):
                 offsets = data.device_targets(index) if with_targets else None
                 total += self.tile(index).sweep(backend, factors, offsets, data.some_weights(index))
             return total
 
         return backend.to_host(backend.queued(swept))
-
-    def _long_runs(self) -> Iterator[slice]:
-        """Cached 8-bit codes need no scratch memory, so only their targets limit a run."""
-        in_place = (
-            self.cached == self.count
-            and self.features.extent.row_bytes(self.features.precision) == self.features.width
-        )
-        if not in_place or self.backend is not self.backend.host:
-            return self.passing("iterating")
-        step = max(self.backend.most_tile_bytes // (64 * self.data.coding.width), self.tile_rows)
-        return self.data.resources.progress(runs(self.count, step), "iterating")
 
     def tile(self, index: Index) -> Tile:
         if self.count <= self.tile_rows:

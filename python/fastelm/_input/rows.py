@@ -43,6 +43,20 @@ class Rows:
         encoded = encoding.tails or encoding.flagged or encoding.limits or encoding.columns
         return self.size * (8 if encoded or encoding.sparse else self.source.dtype.itemsize)
 
+    @property
+    def is_ready(self) -> bool:
+        """Whether its inputs are in host memory as they are, so that reading them again is free."""
+        encoding, source = self.encoding, self.source
+        plain = (
+            isinstance(source.array, np.ndarray) and not self._is_encoded and not encoding.sparse
+        )
+        return self.xp is np and (plain or self._inputs is not None)
+
+    @property
+    def _is_encoded(self) -> bool:
+        encoding = self.encoding
+        return bool(encoding.tails or encoding.flagged or encoding.limits or encoding.expanded)
+
     def take(self, index: Index) -> DeviceArray:
         """Some rows, flattened, as an array that the kernels read in place."""
         if self._inputs is not None:
@@ -100,9 +114,8 @@ class Rows:
 
     def kept(self, most_bytes: int) -> "Rows":
         """With inputs that take work to encode held ready, if they are small."""
-        encoding, size = self.encoding, self.count * self.row_bytes
-        encoded = encoding.tails or encoding.flagged or encoding.limits or encoding.expanded
-        if not encoded or size > most_bytes or self.partitions is not None:
+        size = self.count * self.row_bytes
+        if not self._is_encoded or size > most_bytes or self.partitions is not None:
             return self
         rows = copy.copy(self)
         rows._inputs = self.take(slice(None))

@@ -27,6 +27,9 @@ _JUDGED_TOLERANCE = 2e-2  # of the fit that the judges score: as near as 4,096 o
 _LEAST_SKETCH = 256  # rows in a preconditioner: one panel of a triangle
 _ROWS_A_FEATURE = (3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # that a sample may have
 _MOST_CACHED = 2 << 30  # bytes, unless a memory_limit allows more: most machines can spare so many
+# Operations a code. With dot-product instructions, neurons of up to 50 inputs are made again about
+# as fast as fresh memory is mapped, written and read back.
+_WORTH_CACHING = 250
 _CLEAR_GAIN = 1.4  # over an exact route: exactness has a worth
 _OVERHEAD = 3e10  # operations that take as long as the route's own steps: a tenth of a second
 
@@ -46,7 +49,8 @@ class Iterative:
         needed, data = _sketch_bytes(sizes, min(sizes.rows, _LEAST_SKETCH)), sizes.data
         # On tensor cores the Gram matrix is far cheaper, beside a pass, than this plan assumes.
         cheap_passes = data.rows.source.in_memory and data.backend is data.backend.host
-        if not cheap_passes or objective.keep_statistics not in (False, "approximate"):
+        small = sizes.rows * sizes.width**2 < _OVERHEAD
+        if small or not cheap_passes or objective.keep_statistics not in (False, "approximate"):
             return Cost(needed, math.inf)
         return Cost(needed, _CLEAR_GAIN * _plan(sizes).operations + _OVERHEAD)
 
@@ -133,7 +137,9 @@ def _sketch_bytes(sizes: Sizes, n_rows: int) -> float:
 def _sketch(design: Design, sizes: Sizes, objective: Objective) -> Sketch:
     if "sketch" not in design.shared:
         plan, intercept = _plan(sizes), objective.fit_intercept
-        design.moments(plan.cached)
+        cheap = sizes.code_bytes == 1 and sizes.extent.operations < _WORTH_CACHING * sizes.width
+        remade = cheap and sizes.data.rows.is_ready and design.backend.host.has_dot_products
+        design.moments(0 if remade else plan.cached)
         if plan.sampled >= sizes.width:
             design.shared["sketch"] = PrimalSketch(
                 design, plan.sampled, design.holdout.split(), intercept
