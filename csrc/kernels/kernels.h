@@ -115,6 +115,8 @@ struct SeriesGroup {
   float weights[kSeriesTaps][kSeriesLanes], thresholds[kSeriesLanes];
 };
 
+inline constexpr Index kFewSides = 40;  // with more, BLAS makes up for its packing
+
 struct Kernels : PrecisionKernels<std::int8_t>,
                  PrecisionKernels<float>,
                  PrecisionKernels<double>,
@@ -142,6 +144,10 @@ struct Kernels : PrecisionKernels<std::int8_t>,
   // With the rows of an upper triangular R packed end to end, writes that of
   // scale² RᵀR + sign z zᵀ, by plane rotations. Uses up z. False if that is not safely positive.
   bool (*rotate_in)(const double* r, double scale, double* z, double sign, Index size, double* out);
+
+  // out -= x aᵀ, and out -= x a, for at most kFewSides rows of x. All rows are contiguous.
+  void (*subtract_dots)(Matrix<const double> a, Matrix<const double> x, Matrix<double> out);
+  void (*subtract_multiples)(Matrix<const double> a, Matrix<const double> x, Matrix<double> out);
 };
 
 Kernels portable_kernels();

@@ -6,6 +6,7 @@
 #include "kernels/product.h"
 #include "kernels/rotation.h"
 #include "kernels/series.h"
+#include "kernels/substitution.h"
 #include "kernels/sweep.h"
 
 namespace fastelm {
@@ -44,7 +45,9 @@ Kernels make_table(const char* name, SweepKernels sweep) {
           round_row,
           draw_row,
           pool_series,
-          rotate_in};
+          rotate_in,
+          subtract_dots<Double>,
+          subtract_multiples<Double>};
 }
 
 // What most vector types share; see product.h for the rest.

@@ -3,14 +3,83 @@
 #include "solve/cholesky.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "core/lapack.h"
 #include "gram/products.h"
+#include "kernels/dispatch.h"
 
 namespace fastelm {
 namespace {
 
 constexpr double kOne = 1, kMinusOne = -1;
+constexpr Index kStep = 8;  // rows of a diagonal block that are solved without vectors
+
+// Here and in the next, a row of x is a right side as far as the panel's end.
+void forward_few(Context& context, int workers, Matrix<const double> panel, Matrix<double> x) {
+  constexpr Index kTaskRows = 32;
+  const auto subtract = active_kernels().subtract_dots;
+  const Index first = panel.cols - panel.rows;
+  context.parallel_for(first ? ceil_div(panel.rows, kTaskRows) : 0, workers, [&](Index task, int) {
+    const Index top = task * kTaskRows;
+    subtract(panel.some_rows(top, kTaskRows).some_cols(0, first), x.view(),
+             x.some_cols(first + top, kTaskRows));
+  });
+  const auto block = panel.some_cols(first, panel.rows);
+  const auto own = x.some_cols(first, panel.rows);
+  for (Index top = 0; top < block.rows; top += kStep) {
+    subtract(block.some_rows(top, kStep).some_cols(0, top), own.view(), own.some_cols(top, kStep));
+    for (Index i = top; i < std::min(top + kStep, block.rows); ++i) {
+      for (Index k = 0; k < x.rows; ++k) {
+        double rest = own(k, i);
+        for (Index j = top; j < i; ++j) rest -= block(i, j) * own(k, j);
+        own(k, i) = rest / block(i, i);
+      }
+    }
+  }
+}
+
+void backward_few(Context& context, int workers, Matrix<const double> panel, Matrix<double> x) {
+  constexpr Index kTaskCols = 256;
+  const auto subtract = active_kernels().subtract_multiples;
+  const Index first = panel.cols - panel.rows;
+  const auto block = panel.some_cols(first, panel.rows);
+  const auto own = x.some_cols(first, panel.rows);
+  for (Index top = (block.rows - 1) / kStep * kStep; top >= 0; top -= kStep) {
+    for (Index i = std::min(top + kStep, block.rows) - 1; i >= top; --i) {
+      for (Index k = 0; k < x.rows; ++k) {
+        const double found = own(k, i) /= block(i, i);
+        for (Index j = top; j < i; ++j) own(k, j) -= block(i, j) * found;
+      }
+    }
+    subtract(block.some_rows(top, kStep).some_cols(0, top), own.some_cols(top, kStep).view(), own);
+  }
+  // Wide tasks keep the streams from memory long. No sum depends on where they are cut.
+  const Index width = round_up(ceil_div(first + 1, workers), kTaskCols);
+  context.parallel_for(ceil_div(first, width), workers, [&](Index task, int) {
+    const Index left = task * width;
+    subtract(panel.some_cols(left, std::min(width, first - left)), own.view(),
+             x.some_cols(left, width));
+  });
+}
+
+void substitute_few(Context& context, Triangle l, Matrix<double> b, bool transposed) {
+  const Index stride = round_up(b.rows, 16) + 8;  // not a power of two, for the cache's sake
+  std::vector<double> sides(b.cols * stride);
+  const Matrix<double> x{sides.data(), b.cols, b.rows, stride, 1};
+  for (Index i = 0; i < b.rows; ++i) {
+    for (Index k = 0; k < b.cols; ++k) x(k, i) = b(i, k);
+  }
+  for (Index turn = 0; turn < l.panels(); ++turn) {
+    const auto panel = l.panel(transposed ? l.panels() - 1 - turn : turn).view();
+    const int workers = context.workers_for(double(panel.rows * (panel.cols - panel.rows)) *
+                                            double(b.cols + 16) / 8);
+    (transposed ? backward_few : forward_few)(context, workers, panel, x);
+  }
+  for (Index i = 0; i < b.rows; ++i) {
+    for (Index k = 0; k < b.cols; ++k) b(i, k) = x(k, i);
+  }
+}
 
 }  // namespace
 
@@ -66,6 +135,7 @@ template bool factorise<float>(Context&, Triangle);
 template bool factorise<double>(Context&, Triangle);
 
 void substitute(Context& context, Triangle l, Matrix<double> b, bool transposed) {
+  if (b.cols <= kFewSides) return substitute_few(context, l, b, transposed);
   constexpr Index kTaskCols = 256;
   const Index col_tasks = ceil_div(b.cols, kTaskCols);
   FortranInt b_stride = b.row_stride;

@@ -191,10 +191,10 @@ def _spellings(known: list[Any], texts: list[str]) -> list[str | None]:
         return [None]
     if 2 * sum(bool(re.search(r"\d\d", text)) for text in texts) <= len(known):
         return []
-    readings = {}
+    readings, marks = {}, set("".join(texts))
     for spelling in (day + hour for hour in _TIMES for day in _DATES):
         read = Date(spelling=spelling).parse
-        if _mostly(read, known):
+        if marks.issuperset(re.sub("%.| ", "", spelling)) and _mostly(read, known):
             readings[tuple(_tried(read, cell) for cell in known)] = spelling
     fewest = min((reading.count(None) for reading in readings), default=0)
     return [spelling for reading, spelling in readings.items() if reading.count(None) == fewest]
