@@ -8,7 +8,7 @@ from .._design.design import Design
 from .alpha import validate
 from .dual import Dual, dual_bytes
 from .orthogonal import solve_by_eigenvalues, solve_orthogonally
-from .primal import Primal
+from .primal import Primal, RoughPrimal
 from .route import Cost, Objective, Sizes
 from .solution import Solution, Validation
 from .system import System
@@ -21,7 +21,7 @@ class Cholesky:
         return Cost(sizes.gram_bytes(2), sizes.rows * (sizes.width**2 + sizes.extent.operations))
 
     def validate(self, design: Design, sizes: Sizes, objective: Objective) -> Validation:
-        system_of = partial(Primal, fit_intercept=objective.fit_intercept)
+        system_of = partial(RoughPrimal, fit_intercept=objective.fit_intercept)
         return validate(design, objective, sizes.width, system_of)
 
     def solve(
