@@ -2,7 +2,6 @@
 
 import argparse
 import resource
-import time
 import warnings
 from functools import partial
 
@@ -16,12 +15,7 @@ from sklearn.preprocessing import StandardScaler
 
 import data
 import fastelm
-
-
-def timed(fit, *arguments, **params):
-    start = time.perf_counter()
-    model = fit(*arguments, **params)
-    return model, time.perf_counter() - start
+from measuring import timed
 
 
 def contenders(classes, n_rows):
@@ -111,9 +105,6 @@ JOBS = {
     "tables": tables,
     "race": race,
     **{name: partial(images, name=name) for name in ("mnist", "fashion_mnist", "cifar10")},
-    "largest": partial(
-        images, name="cifar10", n_filters=2560, augment="flip", memory_limit="20GiB"
-    ),
 }
 
 if __name__ == "__main__":

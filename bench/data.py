@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 from sklearn import datasets
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 OPENML_IDS = {"fashion_mnist": 40996, "mnist": 554, "cifar10": 40927, "pima": 37}
 BUNDLED = {
@@ -66,3 +67,17 @@ def tall():
     )
     X = X.astype(np.float32)
     return X[:500_000], y[:500_000], X[500_000:], y[500_000:]
+
+
+def series(folder):
+    """Each set's name, X, y, X_test and y_test, from the folder's own folder `series`."""
+    for path in sorted(Path(folder, "series").glob("*.npz")):
+        X, y, X_test, y_test = images(f"series/{path.stem}", folder)
+        yield path.stem, X.astype(np.float32), y, X_test.astype(np.float32), y_test
+
+
+def text(folder):
+    """CLINC150 as TF-IDF, from its requests as UTF-8 bytes."""
+    X, y, X_test, y_test = map(np.char.decode, images("clinc150", folder))
+    words = TfidfVectorizer(sublinear_tf=True).fit(X)
+    return words.transform(X), y, words.transform(X_test), y_test

@@ -1,33 +1,19 @@
 """Time and peak resident memory of fits. Linux only; each job runs in a process of its own."""
 
 import argparse
-import re
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import contextmanager
-from pathlib import Path
 
 import h5py
 import numpy as np
+from scipy import sparse
 from sklearn.linear_model import Ridge
 
 import data
+import fastelm
 from fastelm import ELMClassifier, LRFELMClassifier
-
-
-def resident(field):
-    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
-
-
-@contextmanager
-def measured(title):
-    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    before, start = resident("VmRSS"), time.perf_counter()
-    yield
-    seconds, peak = time.perf_counter() - start, resident("VmHWM")
-    print(f"{title}: {seconds:.1f} s, peak {peak:.0f} MiB, {peak - before:.0f} MiB of it the fit's")
+from measuring import measured
 
 
 def wide(folder, repeats=1):
@@ -102,16 +88,15 @@ def imagenet_network(_):
     print(f"  at 96 x 96: {model.solver_}, {difference:.0e} from scikit-learn's coefficients")
 
 
-def crossover(_):
-    X, y, X_test, y_test = data.tall()
-    for neurons in (4096, 8192, 12_288):
-        for solver in ("cholesky", "iterative", "auto"):
-            model = ELMClassifier(
-                neurons, alpha=10, solver=solver, keep_statistics=False, random_state=0
-            )
-            with measured(f"500,000 x 32 into {neurons:,}, solver={solver!r}"):
-                model.set_params(memory_limit="4GiB").fit(X, y)
-            print(f"  {model.solver_}, accuracy {model.score(X_test, y_test):.4f}")
+def wide_sparse(_):
+    rng, rows, columns = np.random.default_rng(0), 20_000, 500_000
+    places = np.arange(rows).repeat(100), rng.zipf(1.2, 100 * rows) % columns
+    X = sparse.csr_array((np.ones(100 * rows), places), (rows, columns)).sign()
+    y = X @ rng.standard_normal(columns)
+    y = y > np.median(y)
+    for name, fit in (("fastelm.fit", fastelm.fit), ("1,024 neurons", ELMClassifier(1024).fit)):
+        with measured(f"20,000 x 500,000 with {X.nnz:,} values, {name}"):
+            fit(X, y)
 
 
 JOBS = {
@@ -121,7 +106,7 @@ JOBS = {
     "rows-20m": lambda _: generated(20_000_000),
     "very-wide": very_wide,
     "imagenet-network": imagenet_network,
-    "crossover": crossover,
+    "sparse": wide_sparse,
 }
 
 if __name__ == "__main__":

@@ -10,11 +10,14 @@ import peers
 
 
 def fastelm_elm(X, y, n_neurons, alpha, **params):
-    return fastelm.ELMClassifier(n_neurons, alpha=alpha, random_state=0, **params).fit(X, y)
+    """Like its peers, it keeps nothing for a later `partial_fit`."""
+    params = {"keep_statistics": False, "random_state": 0} | params
+    return fastelm.ELMClassifier(n_neurons, alpha=alpha, **params).fit(X, y)
 
 
 FITS = {
     "fastelm": fastelm_elm,
+    "fastelm-exact": partial(fastelm_elm, keep_statistics="auto"),
     "fastelm-float32": partial(fastelm_elm, precision="float32"),
     "fastelm-auto-alpha": lambda X, y, n_neurons, alpha: fastelm_elm(X, y, n_neurons, "auto"),
     "blas": peers.blas_elm,

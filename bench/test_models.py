@@ -4,11 +4,11 @@ import pytest
 
 import data
 import peers
-from fastelm import CascadeELMClassifier, ELMClassifier, LRFELMClassifier, LRFFeatures
+from fastelm import CascadeELMClassifier, ELMClassifier, LRFELMClassifier
 
 
 @pytest.mark.parametrize("name", ["cascade", "elm"])
-@pytest.mark.parametrize(("case", "stage_size"), [("tall", 34), ("tall", 136), ("wide", 136)])
+@pytest.mark.parametrize(("case", "stage_size"), [("tall", 34), ("wide", 136)])
 def test_cascade(time_fit, folder, case, stage_size, name):
     if name == "cascade":
         model = CascadeELMClassifier(stage_size, n_stages=30, alpha=10, random_state=0)
@@ -21,19 +21,7 @@ def test_cascade(time_fit, folder, case, stage_size, name):
 @pytest.mark.parametrize("name", ["fastelm", "pytorch"])
 def test_lrf(time_fit, folder, name):
     if name == "fastelm":
-        model = LRFELMClassifier(48, alpha=10, random_state=0)
+        model = LRFELMClassifier(48, alpha=10, keep_statistics=False, random_state=0)
     else:
         model = peers.BlasRidge(peers.TorchFields(), alpha=30)  # at 10, float32 Cholesky fails
     time_fit("lrf", model.fit, *data.images("fashion_mnist", folder))
-
-
-@pytest.mark.parametrize("name", ["fastelm", "pytorch"])
-@pytest.mark.benchmark(group="lrf: the feature pass, 4,096 images")
-def test_lrf_features(benchmark, folder, name):
-    images = data.images("fashion_mnist", folder)[0][:4096]
-    if name == "pytorch":
-        benchmark(peers.TorchFields(), images)
-        return
-    fields = LRFFeatures(48, precision="int8", random_state=0).fit(images)
-    backend, rows = fields._open(images)
-    benchmark(fields._fitted().features.encode, backend, rows, slice(None))

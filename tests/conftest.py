@@ -25,6 +25,16 @@ class Module(pytest.Module):
             raise
 
 
+QUICK = "kernels test_cascade test_fit test_fixtures test_layout test_lrf test_ridge test_tables"
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        on_cpu = "cuda" not in item.name and "cupy" not in item.fixturenames
+        if on_cpu and {item.path.stem, item.path.parent.name} & set(QUICK.split()):
+            item.add_marker("quick")
+
+
 def pytest_pycollect_makemodule(module_path, parent):
     return Module.from_parent(parent, path=module_path)
 

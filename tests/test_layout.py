@@ -1,4 +1,4 @@
-"""Imports go one way, and the public names are the documented ones."""
+"""Imports go one way, and the public names are documented."""
 
 import ast
 import doctest
@@ -62,34 +62,48 @@ PUBLIC_CLASSES = [
 
 
 @pytest.mark.parametrize("cls", PUBLIC_CLASSES)
-def test_a_class_documents_its_parameters_attributes_and_an_example(cls):
+def test_a_class_documents_its_defaults_attributes_and_methods(cls):
     parameters, attributes = re.split("\nAttributes\n|\nExamples\n", cls.__doc__)[:2]
     for name, value in cls().get_params().items():
         default = re.escape(repr(value).replace("'", '"'))
         assert re.search(f"^{name} : .*, default={default}$", parameters, re.M)
     fitted = [name for name in dir(cls) if re.fullmatch(r"[a-z]\w*_", name) and hasattr(cls, name)]
     assert set(fitted) <= set(re.findall(r"^(\w+) : ", attributes, re.M))
-    example = doctest.DocTestParser().get_doctest(cls.__doc__, {}, cls.__name__, None, 0)
+    assert all(
+        method.__doc__
+        for _, method in inspect.getmembers(cls, inspect.isfunction)
+        if is_public(method)
+    )
+
+
+def is_public(method):
+    return method.__module__.startswith("fastelm") and not re.match(
+        r"_|set_\w+_request", method.__name__
+    )
+
+
+PUBLIC = [
+    value
+    for module in (fastelm, fastelm.kernels, fastelm.baselines, fastelm.datasets, fastelm.plot)
+    for name in module.__all__
+    if callable(value := getattr(module, name))
+]
+
+
+@pytest.mark.parametrize("value", PUBLIC)
+def test_every_parameter_is_documented_and_the_example_runs(value):
+    from matplotlib import pyplot
+
+    documented = re.findall(r"^\W*(\w+) : ", value.__doc__, re.M)
+    assert set(inspect.signature(value).parameters) <= set(documented)
+    example = doctest.DocTestParser().get_doctest(value.__doc__, {}, value.__name__, None, 0)
     result = doctest.DocTestRunner().run(example)
+    pyplot.close("all")
     assert (result.failed, result.attempted > 1) == (0, True)
 
 
-def public_names(module):
-    for name in module.__all__:
-        yield name
-        value = getattr(module, name)
-        if inspect.isclass(value):
-            ours = [cls for cls in value.__mro__ if cls.__module__.startswith("fastelm")]
-            members = {member for cls in ours for member in vars(cls)}
-            yield from (member for member in members if not re.match(r"_|set_\w+_request", member))
-        if callable(value):
-            yield from inspect.signature(value).parameters
-
-
-@pytest.mark.parametrize(
-    "module", [fastelm, fastelm.kernels, fastelm.baselines, fastelm.datasets, fastelm.plot]
-)
-def test_every_public_name_is_in_the_reference(module):
+def test_the_reference_has_every_class_and_function():
     reference = (Path(__file__).parent.parent / "docs/api.md").read_text("utf-8")
-    quoted = set(re.findall(r"\w+", " ".join(re.findall("`([^`]+)`", reference))))
-    assert set(public_names(module)) - quoted == set()
+    assert set(re.findall(r":: fastelm\.(\w+)", reference)) == set(fastelm.__all__) - {
+        "__version__"
+    }

@@ -80,18 +80,33 @@ def compare(
 
     Parameters
     ----------
-    X, y
-        As the estimators take them.
+    X : table, images or series
+    y : (rows,) or (rows, outputs)
     estimators : dict of names to estimators, a list of estimators, or None
         Each is cloned for every fold. A function of X and y that returns a fitted model, such as
         `fastelm.fit`, works too. None is an ELM and an MLP, each with 10 neurons for each column,
         but between 50 and 1,000.
     task : "auto", "classification" or "regression"
         "auto" follows the estimators, or else guesses as `fastelm.fit` does.
-    n_splits, n_repeats : int
+    n_splits : int
         The folds are stratified where every class has a row for each.
+    n_repeats : int
     random_state : int, NumPy generator or None
         Seeds the folds, and any estimator whose own `random_state` is None.
+
+    Returns
+    -------
+    Comparison
+        It prints as a table. It has the `metric`, the `scores` and `seconds` of each fold by name,
+        `n_splits`, the name of the `best`, and ``p_value(first, second)``.
+
+    Examples
+    --------
+    >>> import fastelm
+    >>> X, y = fastelm.datasets.make_two_spirals(400, random_state=0)
+    >>> models = {"narrow": fastelm.ELMClassifier(3), "wide": fastelm.ELMClassifier(300)}
+    >>> fastelm.compare(X, y, models, random_state=0).best
+    'wide'
     """
     # Asked of the type, since a DataFrame has an attribute for each of its columns.
     if isinstance(X, Mapping) or any(hasattr(type(each), "fit") for each in (X, _first(X))):

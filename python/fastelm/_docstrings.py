@@ -1,18 +1,18 @@
-"""Builds the Parameters and Attributes sections of a class's docstring from shared entries."""
+"""Builds the Parameters and Attributes sections of a docstring from shared entries."""
 
 import inspect
 import re
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
-Class = TypeVar("Class", bound=type)
+Documented = TypeVar("Documented", bound=Callable[..., Any])
 
 
-def documented(*glossaries: str) -> Callable[[Class], Class]:
-    """Lists each parameter of a class with its default, and each fitted attribute that it has.
+def documented(*glossaries: str) -> Callable[[Documented], Documented]:
+    """Lists each parameter with its default, and for a class, each fitted attribute that it has.
 
     A glossary holds entries in NumPy's style. Later ones override earlier ones. The sections go
-    before the docstring's Examples.
+    before the docstring's Returns or Examples.
     """
     entries = {
         entry.partition(" :")[0]: entry
@@ -20,20 +20,23 @@ def documented(*glossaries: str) -> Callable[[Class], Class]:
         for entry in re.split(r"\n(?=\w)", inspect.cleandoc(glossary))
     }
 
-    def document(cls: Class) -> Class:
-        if not cls.__doc__:  # under python -OO
-            return cls
+    def document(owner: Documented) -> Documented:
+        if not owner.__doc__:  # under python -OO
+            return owner
         lines = ["Parameters", "----------"]
-        for name, parameter in inspect.signature(cls).parameters.items():
+        for name, parameter in inspect.signature(owner).parameters.items():
             heading, *description = entries[name].split("\n")
-            lines += [f"{heading}, default={parameter.default!r}".replace("'", '"'), *description]
-        lines += ["", "Attributes", "----------"]
+            if parameter.default is not parameter.empty:
+                heading += f", default={parameter.default!r}".replace("'", '"')
+            lines += [heading, *description]
         # An attribute is a property, or one that `fit` sets and the class names in `_learns`.
-        for name, entry in entries.items():
-            if name.endswith("_") and (hasattr(cls, name) or name in getattr(cls, "_learns", ())):
-                lines.append(entry)
-        summary, examples = inspect.cleandoc(cls.__doc__).split("\nExamples\n")
-        cls.__doc__ = "\n".join([summary, *lines, "", "Examples", examples])
-        return cls
+        learned = getattr(owner, "_learns", ())
+        fitted = [n for n in entries if n.endswith("_") and (hasattr(owner, n) or n in learned)]
+        if fitted:
+            lines += ["", "Attributes", "----------", *map(entries.__getitem__, fitted)]
+        text = inspect.cleandoc(owner.__doc__)
+        summary, rest = re.split(r"\n(?=Returns\n|Examples\n)", text, maxsplit=1)
+        owner.__doc__ = "\n".join([summary, *lines, "", rest])
+        return owner
 
     return document

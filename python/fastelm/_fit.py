@@ -36,7 +36,7 @@ def fit(
     sample_weight : (rows,), optional
     groups : (rows,), optional
         Rows with one label, such as one patient's, are never split between fitting and judging.
-    **params
+    **params : any
         Parameters of the estimator, which override the choices made here.
 
     Examples

@@ -11,7 +11,14 @@ __version__ = version("fastelm")
 
 
 def show_config() -> None:
-    """Print the versions, kernels, threads, BLAS and GPU in use."""
+    """Print the versions, kernels, threads, BLAS and GPU in use.
+
+    Examples
+    --------
+    >>> import fastelm
+    >>> fastelm.show_config()  # doctest: +ELLIPSIS
+    fastelm  0...
+    """
     import numpy
     import scipy.linalg
     from threadpoolctl import threadpool_info

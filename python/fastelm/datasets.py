@@ -1,6 +1,5 @@
 """Generated problems from the two papers. Each function returns X and y, in random order.
 
-`noise` is the deviation of the Gaussian noise that is added to X for classes, and otherwise to y.
 Friedman's three problems are in `sklearn.datasets`.
 """
 
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ._docstrings import documented
 from ._input import parameters
 from ._types import Array
 
@@ -25,18 +25,36 @@ __all__ = [
 ]
 
 _Data = tuple[Array, Array]
+_GLOSSARY = """
+    n_samples : int
+    n_features : int
+    n_vertices : int
+    noise : float
+        The deviation of the Gaussian noise that is added to X for classes, and otherwise to y.
+    random_state : int, NumPy generator or None
+"""
 
 
+@documented(_GLOSSARY)
 def make_hyperspheres(
     n_samples: int = 2000, n_features: int = 2, *, noise: float = 0.1, random_state: Any = None
 ) -> _Data:
-    """Two classes on concentric spheres, of radius 0.5 and 1."""
+    """Two classes on concentric spheres, of radius 0.5 and 1.
+
+    Examples
+    --------
+    >>> from fastelm.datasets import make_hyperspheres
+    >>> X, y = make_hyperspheres(100, 3)
+    >>> X.shape, y.shape
+    ((100, 3), (100,))
+    """
     rng = _generator(n_samples, n_features, noise, random_state)
     y, X = _halves(rng, n_samples), rng.standard_normal((n_samples, n_features))
     X *= ((1 + y) / 2 / np.linalg.norm(X, axis=1))[:, None]
     return rng.normal(X, noise), y
 
 
+@documented(_GLOSSARY)
 def make_hypercube(
     n_samples: int = 2000,
     n_features: int = 2,
@@ -48,6 +66,13 @@ def make_hypercube(
     """XOR in any dimension: two classes on up to `n_vertices` corners of the cube from -1 to 1.
 
     Opposite corners are used together and share a class, so no plane separates the classes.
+
+    Examples
+    --------
+    >>> from fastelm.datasets import make_hypercube
+    >>> X, y = make_hypercube(100, 5)
+    >>> X.shape, y.shape
+    ((100, 5), (100,))
     """
     rng = _generator(n_samples, parameters.count("n_features", n_features, 2), noise, random_state)
     count = min(parameters.count("n_vertices", n_vertices, 4) // 2, 2 ** (int(n_features) - 1))
@@ -61,10 +86,19 @@ def make_hypercube(
     return rng.normal(corners[pairs] * (1 - 2 * flipped[:, None]), noise), pairs % 2
 
 
+@documented(_GLOSSARY)
 def make_spirals(
     n_samples: int = 2000, n_features: int = 2, *, noise: float = 0.1, random_state: Any = None
 ) -> _Data:
-    """Two classes on Archimedean spirals of 1.5 turns, or in 3-D on conical spirals of 5 turns."""
+    """Two classes on Archimedean spirals of 1.5 turns, or in 3-D on conical spirals of 5 turns.
+
+    Examples
+    --------
+    >>> from fastelm.datasets import make_spirals
+    >>> X, y = make_spirals(100, 3)
+    >>> X.shape, y.shape
+    ((100, 3), (100,))
+    """
     rng = _generator(n_samples, n_features, noise, random_state)
     if n_features not in (2, 3):
         raise ValueError(f"n_features must be 2 or 3, not {n_features}")
@@ -77,46 +111,100 @@ def make_spirals(
     return rng.normal(np.column_stack([_polar(radius, angle), height]), noise), y
 
 
+@documented(_GLOSSARY)
 def make_two_spirals(
     n_samples: int = 2000, *, noise: float = 0.2, random_state: Any = None
 ) -> _Data:
-    """The cascade paper's problem: two interlocked arms of 1.6 turns."""
+    """The cascade paper's problem: two interlocked arms of 1.6 turns.
+
+    Examples
+    --------
+    >>> from fastelm.datasets import make_two_spirals
+    >>> X, y = make_two_spirals(100)
+    >>> X.shape, y.shape
+    ((100, 2), (100,))
+    """
     rng = _generator(n_samples, 2, noise, random_state)
     y, angle = _halves(rng, n_samples), np.pi * (0.5 + 3.2 * np.sqrt(rng.random(n_samples)))
     return rng.normal(_polar(angle * (2 * y - 1), angle), noise), y
 
 
+@documented(_GLOSSARY)
 def make_linear(
     n_samples: int = 2000, n_features: int = 1, *, noise: float = 0.1, random_state: Any = None
 ) -> _Data:
-    """A linear function with coefficients from -5 to 5, of inputs from -2π to 2π."""
+    """A linear function with coefficients from -5 to 5, of inputs from -2π to 2π.
+
+    Examples
+    --------
+    >>> from fastelm.datasets import make_linear
+    >>> X, y = make_linear(100, 4)
+    >>> X.shape, y.shape
+    ((100, 4), (100,))
+    """
     rng = _generator(n_samples, n_features, noise, random_state)
     X = _inputs(rng, n_samples, n_features)
     return X, rng.normal(X @ rng.uniform(-5, 5, n_features) + rng.uniform(-5, 5), noise)
 
 
+@documented(_GLOSSARY)
 def make_quadratic(
     n_samples: int = 2000, n_features: int = 1, *, noise: float = 0.1, random_state: Any = None
 ) -> _Data:
-    """As `make_linear`, with a term for every product of two inputs as well."""
+    """As `make_linear`, with a term for every product of two inputs as well.
+
+    Examples
+    --------
+    >>> from fastelm.datasets import make_quadratic
+    >>> X, y = make_quadratic(100, 4)
+    >>> X.shape, y.shape
+    ((100, 4), (100,))
+    """
     rng = _generator(n_samples, n_features, noise, random_state)
     X, y = make_linear(n_samples, n_features, noise=noise, random_state=rng)
     products = np.triu(rng.uniform(-5, 5, (n_features, n_features)))
     return X, y + (X @ products * X).sum(axis=1)
 
 
+@documented(_GLOSSARY)
 def make_sine(n_samples: int = 2000, *, noise: float = 0.1, random_state: Any = None) -> _Data:
-    """sin x, from -2π to 2π."""
+    """sin x, from -2π to 2π.
+
+    Examples
+    --------
+    >>> from fastelm.datasets import make_sine
+    >>> X, y = make_sine(100)
+    >>> X.shape, y.shape
+    ((100, 1), (100,))
+    """
     return _curve(np.sin, n_samples, noise, random_state)
 
 
+@documented(_GLOSSARY)
 def make_cosine(n_samples: int = 2000, *, noise: float = 0.1, random_state: Any = None) -> _Data:
-    """cos x, from -2π to 2π."""
+    """cos x, from -2π to 2π.
+
+    Examples
+    --------
+    >>> from fastelm.datasets import make_cosine
+    >>> X, y = make_cosine(100)
+    >>> X.shape, y.shape
+    ((100, 1), (100,))
+    """
     return _curve(np.cos, n_samples, noise, random_state)
 
 
+@documented(_GLOSSARY)
 def make_sinc(n_samples: int = 2000, *, noise: float = 0.1, random_state: Any = None) -> _Data:
-    """sin x / x, from -2π to 2π."""
+    """sin x / x, from -2π to 2π.
+
+    Examples
+    --------
+    >>> from fastelm.datasets import make_sinc
+    >>> X, y = make_sinc(100)
+    >>> X.shape, y.shape
+    ((100, 1), (100,))
+    """
     return _curve(lambda x: np.sinc(x / np.pi), n_samples, noise, random_state)
 
 

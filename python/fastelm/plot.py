@@ -11,6 +11,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.model_selection import KFold, validation_curve
 
 from ._compare import Comparison
+from ._docstrings import documented
 from ._extras import import_extra
 
 __all__ = [
@@ -22,9 +23,30 @@ __all__ = [
     "score_against_time",
 ]
 
+_GLOSSARY = """
+    model : estimator
+    X : table
+    y : (rows,)
+    alphas : list of floats or None
+    comparison : result of fastelm.compare
+    label : str or None
+        For the legend.
+    most : int
+        How many to draw.
+    ax : matplotlib axes or None
+"""
 
+
+@documented(_GLOSSARY)
 def decision_regions(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
-    """The classes that a fitted classifier predicts around rows of two columns."""
+    """The classes that a fitted classifier predicts around rows of two columns.
+
+    Examples
+    --------
+    >>> import fastelm
+    >>> X, y = fastelm.datasets.make_two_spirals(300)
+    >>> ax = fastelm.plot.decision_regions(fastelm.ELMClassifier().fit(X, y), X, y)
+    """
     points = np.asarray(X, np.float64)
     if points.ndim != 2 or points.shape[1] != 2:
         raise ValueError(f"X must have two columns to be drawn, but has shape {points.shape}")
@@ -45,8 +67,16 @@ def decision_regions(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     return ax
 
 
+@documented(_GLOSSARY)
 def alpha_curve(model: Any, X: Any, y: Any, alphas: Any = None, *, ax: Any = None) -> Any:
-    """Training and five-fold held-out error against alpha, by default from 1e-4 to 1e4."""
+    """Training and five-fold held-out error against alpha, by default from 1e-4 to 1e4.
+
+    Examples
+    --------
+    >>> import fastelm
+    >>> X, y = fastelm.datasets.make_two_spirals(300)
+    >>> ax = fastelm.plot.alpha_curve(fastelm.ELMClassifier(50), X, y, [0.01, 1, 100])
+    """
     alphas = np.logspace(-4, 4, 17) if alphas is None else np.sort(alphas)
     trial = clone(model)
     if trial.random_state is None:
@@ -72,8 +102,17 @@ def alpha_curve(model: Any, X: Any, y: Any, alphas: Any = None, *, ax: Any = Non
     return ax
 
 
+@documented(_GLOSSARY)
 def cascade_growth(model: Any, X: Any, y: Any, *, label: str | None = None, ax: Any = None) -> Any:
-    """A fitted cascade's score on these rows after each stage."""
+    """A fitted cascade's score on these rows after each stage.
+
+    Examples
+    --------
+    >>> import fastelm
+    >>> X, y = fastelm.datasets.make_two_spirals(300)
+    >>> model = fastelm.CascadeELMClassifier(2, n_stages=10).fit(X, y)
+    >>> ax = fastelm.plot.cascade_growth(model, X, y)
+    """
     scores, ax = list(model.staged_score(X, y)), _axes(ax)
     ax.plot(range(1, len(scores) + 1), scores, marker=".", label=label)
     ax.set(xlabel="stages", ylabel="accuracy" if is_classifier(model) else "R²")
@@ -83,9 +122,18 @@ def cascade_growth(model: Any, X: Any, y: Any, *, label: str | None = None, ax: 
     return ax
 
 
+@documented(_GLOSSARY)
 def filters(model: Any, *, most: int = 100, ax: Any = None) -> Any:
     """The first filters of a fitted LRF model: in colour if they have three channels, and
-    otherwise with the channels side by side. Mid-grey is 0."""
+    otherwise with the channels side by side. Mid-grey is 0.
+
+    Examples
+    --------
+    >>> import fastelm
+    >>> from sklearn.datasets import load_digits
+    >>> model = fastelm.LRFFeatures(9, filter_size=3).fit(load_digits().images)
+    >>> ax = fastelm.plot.filters(model)
+    """
     bank = model.filters_[:most]
     bank = 0.5 + bank / (2 * np.abs(bank).max(axis=(1, 2, 3), keepdims=True).clip(1e-300))
     if bank.shape[3] != 3:
@@ -99,8 +147,16 @@ def filters(model: Any, *, most: int = 100, ax: Any = None) -> Any:
     return ax
 
 
+@documented(_GLOSSARY)
 def importances(model: Any, *, most: int = 20, ax: Any = None) -> Any:
-    """Bars for the largest `feature_importances_` of a fitted model of a table."""
+    """Bars for the largest `feature_importances_` of a fitted model of a table.
+
+    Examples
+    --------
+    >>> import fastelm
+    >>> X, y = fastelm.datasets.make_two_spirals(300)
+    >>> ax = fastelm.plot.importances(fastelm.fit(X, y))
+    """
     shares, ax = model.feature_importances_, _axes(ax)
     top = np.argsort(shares)[-most:]
     names = getattr(model, "feature_names_in_", np.arange(len(shares)))[top]
@@ -109,8 +165,16 @@ def importances(model: Any, *, most: int = 20, ax: Any = None) -> Any:
     return ax
 
 
+@documented(_GLOSSARY)
 def score_against_time(comparison: Comparison, *, ax: Any = None) -> Any:
-    """Each estimator of a `fastelm.compare`: its mean score, ± a deviation, at its median time."""
+    """Each estimator of a `fastelm.compare`: its mean score, ± a deviation, at its median time.
+
+    Examples
+    --------
+    >>> import fastelm
+    >>> X, y = fastelm.datasets.make_two_spirals(300)
+    >>> ax = fastelm.plot.score_against_time(fastelm.compare(X, y, n_repeats=1))
+    """
     ax = _axes(ax)
     for name, scores in comparison.scores.items():
         seconds = np.median(comparison.seconds[name])

@@ -7,7 +7,9 @@ from fastelm._backend import CpuBackend, open_backend
 
 
 def problem(rng, size, sides):
-    return np.tril(rng.standard_normal((size, size))) / size + 2 * np.eye(size), rng.random((size, sides))
+    return np.tril(rng.standard_normal((size, size))) / size + 2 * np.eye(size), rng.random(
+        (size, sides)
+    )
 
 
 @pytest.mark.parametrize("transposed", [False, True])
@@ -23,4 +25,6 @@ def test_against_lapack(instruction_set, rng, size, sides, transposed):
 def test_the_same_bits_on_any_threads(rng, transposed):
     lower, b = problem(rng, 1500, 7)
     backends = CpuBackend(1), CpuBackend()
-    assert_array_equal(*(each.substitute(each.from_square(lower), b, transposed=transposed) for each in backends))
+    assert_array_equal(
+        *(each.substitute(each.from_square(lower), b, transposed=transposed) for each in backends)
+    )

@@ -27,10 +27,22 @@ ESTIMATORS: dict[str, type[Estimator]] = {
 
 
 def load(path: File) -> Any:
-    """Read a model that its `save` method wrote, from a path or a binary file object.
+    """Read a model that its `save` method wrote.
 
     No code from the file runs. Raises ValueError if the file is damaged, is not a model, or is from
     a newer fastelm.
+
+    Parameters
+    ----------
+    path : path or binary file object
+
+    Examples
+    --------
+    >>> import io
+    >>> import fastelm
+    >>> fastelm.RandomFeatures(10).fit([[0], [1]]).save(file := io.BytesIO())
+    >>> fastelm.load(io.BytesIO(file.getvalue())).n_neurons_
+    10
     """
     is_path = isinstance(path, str | bytes | os.PathLike)
     with open(path, "rb") if is_path else nullcontext(path) as file:  # type: ignore[arg-type]

@@ -168,7 +168,7 @@ class Classifier(ClassifierMixin, Predictor):
     score = Predictor.score
 
     def decision_function(self, X: Any) -> Array:
-        """Scores fitted to ±1: a column for each class, or for two classes a vector."""
+        """Scores fitted to ±1, or log-odds: a column for each class, or for two a vector."""
         model = self._solved()
         return self._apply(model.decision_function, model.encoding, X)
 

@@ -8,6 +8,7 @@ from .._backend.arrays import like
 from .._backend.threads import serial_blas
 from .._design.dataset import Dataset
 from .._design.design import Design
+from .._docstrings import documented
 from .._features.concat import Concat
 from .._features.identity import Identity
 from .._input.memory import MemoryLimit
@@ -18,6 +19,7 @@ from .._input.weights import read_sample_weight
 from .._solvers.precision import for_given_features, solve_precisely
 from .._solvers.ridge import Ridge
 from .._types import Array
+from .glossary import KERNELS
 
 
 class RidgeResult(NamedTuple):
@@ -27,6 +29,7 @@ class RidgeResult(NamedTuple):
     solver: str
 
 
+@documented(KERNELS)
 def gram(
     H: Any, Y: Any = None, *, sample_weight: Any = None, n_jobs: int | None = None
 ) -> Array | tuple[Array, Array]:
@@ -35,11 +38,12 @@ def gram(
     For int8 H and no weights, HᵀH is exact and int64. Other results are float64. Float32 H is
     multiplied in float32, with an error that does not grow with the number of rows.
 
-    Parameters
-    ----------
-    H : (rows, features)
-    Y : (rows,) or (rows, outputs), optional
-    sample_weight : (rows,), optional
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastelm import kernels
+    >>> kernels.gram(np.int8([[1, 2], [3, 4]])).tolist()
+    [[10, 14], [14, 20]]
     """
     design = _design(
         H, np.zeros(Rows.of(H, name="H").count) if Y is None else Y, sample_weight, n_jobs
@@ -58,6 +62,7 @@ def gram(
     return like(H, square), like(H, cross)
 
 
+@documented(KERNELS)
 def ridge(
     H: Any,
     Y: Any,
@@ -70,19 +75,16 @@ def ridge(
 ) -> RidgeResult:
     """Minimise ``Σ wᵢ ‖Yᵢ − intercept − Hᵢ coef‖² + alpha ‖coef‖²``.
 
-    Parameters
-    ----------
-    H : (rows, features)
-        int8, float32 and float64 each take their own path.
-    Y : (rows,) or (rows, outputs)
-    alpha : float, list of floats or "auto"
-        0 gives the minimum-norm solution; a list or "auto" is searched.
-    solver : "auto", "cholesky", "dual", "qr", "svd" or "iterative"
-
     Returns
     -------
-    A named tuple of `coef`, (features,) or (features, outputs); `intercept`; and the `alpha` and
-    `solver` that were used.
+    named tuple
+        `coef`, (features,) or (features, outputs); `intercept`; and the `alpha` and `solver` used.
+
+    Examples
+    --------
+    >>> from fastelm import kernels
+    >>> kernels.ridge([[0.0], [1.0], [2.0]], [1, 3, 5], alpha=0).coef.round(6)
+    array([2.])
     """
     problem = Ridge.checked(alpha, solver, fit_intercept)
     design = _design(H, Y, sample_weight, n_jobs, centre=fit_intercept)

@@ -9,13 +9,16 @@ import numpy as np
 from .._backend import CpuBackend, NotFiniteError, open_backend
 from .._backend.arrays import on_host
 from .._backend.layers import Geometry, ImageLayer
+from .._docstrings import documented
 from .._features import image
 from .._input import parameters
 from .._input.rows import Rows
 from .._types import Array, DeviceArray
 from .arrays import fill
+from .glossary import KERNELS
 
 
+@documented(KERNELS)
 def orthogonal_filters(
     n_filters: int, filter_size: int, channels: int = 1, *, random_state: Any = None
 ) -> Array:
@@ -23,6 +26,12 @@ def orthogonal_filters(
 
     They are orthonormal if there are no more of them than values in one. Otherwise the matrix with
     a filter to a row has orthonormal columns.
+
+    Examples
+    --------
+    >>> from fastelm import kernels
+    >>> kernels.orthogonal_filters(10, 5, channels=3).shape
+    (10, 5, 5, 3)
     """
     return image.orthogonal_filters(
         CpuBackend(),
@@ -33,20 +42,23 @@ def orthogonal_filters(
     )
 
 
+@documented(KERNELS)
 def convolve(
     images: Any, filters: Any, *, out: Array | None = None, n_jobs: int | None = None
 ) -> Array:
     """Each filter's response wherever it fits inside an image. As in CNNs, filters are not flipped.
 
-    Parameters
-    ----------
-    images : (n, height, width) or (n, height, width, channels)
-    filters : (n_filters, size, size) or (n_filters, size, size, channels)
-    out : C-ordered, and of the result's shape and type; optional
-
     Returns
     -------
-    (n, height - size + 1, width - size + 1, n_filters): float64 if the images are, else float32.
+    (n, height - size + 1, width - size + 1, n_filters)
+        float64 if the images are, else float32.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastelm import kernels
+    >>> kernels.convolve(np.ones((1, 3, 3)), np.ones((1, 2, 2)))[0, ..., 0].tolist()
+    [[4.0, 4.0], [4.0, 4.0]]
     """
     rows, bank = Rows.of(images, name="images"), Rows.of(filters, name="filters")
     shape = image.image_shape(rows.shape, "images")
@@ -77,6 +89,7 @@ def convolve(
     )
 
 
+@documented(KERNELS)
 def sqrt_pool(
     maps: Any,
     pool_size: int,
@@ -88,15 +101,16 @@ def sqrt_pool(
 ) -> Array:
     """``√Σx²`` over a square window, for each map.
 
-    Parameters
-    ----------
-    maps : (n, height, width, n_maps), or (n, height, width) for one
-    padding : "valid", "same" or int
-        The zeros around each map: none, half an odd window, or so many.
-
     Returns
     -------
-    (n, rows, columns, n_maps): float32 for float32 or narrower maps, else float64.
+    (n, rows, columns, n_maps)
+        float32 for float32 or narrower maps, else float64.
+
+    Examples
+    --------
+    >>> from fastelm import kernels
+    >>> kernels.sqrt_pool([[[3.0, 0.0], [0.0, 4.0]]], 2).ravel()
+    array([5.])
     """
     backend = open_backend("auto", maps, n_jobs)
     rows = Rows.of(maps, name="maps", in_place=(np.float64, np.float32))

@@ -8,20 +8,28 @@ import numpy as np
 from .._backend import open_backend
 from .._backend.arrays import on_host
 from .._backend.layers import ACTIVATIONS, DenseLayer
+from .._docstrings import documented
 from .._features import dense
 from .._input import parameters
 from .._input.rows import Rows
 from .._types import Array
 from .arrays import fill
+from .glossary import KERNELS
 
 
+@documented(KERNELS)
 def random_weights(
     n_inputs: int, n_neurons: int, *, init: str = "gaussian", random_state: Any = None
 ) -> Array:
     """Float32 weights of variance 1, (n_inputs, n_neurons), for `project`.
 
-    Column j depends on the seed and j alone. `init` is "gaussian", "uniform", "binary" (±1) or
-    "orthogonal", under which each run of `n_inputs` columns is orthogonal.
+    Column j depends on the seed and j alone.
+
+    Examples
+    --------
+    >>> from fastelm import kernels
+    >>> kernels.random_weights(3, 100, random_state=0).shape
+    (3, 100)
     """
     return dense.random_weights(
         open_backend("auto", None, None),
@@ -32,6 +40,7 @@ def random_weights(
     ).T
 
 
+@documented(KERNELS)
 def project(
     X: Any,
     weights: Any,
@@ -45,21 +54,16 @@ def project(
 ) -> Array:
     """``activation(X @ weights + bias) - offset``, in one pass.
 
-    Parameters
-    ----------
-    X : (rows, inputs)
-    weights : (inputs, neurons)
-    bias, offset : number or (neurons,)
-    activation : "relu", "sigmoid", "tanh", "threshold" or "sine"
-    step : number or (neurons,), optional
-        If given, the result is in multiples of `step`, rounded to int8 and saturating. The product
-        is then in integers too: each row of X and each neuron's weights are rounded to 1/127 of
-        their largest value, and rows of at most 64 inputs to 1/32,258.
-    out : (rows, neurons), C-ordered and of the result's type, optional
-
     Returns
     -------
-    (rows, neurons): int8 with a `step`; otherwise float64 if X or `weights` is, else float32.
+    (rows, neurons)
+        int8 with a `step`; otherwise float64 if X or `weights` is, else float32.
+
+    Examples
+    --------
+    >>> from fastelm import kernels
+    >>> kernels.project([[1.0, 2.0]], [[1.0, -1.0], [1.0, -1.0]], bias=0.5)
+    array([[3.5, 0. ]])
     """
     backend, rows = open_backend("auto", X, n_jobs), Rows.of(X)
     matrix = Rows.of(weights, name="weights", in_place=(np.float64, np.float32))
