@@ -108,6 +108,7 @@ def test_a_worker_dies_during_the_fit(client, tmp_path, fatal_read):
     assert_array_equal(together.coef_, model.fit(X, y).coef_)
 
 
+@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
 def test_partitions_keep_to_n_jobs(monkeypatch):
     asked, init = [], CpuBackend.__init__
     monkeypatch.setattr(

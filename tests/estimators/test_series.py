@@ -11,7 +11,10 @@ Y = np.arange(200) % 2
 X = np.sin(np.outer(0.3 + 0.1 * Y, np.arange(90)) + _rng.uniform(0, 7, (200, 1))) + _rng.normal(
     0, 0.3, (200, 90)
 )
-NOT_FOR_SERIES = {"check_sample_weight_equivalence_on_dense_data": "the filters come from the rows"}
+NOT_FOR_SERIES = {
+    "check_sample_weight_equivalence_on_dense_data": "the filters come from the rows",
+    "check_sample_weight_equivalence_on_sparse_data": "scikit-learn 1.6 ignores the tag",
+}
 
 
 @parametrize_with_checks(

@@ -70,7 +70,9 @@ class TypedFrame:
         series = self._series[column]
         if series.dtype not in (nw.Categorical, nw.Enum):
             return Declared()
-        ordered = nw.is_ordered_categorical(series)
+        # The order of polars' Categorical is only that in which the levels came.
+        declares_order = series.dtype == nw.Enum or not series.implementation.is_polars()
+        ordered = declares_order and nw.is_ordered_categorical(series)
         return Declared(True, tuple(series.cat.get_categories().to_list()) if ordered else ())
 
 
