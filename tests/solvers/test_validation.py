@@ -42,6 +42,13 @@ def test_copies_near_copies_and_groups_stay_on_one_side(rng, model, jitter, name
     assert model.score(X_test, y_test) > 0.7
 
 
+@pytest.mark.parametrize(("n_groups", "held"), [(2, 1), (90, 30), (400, 100), (1000, 200)])
+def test_more_of_a_few_groups_judge(rng, n_groups, held):
+    X, groups = rng.random((2 * n_groups, 2)), np.arange(n_groups).repeat(2)
+    model = ELMRegressor(5).fit(X, X[:, 0], groups=groups)
+    assert len(model._state.solution.out_of_sample.scores) == 2 * held
+
+
 @pytest.mark.parametrize(
     ("groups", "message"),
     [([1, 2], "shape"), ([1, None] * 10, "missing"), ([1, np.nan] * 10, "missing")],

@@ -12,10 +12,8 @@ from .._types import Array, Index
 from .dataset import Dataset
 
 FOLDS = 5  # a fifth of the rows is held out, as in five-fold cross-validation
-_MOST_SCORES, _LEAST_JUDGES = (
-    500_000,
-    256,
-)  # with many outputs: 4 MB of scores, if that is enough rows
+_MOST_SCORES, _LEAST_JUDGES = 500_000, 256  # with many outputs: 4 MB, if that is enough rows
+_ENOUGH_GROUPS = 100  # to give a 90% quantile to 3%: up to a third are held out to get so many
 _BLOCKS = 32  # their spread gives a standard error to an eighth
 # The usual one standard error suits models with no penalty. On the tables of docs/accuracy.md, half
 # of one costs the small ones 2% of their error, and a quarter costs the whole nothing.
@@ -165,7 +163,8 @@ class Holdout:
             return left_out, left_out if len(left_out) else rows
         groups = self.groups[rows]
         present = np.flatnonzero(sizes := np.bincount(groups))
-        held, count = np.zeros(len(sizes), bool), _held_out(len(present))
+        held = np.zeros(len(sizes), bool)
+        count = max(_held_out(len(present)), min(len(present) // 3, _ENOUGH_GROUPS))
         if self.data.ordered:
             times = np.bincount(groups, rows)[present] / sizes[present]
             held[present[np.argsort(-times)[:count]]] = True

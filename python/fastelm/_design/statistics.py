@@ -72,7 +72,7 @@ class Statistics:
         return replace(self, gram=backend.moved(self.gram), cross=backend.to_device(self.cross))
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self.on(CpuBackend()))
+        return vars(self.on(CpuBackend(1)))
 
     def recoded(self, columns: Array, signs: Array, constants: Array) -> "Statistics":
         """For new targets, ``signs * targets[:, columns] + constants``. On the host."""

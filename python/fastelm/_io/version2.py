@@ -226,7 +226,7 @@ def _read_solution(record: Record, features: Concat, outputs: int) -> Solution:
 
 
 def _write_summary(summary: Summary) -> Fields:
-    sums = summary.statistics and summary.statistics.on(CpuBackend())
+    sums = summary.statistics and summary.statistics.on(CpuBackend(1))
     return {
         "coding": summary.coding and _write_coding(summary.coding),
         "forgetting_factor": summary.forgetting_factor,
