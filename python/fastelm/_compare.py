@@ -112,10 +112,8 @@ def compare(
     if isinstance(X, Mapping) or any(hasattr(type(each), "fit") for each in (X, _first(X))):
         raise TypeError("compare takes the data first: compare(X, y, estimators)")
     n_splits = parameters.count("n_splits", n_splits, least=2)
-    n_repeats, seed = (
-        parameters.count("n_repeats", n_repeats),
-        parameters.seed(random_state) % 2**31,
-    )
+    n_repeats = parameters.count("n_repeats", n_repeats)
+    seed = parameters.seed(random_state) % 2**31
     named, (X, y) = _named(estimators), indexable(X, y)
     classes = _has_classes(task, list(named.values()), y)
     named = named or _equal_pair(math.prod(np.shape(X)[1:]), classes)

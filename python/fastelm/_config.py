@@ -151,10 +151,8 @@ def _read_neurons(p: Any, stages: int | None = None, least: int = 1) -> DenseSpe
 
 def _read_elm(p: Any, ridge: Ridge | None) -> dict[str, Any]:
     links = (flag_or_auto if ridge else flag)("direct_links", p.direct_links)
-    additive, neurons = (
-        (flag_or_auto if ridge else flag)("additive", p.additive),
-        _read_neurons(p, least=0),
-    )
+    additive = (flag_or_auto if ridge else flag)("additive", p.additive)
+    neurons = _read_neurons(p, least=0)
     n_rules = None if ridge and is_auto(p.n_rules) else count("n_rules", p.n_rules, 0, _MOST_RULES)
     wanted: list[tuple[Any, Any]] = [
         (AdditiveSpec(), additive),

@@ -74,10 +74,8 @@ class Dataset:
         if self.left_out is None:
             return weights
         numbers = row_numbers(index, self.rows.count)
-        weights, found = (
-            np.ones(len(numbers)) if weights is None else weights.copy(),
-            _positions(self.left_out, numbers),
-        )
+        weights = np.ones(len(numbers)) if weights is None else weights.copy()
+        found = _positions(self.left_out, numbers)
         weights[found[found >= 0]] = 0
         return weights
 

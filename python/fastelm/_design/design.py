@@ -27,10 +27,8 @@ Sums = TypeVar("Sums", Statistics, Root)
 class Design:
     def __init__(self, data: Dataset, features: Concat) -> None:
         self.data, self.features, self.backend = data, features, data.backend
-        self.count, self.tile_rows = (
-            data.rows.count,
-            features.tile_rows(data.backend, data.coding.width),
-        )
+        self.count = data.rows.count
+        self.tile_rows = features.tile_rows(data.backend, data.coding.width)
         self.streamed = False  # the statistics are a stream's, and the rows only a sample of it
         self.sums: dict[type, Any] = {}  # those that have been asked for, by kind
         self.shared: dict[str, Any] = {}  # what holds for these rows under any weights
@@ -88,10 +86,8 @@ class Design:
         backend, data, width = self.backend, self.data, self.features.width
         sums = backend.xp.zeros((2, width + data.coding.width))
         for index in self.passing("encoding"):
-            room, weights = (
-                cache[index] if index.stop <= len(cache) else None,
-                data.some_weights(index),
-            )
+            room = cache[index] if index.stop <= len(cache) else None
+            weights = data.some_weights(index)
             for own, part in self.features.encode(backend, data.rows, index, room).columns():
                 sums[:, own] += backend.moments(part, weights)
             sums[:, width:] += backend.moments(data.device_targets(index), weights)

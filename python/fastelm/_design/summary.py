@@ -133,10 +133,8 @@ class Summary:
         statistics += theirs.statistics
         samples = [each.sample for each in (ours, theirs) if each.sample]
         sample, horizon = RawRows.joined(samples).thinned() if samples else (None, 1.0)
-        horizon, unsampled = (
-            min(horizon, ours.horizon, theirs.horizon),
-            ours.unsampled + theirs.unsampled,
-        )
+        horizon = min(horizon, ours.horizon, theirs.horizon)
+        unsampled = ours.unsampled + theirs.unsampled
         ours = replace(ours, approximate=ours.approximate or theirs.approximate)
         return replace(
             ours, statistics=statistics, sample=sample, unsampled=unsampled, horizon=horizon

@@ -31,10 +31,8 @@ _LEAST_NEURONS, _AMPLE_NEURONS, _MOST_NEURONS = 2048, 4096, 8192
 
 
 def estimator_for(X: Any, model: str, task: str, given: dict[str, Any], *, weighted: bool) -> Any:
-    model, classes = (
-        parameters.one_of("model", model, ("auto", *ESTIMATORS)),
-        task == "classification",
-    )
+    model = parameters.one_of("model", model, ("auto", *ESTIMATORS))
+    classes = task == "classification"
     ragged = model in ("auto", "series") and is_ragged(X)
     shape = (len(X), *np.shape(X[0])) if ragged else _shape_of(X)
     if guessed := model == "auto":

@@ -101,9 +101,7 @@ class AdditiveSpec:
         return self
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> Additive:
-        x, ends = (
-            sample.x[sample_rows(len(sample.x), _ROWS)],
-            (sample.columns.low, sample.columns.high),
-        )
+        x = sample.x[sample_rows(len(sample.x), _ROWS)]
+        ends = (sample.columns.low, sample.columns.high)
         block = Additive.of(x, sample.scaling.fill, self.extent(sample.shape).width, ends)
         return block.dequantized(precision).scaled(self.gain)

@@ -54,10 +54,8 @@ def read_window(pool_size: Any, stride: Any, padding: Any) -> tuple[int, int, in
         if same and pool_size % 2 == 0:
             raise ValueError("padding='same' needs an odd pool_size: give padding as a number")
         padding = same * (pool_size // 2)
-    stride, padding = (
-        parameters.count("pool_stride", stride),
-        parameters.count("padding", padding, 0),
-    )
+    stride = parameters.count("pool_stride", stride)
+    padding = parameters.count("padding", padding, 0)
     return pool_size, stride, padding
 
 

@@ -113,10 +113,8 @@ class SeriesSpec:
         centre, scale = series.mean(axis=(0, 2)).filled(0), series.std(axis=(0, 2)).filled(0)
         scale[scale <= 1e-14 * np.abs(centre)] = 1
         lengths = sample.shape[1] - np.argmax(series.count(axis=1)[:, ::-1] > 0, axis=1)
-        layouts, mixes = (
-            _layouts(count, float(np.median(lengths))),
-            _mixes(random, count, len(scale)),
-        )
+        layouts = _layouts(count, float(np.median(lengths)))
+        mixes = _mixes(random, count, len(scale))
         weights = random.standard_normal((count, TAPS, LANES))
         weights -= weights.mean(axis=1, keepdims=True) * (
             random.random((count, 1, LANES)) > _LEVEL_SHARE

@@ -17,9 +17,7 @@ class SparseLinks(Identity):
 
     kind: ClassVar[str] = "sparse_links"
 
-    squares: (
-        Array  # of each column and of a constant, over the rows learned: all that is kept of them
-    )
+    squares: Array  # of each column and of a constant: all that is kept of the rows
     hinged: bool = False  # whether the loss is the squared hinge
 
     @property

@@ -24,15 +24,8 @@ _SAMPLED_ROWS = 4096
 _PROBED = 24  # different cells, which must nearly all be of a kind before the rest are tried
 _MOST_WORDS = 8  # different ones among numbers or dates: with more, it is not a few markers
 _FEW_LEVELS = 16  # such as "36 months": as categories they lose nothing
-_DATES: tuple[str, ...] = (
-    "%Y/%m/%d",
-    "%Y.%m.%d",
-    "%Y-%m-%d",
-    "%Y-%m",
-    "%d %b %Y",
-    "%d %B %Y",
-    "%d-%b-%Y",
-)
+_DATES: tuple[str, ...] = ("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y-%m")
+_DATES += ("%d %b %Y", "%d %B %Y", "%d-%b-%Y")
 _DATES += ("%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y")
 _DATES += tuple(
     mark.join((*order, year))

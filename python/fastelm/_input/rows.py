@@ -85,10 +85,8 @@ class Rows:
         images, and those images with a margin."""
         if self.views == 1 or self._picks is not None or not isinstance(index, slice):
             return None
-        (start, stop, _), shifts = (
-            index.indices(self.count),
-            as_shifts(self.shape, self.encoding.augment),
-        )
+        (start, stop, _) = index.indices(self.count)
+        shifts = as_shifts(self.shape, self.encoding.augment)
         first, last = -(-start // self.views), stop // self.views
         if shifts is None or first >= last:
             return None

@@ -72,10 +72,8 @@ def warn_of_new_levels(
     """If clearly more than a `share` of the rows have them, beyond what training led to expect."""
     for j, column in enumerate(columns):
         if isinstance(column, Category):
-            new, expected = (
-                np.count_nonzero(values[:, j] == len(column.levels)),
-                len(values) * column.rare,
-            )
+            new = np.count_nonzero(values[:, j] == len(column.levels))
+            expected = len(values) * column.rare
             if new > share * len(values) + 2 * expected + 3 * expected**0.5:
                 warnings.warn(
                     f"Column {names[j]!r} has levels that the model does not know in "

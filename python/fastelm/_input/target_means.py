@@ -39,10 +39,8 @@ def with_target_means(
     folds = np.random.default_rng(0).integers(_FOLDS, size=units.max() + 1, dtype=np.int8)[units]
     folds[judges] = _FOLDS
     weights = weights / weights[weights > 0].mean()
-    targets, codes = (
-        _components(targets_of, rows.count),
-        np.empty((len(wide), rows.count), np.int32),
-    )
+    targets = _components(targets_of, rows.count)
+    codes = np.empty((len(wide), rows.count), np.int32)
     for run in runs(rows.count, 1 << 14):
         codes[:, run] = np.nan_to_num(rows.source.read(run)[:, wide], nan=-1).T
     tables = {}

@@ -82,10 +82,8 @@ def read(record: Record, task: str | None) -> State:
     if "solution" in record or summary is None:
         coding = _read_coding(record["coding"], task)
         solution = _read_solution(record["solution"], features, coding.width)
-        bounds, validation = (
-            _read_bounds(record, encoding, coding),
-            record.choice("validation", _VALIDATIONS),
-        )
+        bounds = _read_bounds(record, encoding, coding)
+        validation = record.choice("validation", _VALIDATIONS)
         knots = record.array("knots", None) if "knots" in record else None
         record.require(knots is None or (len(knots) < 64 and (np.diff(knots) > 0).all()), "knots")
         spread = _read_spread(record["spread"], shape, solution) if "spread" in record else None
@@ -291,11 +289,9 @@ def _write_rows(rows: RawRows) -> Fields:
 
 
 def _read_rows(record: Record, coding: Coding, n_inputs: int) -> RawRows:
-    x, y, counts = (
-        record.any_array("x"),
-        record.any_array("y"),
-        record.array("counts", None, positive=True),
-    )
+    x = record.any_array("x")
+    y = record.any_array("y")
+    counts = record.array("counts", None, positive=True)
     record.require(x.shape == (len(counts), n_inputs) and x.dtype.kind in "fu", "x")
     record.require(len(y) == len(x) and _can_code(coding, y), "y")
     return RawRows(x, y, record.array("weights", len(x)), counts)

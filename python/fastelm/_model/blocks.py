@@ -89,10 +89,8 @@ def _beside_neurons(
     """The squared error of the trees, and of the best blend, over that of the neurons."""
     _, ours, theirs = np.intersect1d(forest.judges, rows, return_indices=True)
     scores, targets = held.scores[theirs], held.targets[theirs]
-    trees, neurons = (
-        forest.scores[ours] - targets,
-        (scores.clip(-1, 1) if classes else scores) - targets,
-    )
+    trees = forest.scores[ours] - targets
+    neurons = (scores.clip(-1, 1) if classes else scores) - targets
     units = 1 if classes else np.abs(neurons).sum(axis=0).clip(1e-300)
     trees, neurons = (
         (each / units * held.weights[theirs, None] ** 0.5).ravel() for each in (trees, neurons)
@@ -149,9 +147,8 @@ def weigh_features(setup: Setup) -> Setup:
         f"{weighing.without_first / weighing.error - 1:.1%} higher."
     )
     judged = judged.with_blocks(config.layer.with_width(width), *specs, *links)
-    judged = judged._replace(
-        config=replace(judged.config, chooses_links=False)
-    )  # ramps hold a plane
+    # Ramps hold a plane, so direct links would add nothing.
+    judged = judged._replace(config=replace(judged.config, chooses_links=False))
     return (
         judged._replace(begun=(design, known))
         if whole and width == narrow and not links

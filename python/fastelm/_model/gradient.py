@@ -31,10 +31,8 @@ def gradient(model: Model, backend: Backend, rows: Rows) -> Array:
     encoding, features, outputs = model.encoding, model.features, model.coding.width
     if encoding.sparse:
         raise ValueError("gradient does not take wide sparse input. A linear model's is its coef_.")
-    result, plain = (
-        np.full((rows.count, outputs, len(set(encoding.origins))), np.nan),
-        encoding.plain,
-    )
+    result = np.full((rows.count, outputs, len(set(encoding.origins))), np.nan)
+    plain = encoding.plain
     for index in runs(
         rows.count, backend.piece_bytes // (32 * (features.width + outputs * rows.size))
     ):

@@ -45,12 +45,10 @@ def grow_cascade(setup: Setup) -> Setup:
 def continue_cascade(setup: Setup, model: Model) -> Setup:
     """With the model's neurons, scaling, stages and alpha kept as they are."""
     config, data, sample, *_ = setup
-    cascade, block, coding, fitted = (
-        config.solver,
-        model.features.blocks[0],
-        model.coding,
-        model.stages,
-    )
+    cascade = config.solver
+    block = model.features.blocks[0]
+    coding = model.coding
+    fitted = model.stages
     assert isinstance(cascade, Cascade) and isinstance(block, Dense)
     n_stages = len(fitted.coef)
     asked = config.layer.stage_size(data.rows.size) * n_stages, config.layer.activation

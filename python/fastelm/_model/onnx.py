@@ -104,11 +104,9 @@ def _codes(x: Tensor, features: Concat) -> Tensor:
 
 
 def _bounded_scores(x: Tensor, model: Model) -> Tensor:
-    network, bounds, width = (
-        model.solution.network,
-        model.bounds,
-        math.prod(model.encoding.input_shape),
-    )
+    network = model.solution.network
+    bounds = model.bounds
+    width = math.prod(model.encoding.input_shape)
     if bounds is None:
         return _scores(x, network, model.extrapolates)
     held = x.clipped(bounds.inputs, bounds.ends, width)

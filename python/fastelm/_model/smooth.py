@@ -9,9 +9,7 @@ from .._solvers.ridge import Ridge
 from .setup import Setup
 from .trials import TRIAL_WIDTH, fit_trial
 
-_QUIET = (
-    2e-3  # of the variance: ReLU neurons that leave more have met noise, or too hard a function
-)
+_QUIET = 2e-3  # of the variance: ReLU neurons that leave more have met noise, or a hard function
 _MOST_INPUTS = 16  # with more, no affordable layer resolves a function to many digits
 _ROWS = 3000
 _SCALES = (1.0, 2.0, 4.0, 8.0, 16.0)  # of the weights: a finer function needs larger ones

@@ -59,31 +59,25 @@ def fit_sparse_linear(config: Config, data: Dataset) -> Model | None:
 
 
 def _solve(config: Config, data: Dataset) -> Solution:
-    (n_rows, width), outputs, given = (
-        data.rows.source.array.shape,
-        data.coding.width,
-        config.ridge.alphas,
-    )
+    (n_rows, width) = data.rows.source.array.shape
+    outputs = data.coding.width
+    given = config.ridge.alphas
     needed = 48 * data.rows.source.array.nnz + outputs * (40 * n_rows + 24 * width) + 32 * width
     data.resources.memory.require(
         needed, f"A linear model of {width:,} columns and {outputs:,} outputs"
     )
     if given and given[0] == 0:
         raise ValueError("A linear model of wide sparse input needs an alpha above 0")
-    x, weights, holdout = (
-        data.rows.take_sparse(slice(None)),
-        data.row_weights(slice(None)),
-        Holdout(data),
-    )
+    x = data.rows.take_sparse(slice(None))
+    weights = data.row_weights(slice(None))
+    holdout = Holdout(data)
     hinged, (left_out, judges) = isinstance(config.solver, Logistic), holdout.split()
     real, targets = np.float32 if hinged else np.float64, data.targets(slice(None))
     descent = CoordinateDescent(
         data.backend.host, x, targets, real, hinged=hinged, fit_intercept=config.fit_intercept
     )
-    unit, rest = (
-        descent.row_squares * weights.mean(),
-        data.without(left_out).row_weights(slice(None)),
-    )
+    unit = descent.row_squares * weights.mean()
+    rest = data.without(left_out).row_weights(slice(None))
     trials: list[tuple[float, float, OutOfSample]] = []
     for alpha in given[::-1] if given else unit * _FIRST_ALPHA / _FALL ** np.arange(_MOST_FALLS):
         descent.run(alpha, rest, _ROUGH, _JUDGED_PASSES)

@@ -201,10 +201,8 @@ class Stream:
                 "Prepare one model, and give each part of the data a copy of it."
             )
         summary = self.summary.merged(other.summary, resources.open(), resources)
-        declared, bounds = (
-            _union(self.declared, other.declared),
-            self.bounds and self.bounds.merged(other.bounds),
-        )
+        declared = _union(self.declared, other.declared)
+        bounds = self.bounds and self.bounds.merged(other.bounds)
         return replace(
             self,
             summary=summary,
@@ -218,10 +216,8 @@ class Stream:
         self, summary: Summary, chunk: Dataset, sign: int
     ) -> tuple[Summary, Tracker | None]:
         """`summary` has the chunk already. It comes back settled if a new factor needed that."""
-        tracker, fading = (
-            self._solved[0][1] if self._solved else self.tracker,
-            summary.forgetting_factor,
-        )
+        tracker = self._solved[0][1] if self._solved else self.tracker
+        fading = summary.forgetting_factor
         # Forgetting may empty a class, or take an estimate of the sums too far.
         risky = sign < 0 and (summary.approximate or _loses_a_class(summary))
         if tracker is None or risky or not tracker.takes(chunk):
@@ -245,10 +241,8 @@ class Stream:
             raise ValueError(
                 "the stream holds no rows to calibrate on: give partial_fit some first"
             )
-        solution, bounds = (
-            self.solver.solve(design, known),
-            self.bounds and self.bounds.still_needed(),
-        )
+        solution = self.solver.solve(design, known)
+        bounds = self.bounds and self.bounds.still_needed()
         model = Model(self.encoding, coding, solution, self.extrapolates, None, bounds, validation)
         return replace(model, profile=self.profile)
 

@@ -103,10 +103,8 @@ def count_filters(setup: Setup) -> Setup:
     if getattr(config.layer, "n_filters", 1):
         return setup
     extent, images = config.extent(data.rows.shape), data.rows.count
-    n_rows, half = (
-        images * view_count(data.rows.encoding.augment),
-        extent.operations / extent.width / 2,
-    )
+    n_rows = images * view_count(data.rows.encoding.augment)
+    half = extent.operations / extent.width / 2
     in_time = math.sqrt(half**2 + _MOST_OPERATIONS / n_rows) - half
     in_memory = math.sqrt((config.resources.memory.given or math.inf) / 12)  # three triangles
     width = min(images, in_time, in_memory, _MOST_FEATURES)

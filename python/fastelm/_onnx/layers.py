@@ -51,10 +51,8 @@ def _responses(x: Tensor, layer: ImageLayer) -> Tensor:
     """Channels first, and in float32, which is all that runtimes convolve in."""
     filters = layer.filters
     if layer.precision == "int8":
-        x, (codes, units) = (
-            _in_256_levels(x),
-            rounded_rows(filters.reshape(len(filters), -1), layer.weight_levels),
-        )
+        x = _in_256_levels(x)
+        (codes, units) = rounded_rows(filters.reshape(len(filters), -1), layer.weight_levels)
         filters = (codes * units[:, None]).reshape(filters.shape)
     # Normalising ignores a shift, and a small mean leaves more digits for the variance.
     centre = x.along("ReduceMean", [1]) if layer.contrast_floor else layer.centre

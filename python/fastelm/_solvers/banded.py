@@ -15,11 +15,9 @@ class BandedPrimal(Primal):
         cross, diagonal = np.zeros((width, outputs + 1)), np.zeros(width)
         totals, squares = np.zeros(outputs + 1), np.zeros(outputs)
         for index in design.passing("summing"):
-            tile, targets, weights = (
-                design.tile(index),
-                design.data.targets(index),
-                design.data.some_weights(index),
-            )
+            tile = design.tile(index)
+            targets = design.data.targets(index)
+            weights = design.data.some_weights(index)
             weighted = (
                 np.column_stack([targets, np.ones(len(targets))])
                 * design.data.row_weights(index)[:, None]
@@ -45,10 +43,8 @@ class BandedPrimal(Primal):
         backend, design = self.backend, self.design
         columns = backend.xp.zeros((stop, stop - start))
         for index in design.passing("fitting"):
-            tile, weights = (
-                design.tile(index),
-                backend.to_device(design.data.row_weights(index)[:, None]),
-            )
+            tile = design.tile(index)
+            weights = backend.to_device(design.data.row_weights(index)[:, None])
             parts = [(own, part) for own, part in tile.columns() if own.start < stop]
             pieces = [
                 part[:, max(start - own.start, 0) : stop - own.start] * weights

@@ -51,11 +51,9 @@ class Cascade:
 
     def plan(self, data: Dataset, extent: Extent, precision: str) -> int | None:
         """The rows of HᵀH to hold at a time, if not all."""
-        size, sizes, memory = (
-            self.stage_size(extent),
-            Sizes(data, extent, precision),
-            data.resources.memory,
-        )
+        size = self.stage_size(extent)
+        sizes = Sizes(data, extent, precision)
+        memory = data.resources.memory
         columns = extent.width // size * data.coding.width
         # The read-outs; a stage's system; the judges' scores after each stage.
         stages = columns * (4 * extent.width + 3 * SAMPLE_ROWS) + 4 * (extent.fan_in + columns) ** 2

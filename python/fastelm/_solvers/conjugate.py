@@ -39,10 +39,8 @@ class Descent:
         while self.passes < most_passes:
             direction = self._rounded(direction)
             total = design.sweep(self._for_codes(direction), with_targets=False)
-            pushed, slope = (
-                self._centred(total) + self._alpha * direction,
-                _dots(self._residual, direction),
-            )
+            pushed = self._centred(total) + self._alpha * direction
+            slope = _dots(self._residual, direction)
             length = _ratio(slope, total[-1] + self._alpha * _dots(direction, direction))
             self.coef += length * direction
             self._residual -= length * pushed

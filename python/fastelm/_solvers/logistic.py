@@ -30,10 +30,7 @@ from .system import Centring, Factor
 KNOTS = np.zeros(1)  # log-odds need little calibration
 _HISTORY = 8
 _STEPS, _LAST_STEPS, _MOST_STEPS = 6, 8, 1000  # at each alpha; with the judges; at a given alpha
-_FALL, _MOST_FALLS = (
-    4.0,
-    8,
-)  # of alpha, from a quarter of the ridge's, which is its equal at even odds
+_FALL, _MOST_FALLS = 4.0, 8  # of alpha, from a quarter of the ridge's: its equal at even odds
 _TOLERANCE = 1e-8  # of the objective, that a step at a given alpha must gain
 # Of the classes' variance explained. With less, calibration does as well, most of all for two.
 _LEAST_SKILL, _LEAST_SKILL_OF_TWO = 0.35, 0.6
@@ -60,10 +57,8 @@ class Logistic:
         return self.ridge.plan(data, extent, precision)
 
     def solve(self, design: Design, known: Validation | None = None) -> Solution:
-        data, sizes = (
-            design.data,
-            Sizes(design.data, design.features.extent, design.features.precision),
-        )
+        data = design.data
+        sizes = Sizes(design.data, design.features.extent, design.features.precision)
         labels, memory = data.coding, data.resources.memory
         assert isinstance(labels, Labels)
         cached = (
@@ -148,9 +143,7 @@ class _Descent:
         self.coef = np.zeros((system.size + 1, labels.width))
         self.coef[-1] = fit_intercept * np.log(shares if self._exclusive else shares / (1 - shares))
         self.scores = np.tile(self.coef[-1], (design.count, 1))
-        self._history: list[
-            tuple[Array, Array]
-        ] = []  # steps, and what they did to the loss's slope
+        self._history: list[tuple[Array, Array]] = []  # steps, and what they did to the slope
 
     def take_all(self) -> None:
         self._weights = self._design.data.row_weights(slice(None))[:, None]

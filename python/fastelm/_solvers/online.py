@@ -16,9 +16,7 @@ from .._types import Array
 from .primal import Primal
 from .system import Centring
 
-_DRIFT = (
-    1.04  # of the factor's penalty from alpha, either way: each refinement gains so many digits
-)
+_DRIFT = 1.04  # of the factor's penalty from alpha, either way: a refinement leaves 4% of the error
 _TOLERANCE = 1e-7  # of the coefficients
 
 

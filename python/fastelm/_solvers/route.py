@@ -13,9 +13,7 @@ from .._design.holdout import most_judges
 from .._features.feature_map import Extent
 from .solution import Solution, Validation
 
-_MOST_KEPT = (
-    256 << 20
-)  # bytes that keep_statistics, unless it is True, may add to a model: 8,000 features
+_MOST_KEPT = 256 << 20  # bytes of statistics in a model, unless they are asked for: 8,000 features
 
 
 @dataclass(frozen=True)

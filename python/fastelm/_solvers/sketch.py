@@ -76,10 +76,8 @@ class PrimalSketch:
         design, size = self._design, min(_PILOT, self._design.features.width // 4)
         if design.features.precision != "int8" or size < 16 or self.ratio < 1.5:
             return np.zeros(design.features.width)
-        sums, weight = (
-            design.backend.to_host(self.statistics.cross[:size, -1]),
-            self.statistics.totals[-1],
-        )
+        sums = design.backend.to_host(self.statistics.cross[:size, -1])
+        weight = self.statistics.totals[-1]
         block = design.backend.rows_of(self.statistics.gram, 0, size) - np.outer(
             sums, sums / weight
         )
@@ -98,10 +96,8 @@ class DualSketch:
 
     def __init__(self, design: Design, count: int, fit_intercept: bool) -> None:
         self._rows, self._fit_intercept = design.count, fit_intercept
-        self._weight, self._sample = (
-            design.data.row_weights(slice(None)).sum(),
-            design.subset(design.data.sample_index(count)),
-        )
+        self._weight = design.data.row_weights(slice(None)).sum()
+        self._sample = design.subset(design.data.sample_index(count))
 
     def validate(self, objective: Objective) -> Validation:
         sample = self._sample
@@ -143,16 +139,12 @@ def _draw(data: Dataset, count: int, left_out: Array) -> tuple[Array, Array]:
         return rows, data.row_weights(rows)
     count = int(count * min(data.weighed_count / (data.weighed_count - len(left_out)), 1.25))
     if data.weights is None:
-        rows, total = (
-            row_numbers(sample_rows(data.rows.count, count), data.rows.count),
-            data.rows.count,
-        )
+        rows = row_numbers(sample_rows(data.rows.count, count), data.rows.count)
+        total = data.rows.count
     else:
         edges, jitter = np.cumsum(data.weights), np.random.default_rng(0).random(count)
-        rows, total = (
-            np.searchsorted(edges, (np.arange(count) + jitter) * (edges[-1] / count)),
-            edges[-1],
-        )
+        rows = np.searchsorted(edges, (np.arange(count) + jitter) * (edges[-1] / count))
+        total = edges[-1]
     rare = np.concatenate([rows[:0], *(each for each in data.strata if len(each) <= count // 4)])
     rows, times = np.unique(rows[~np.isin(rows, rare)], return_counts=True)
     rows, shares = np.append(rows, rare), np.append(times, data.row_weights(rare) * count / total)

@@ -90,10 +90,8 @@ class Image:
         step = max(_SCRATCH // max(out.shape[1], x.shape[1], 2 * positions), 1)
         for start in range(0, len(x), step):
             images, codes = x[start : start + step], out[start : start + step]
-            pixels, scales = (
-                cupy.empty(images.shape, out.dtype),
-                cupy.empty((len(codes), 2), self._real),
-            )
+            pixels = cupy.empty(images.shape, out.dtype)
+            scales = cupy.empty((len(codes), 2), self._real)
             _cuda.read_images(stream(), images, *self._scaling, pixels, scales, refused)
             patches = cupy.empty((len(codes), 2 * positions), self._real)
             _cuda.scale_patches(stream(), g, self._receptor.contrast_floor, pixels, scales, patches)
