@@ -25,7 +25,7 @@ class Module(pytest.Module):
             raise
 
 
-QUICK = "kernels test_cascade test_fit test_fixtures test_layout test_lrf test_ridge test_tables"
+QUICK = "kernels test_fit test_fixtures test_layout test_ridge test_tables"
 
 
 def pytest_collection_modifyitems(items):
