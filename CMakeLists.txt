@@ -19,7 +19,6 @@ add_library(fastelm_core STATIC
   csrc/core/thread_pool.cpp
   csrc/features/dense_layer.cpp
   csrc/features/image_layer.cpp
-  csrc/features/trees.cpp
   csrc/features/weights.cpp
   csrc/gram/digits.cpp
   csrc/gram/products.cpp
@@ -27,7 +26,9 @@ add_library(fastelm_core STATIC
   csrc/kernels/dispatch.cpp
   csrc/kernels/portable.cpp
   csrc/solve/cholesky.cpp
-  csrc/solve/qr.cpp)
+  csrc/solve/qr.cpp
+  csrc/trees/bins.cpp
+  csrc/trees/booster.cpp)
 target_include_directories(fastelm_core PUBLIC csrc)
 target_link_libraries(fastelm_core PUBLIC Threads::Threads)
 
@@ -93,6 +94,7 @@ if(SKBUILD)
     csrc/bindings/module.cpp
     csrc/bindings/series.cpp
     csrc/bindings/thresholds.cpp
+    csrc/bindings/trees.cpp
     csrc/bindings/updates.cpp)
   target_link_libraries(_cpu PRIVATE fastelm_core)
   install(TARGETS _cpu DESTINATION fastelm)

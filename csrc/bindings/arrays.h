@@ -93,6 +93,7 @@ inline Triangle triangle(const py::handle& source) {
 
 void bind_features(py::module_& module);
 void bind_thresholds(py::module_& module);
+void bind_trees(py::module_& module);
 void bind_series(py::module_& module);
 void bind_updates(py::module_& module);
 void bind_algebra(py::module_& module);

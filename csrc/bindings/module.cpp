@@ -42,6 +42,7 @@ PYBIND11_MODULE(_cpu, module) {
 
   bind_features(module);
   bind_thresholds(module);
+  bind_trees(module);
   bind_series(module);
   bind_updates(module);
   bind_algebra(module);

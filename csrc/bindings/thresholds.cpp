@@ -1,6 +1,7 @@
 #include "features/thresholds.h"
 
 #include "bindings/layer.h"
+#include "features/columns.h"
 
 namespace fastelm::bindings {
 namespace {
@@ -49,44 +50,27 @@ Layer rules(int code_bytes, Index width, const py::array& inputs, const py::arra
   });
 }
 
-void grow(TreeGrower& grower, Context& context, const py::tuple& growth, const py::array& slopes,
-          const py::array& residuals, const py::array& curvatures, const py::array& scores,
-          const py::array& splits, const py::array& sizes) {
-  const auto at = [&](int i) { return growth[i].cast<float>(); };
-  const auto whole = rows<std::int32_t>(splits);
-  const Index most = whole.cols / 4;
-  const Round round{{growth[0].cast<std::uint64_t>(), at(1), at(2), at(3), at(4), at(5), at(6)},
-                    rows<const float>(slopes),
-                    rows<const float>(residuals),
-                    rows<const float>(curvatures),
-                    rows<float>(scores),
-                    row_major(reinterpret_cast<Split*>(whole.data), whole.rows, most),
-                    rows<float>(sizes)};
-  const Index seen = round.slopes.rows, outputs = round.scores.cols;
-  require(round.slopes.cols == kGuides + 1 && seen <= grower.rows() &&
-              round.scores.rows == grower.rows() && round.residuals.rows == seen &&
-              round.curvatures.rows == seen && round.residuals.cols == outputs &&
-              round.curvatures.cols == outputs && most > 0 && most <= TreeGrower::kMostSplits &&
-              whole.row_stride == 4 * most && round.sizes.rows == whole.rows &&
-              round.sizes.cols == 3 * most,
-          kMismatch);
+void indicators(const py::array& block, const py::array& layout, const py::array& out) {
+  const auto codes = matrix<const double>(block);
+  const auto inputs = rows<double>(out);
+  const auto* plans = reinterpret_cast<const Indicators*>(
+      vector<const std::int32_t>(layout, layout.size() / 4 * 4));
+  require(inputs.rows == codes.rows, kMismatch);
+  for (const Indicators* plan = plans; plan < plans + layout.size() / 4; ++plan) {
+    require(plan->column >= 0 && plan->column < codes.cols && plan->first_input >= 0 &&
+                plan->count >= 0 && plan->count <= inputs.cols - plan->first_input,
+            kMismatch);
+  }
   const py::gil_scoped_release unlocked;
-  grower.grow(context, round);
+  set_indicators(codes, plans, layout.size() / 4, inputs);
 }
 
 }  // namespace
 
 void bind_thresholds(py::module_& module) {
+  module.def("set_indicators", indicators);
   module.def("ramp_layer", ramps);
   module.def("rule_layer", rules);
-  py::class_<TreeGrower>(module, "TreeGrower")
-      .def(py::init([](const py::array& bins) {
-        const auto binned = rows<const std::uint8_t>(bins);
-        require(binned.rows > 0 && binned.cols > 0 && binned.cols <= INT32_MAX, kMismatch);
-        const py::gil_scoped_release unlocked;
-        return std::make_unique<TreeGrower>(binned);
-      }))
-      .def("grow", grow);
 }
 
 }  // namespace fastelm::bindings

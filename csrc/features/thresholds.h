@@ -6,7 +6,7 @@
 #include <cmath>
 #include <vector>
 
-#include "features/trees.h"
+#include "core/context.h"
 #include "math/rounding.h"
 
 namespace fastelm {
@@ -64,6 +64,8 @@ struct Ramps {
     });
   }
 };
+
+inline constexpr std::int32_t kLeaf = -1;  // in place of a child
 
 // A rule's code is one of its two values for a row that reaches its split, and otherwise 0.
 template <class Code>

@@ -58,10 +58,13 @@ class Config:
     optional_blocks: tuple[type, ...] = ()  # the kinds that held-out rows may drop
     trims_neurons: bool = False
     chooses_activation: bool = False
-    is_smooth: bool = False  # whether that choice found a function with no noise
     time_axis: int | None = None
     reorders_columns: bool = False
     chooses_links: bool = False  # whether held-out rows decide on direct links
+    loss: str = "squared"
+    effort: str = "balanced"
+    time_limit: float | None = None
+    seed: int = 0  # of the trees
 
     @classmethod
     def read(cls, p: Any, family: str, task: str | None) -> "Config":
@@ -103,6 +106,30 @@ class Config:
     def has_rules(self) -> bool:
         return any(isinstance(block, RulesSpec) for block in self.blocks)
 
+    @property
+    def required_blocks(self) -> tuple[FeatureSpec, ...]:
+        """The blocks that validation may not drop. A model needs at least one."""
+        required = tuple(b for b in self.blocks if type(b) not in self.optional_blocks)
+        return required or (DirectLinks(),)
+
+    @property
+    def is_staged(self) -> bool:
+        """Whether the fit has choices to make or rules to grow, and so runs the loop."""
+        chooses = self.n_refine or self.optional_blocks or self.chooses_links
+        return bool(chooses or self.chooses_activation or self.has_rules)
+
+    @property
+    def searches_freely(self) -> bool:
+        """Whether the caller has left both alpha and the solver to the fit."""
+        return self.ridge.alphas is None and self.ridge.route == "auto"
+
+    @property
+    def blends(self) -> bool:
+        """Whether the model may have trees beside its ridge. The other settings here promise one
+        solve for all the features, so with those it gets rules."""
+        one_solve = self.keep_statistics is True or not self.fit_intercept
+        return RulesSpec in self.optional_blocks and self.searches_freely and not one_solve
+
     def with_layer(self, **changes: Any) -> "Config":
         return replace(self, blocks=(replace(self.layer, **changes), *self.blocks[1:]))
 
@@ -132,6 +159,8 @@ def _read_predictor(p: Any) -> dict[str, Any]:
         "keep_statistics": keep,
         "forgetting_factor": factor,
         "validation": one_of("validation", p.validation, ("auto", "random", "time")),
+        "effort": one_of("effort", p.effort, ("quick", "balanced", "thorough")),
+        "time_limit": None if p.time_limit is None else positive("time_limit", p.time_limit),
         "searches_alpha": ridge.fixed_alpha is None,
     }
 
@@ -156,7 +185,7 @@ def _read_elm(p: Any, ridge: Ridge | None) -> dict[str, Any]:
     n_rules = None if ridge and is_auto(p.n_rules) else count("n_rules", p.n_rules, 0, _MOST_RULES)
     wanted: list[tuple[Any, Any]] = [
         (AdditiveSpec(), additive),
-        (RulesSpec(n_rules, neurons.seed), n_rules != 0),
+        (RulesSpec(n_rules), n_rules != 0),
     ]
     linked = links is True or (links == "auto" and neurons.n_neurons == 0)
     wanted = [(neurons, neurons.n_neurons != 0), *wanted, (DirectLinks(), linked)]
@@ -165,10 +194,12 @@ def _read_elm(p: Any, ridge: Ridge | None) -> dict[str, Any]:
             "n_neurons must be at least 1, unless direct_links, n_rules or additive is set"
         )
     if ridge is None:
-        return {"blocks": blocks}
+        return {"blocks": blocks, "seed": neurons.seed}
     loss = one_of("loss", getattr(p, "loss", "squared"), ("squared", "log", "auto"))
     return {
         "blocks": blocks,
+        "seed": neurons.seed,
+        "loss": loss,
         "solver": ridge if loss == "squared" else Logistic(ridge, optional=loss == "auto"),
         "optional_blocks": (AdditiveSpec,) * (additive == "auto")
         + (RulesSpec,) * (n_rules is None),

@@ -19,6 +19,7 @@ __all__ = [
     "cascade_growth",
     "decision_regions",
     "filters",
+    "history",
     "importances",
     "score_against_time",
 ]
@@ -144,6 +145,26 @@ def filters(model: Any, *, most: int = 100, ax: Any = None) -> Any:
     ax = _axes(ax)
     ax.imshow(sheet[:-1, :-1], interpolation="nearest")
     ax.set_axis_off()
+    return ax
+
+
+@documented(_GLOSSARY)
+def history(model: Any, *, label: str | None = None, ax: Any = None) -> Any:
+    """A fitted model's validation loss after each stage, against the time since its fit began.
+
+    Examples
+    --------
+    >>> import fastelm
+    >>> X, y = fastelm.datasets.make_two_spirals(300)
+    >>> ax = fastelm.plot.history(fastelm.fit(X, y))
+    """
+    seconds = [record["seconds"] for record in model.history_]
+    losses = [record["validation_loss"] for record in model.history_]
+    ax = _axes(ax)
+    ax.plot(seconds, losses, marker=".", label=label)
+    ax.set(xlabel="seconds", ylabel="validation loss")
+    if label:
+        ax.legend()
     return ax
 
 

@@ -7,7 +7,7 @@ from sklearn.datasets import make_friedman1
 import fastelm
 from fastelm import ELMClassifier, ELMRegressor
 from fastelm._input import memory
-from fastelm._model.setup import Setup
+from fastelm._model.workspace import Workspace
 
 ROWS = np.arange(300)
 
@@ -66,11 +66,11 @@ def test_the_windows_suit_the_callers_filter_size(rng):
 def test_the_number_of_filters_does_not_depend_on_free_memory(rng, monkeypatch):
     class Planned(Exception): ...
 
-    def draw(setup):
-        widths.append(setup.config.extent(setup.data.rows.shape).width)
+    def draw(workspace, blocks=()):
+        widths.append(workspace.config.extent(workspace.data.rows.shape).width)
         raise Planned
 
-    monkeypatch.setattr(Setup, "draw", draw)
+    monkeypatch.setattr(Workspace, "draw", draw)
     images, widths = rng.random((9000, 6, 6)), []
     for free in (1 << 29, 1 << 40):
         monkeypatch.setattr(memory, "free_memory", lambda free=free: free)

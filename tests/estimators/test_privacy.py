@@ -77,6 +77,7 @@ def test_forget_refuses_a_row_twice_or_with_another_target(rng):
     model.forget(X[1:2], y[1:2], [0.5]).forget(X[1:2], y[1:2], [0.5])
 
 
+@pytest.mark.filterwarnings("ignore:This model's trees cannot forget")
 def test_a_sliding_window_is_never_refused(rng):
     X, y = table(rng, 30_000)
     model = fastelm.fit(X[:6000] ** 3, y[:6000], n_neurons=50, random_state=0)

@@ -34,13 +34,15 @@ def test_scikit_learn_checks(estimator, check):
 
 def test_thresholds_get_rules_and_the_choice_is_told(capsys):
     model = fastelm.fit(*steps(4000), random_state=0, verbose=True)
-    assert (model.n_rules_ > 100, model.n_neurons_) == (True, 512)
+    assert (model.n_rules_ > 100, model.n_neurons_) == (True, 256)
     assert f"{model.n_rules_:,} rules" in capsys.readouterr().out
     X, y = steps(2000, 1)
     low, high = model.predict_interval(X)
     assert model.score(X, y) > 0.96
     assert np.mean((low < y) & (y < high)) == pytest.approx(0.9, abs=0.035)
-    assert model.partial_fit(X, y).forget(X[:50], y[:50]).score(*steps(500, 2)) > 0.96
+    with pytest.warns(UserWarning, match="trees cannot forget"):
+        model.partial_fit(X, y).forget(X[:50], y[:50])
+    assert model.score(*steps(500, 2)) > 0.96
 
 
 def test_a_smooth_problem_gets_none(rng):

@@ -38,6 +38,7 @@ def write_fixtures(folder):
     for name, kind in ESTIMATORS.items():
         params = {key: value for key, value in small.items() if key in kind().get_params()}
         params |= {"keep_statistics": False} if name.startswith(("Auto", "SeriesELM")) else {}
+        params |= {"effort": "quick"} if name.startswith("Auto") else {}
         model = kind(**params, random_state=0, precision="int8" if "Class" in name else "float64")
         models[name] = model.fit(
             X.reshape(40, -1) if "Auto" in name else X, LABELS if "Class" in name else NUMBERS
@@ -58,9 +59,12 @@ def write_fixtures(folder):
     blocks = {"n_rules": 9, "additive": True, "random_state": 0}
     models["rules"] = fastelm.ELMClassifier(5, loss="log", **blocks).fit(X, LABELS)
     models["frame"] = fastelm.ELMRegressor(5, **blocks).fit(FRAME, FRAME_NUMBERS)
+    quick = {"n_neurons": 5, "effort": "quick", "random_state": 0}
+    models["trees"] = fastelm.fit(FRAME, FRAME_NUMBERS, **quick)
+    models["trees-stream"] = fastelm.fit(X, LABELS, model="elm", **quick)
     models["sparse"] = fastelm.ELMRegressor(0, direct_links=True).fit(SPARSE, NUMBERS)
     for name, model in models.items():
-        model.save(folder / f"{name}.npz")
+        model.save(folder / f"{name}.npz", statistics=name == "trees-stream" or "auto")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
         np.savetxt(folder / f"{name}.txt", results(model, resume="stream" in name), "%.8f")
 

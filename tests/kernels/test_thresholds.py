@@ -1,10 +1,10 @@
-"""Ramps, rules and trees, against plain loops."""
+"""Ramps and rules, against plain loops."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastelm import RandomFeatures, _cpu
+from fastelm import RandomFeatures
 from fastelm._backend import CpuBackend
 
 
@@ -28,25 +28,3 @@ def test_ramps_and_rules(instruction_set, rng, precision):
     for units in (slice(0, 9), slice(23, 70)):
         some = rules.select(units)[1].encode(CpuBackend(), X, None)
         assert_array_equal(some > 0, found[:, width:][:, units] > 0)
-
-
-def test_a_tree_takes_the_best_split_and_never_sees_the_judges(rng):
-    bins = rng.integers(12, size=(5, 500), dtype=np.uint8)
-    residuals = (rng.standard_normal(400) + (bins[3, :400] > 7)).astype("f")[:, None]
-    slopes = np.hstack([residuals, np.zeros((400, 2), "f"), np.ones((400, 1), "f")])
-    scores, splits, sizes = (
-        np.zeros((500, 1), "f"),
-        np.zeros((1, 4), np.int32),
-        np.zeros((1, 3), "f"),
-    )
-    arrays = slopes, residuals, np.ones_like(residuals), scores, splits, sizes
-    CpuBackend().grow_trees(_cpu.TreeGrower(bins), (0, 1, 1, 1, 0, 1, 9), *arrays)
-
-    def fitted(j, cut):
-        right = bins[j] > cut
-        return np.where(right, residuals[right[:400]].mean(), residuals[~right[:400]].mean())
-
-    best = max(np.ndindex(5, 11), key=lambda split: fitted(*split)[:400].var())
-    assert tuple(splits[0, :2]) == best
-    assert_allclose(scores[:, 0], fitted(*best), atol=1e-5)
-    assert sizes[0, 0] == pytest.approx(400 * fitted(*best)[:400].var(), rel=1e-3)

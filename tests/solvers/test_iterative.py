@@ -74,7 +74,8 @@ def model(keep, **params):
 def test_only_those_who_allow_it_get_it(classes):
     routes = [model(keep).fit(*classes).solver_ for keep in ("auto", True, "approximate", False)]
     assert routes == ["cholesky", "cholesky", "iterative", "iterative"]
-    assert fastelm.fit(*classes, n_neurons=600).solver_ == "iterative"
+    # With a given alpha, no stage has summed the Gram matrix already.
+    assert fastelm.fit(*classes, n_neurons=600, alpha=10).solver_ == "iterative"
 
 
 def test_threads_and_caching_do_not_change_it(classes):

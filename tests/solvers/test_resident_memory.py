@@ -14,7 +14,7 @@ pytestmark = [
 MEASURE = """
 import re, numpy as np, pandas as pd, scipy.sparse
 from pathlib import Path
-from fastelm import ELMClassifier, ELMRegressor
+from fastelm import AutoELMClassifier, AutoELMRegressor, ELMClassifier, ELMRegressor
 
 def mib(key):
     return int(re.search(key + r":\\s+(\\d+)", Path("/proc/self/status").read_text())[1]) / 1024
@@ -36,6 +36,15 @@ JOBS = {
         "pd.DataFrame(normal(500_000, 20)).add_prefix('c').assign(kind=pd.Categorical.from_codes("
         "np.arange(500_000) % 3, list('abc'))), normal(500_000) > 0, ELMClassifier(64)",
         48,
+    ),
+    "stages": (
+        "(X := normal(300_000, 20)), np.sin(3 * X[:, 0]) * (X[:, 1] > 0) + normal(300_000) / 9, "
+        "AutoELMRegressor()",
+        96,
+    ),
+    "staged classes": (
+        "(X := normal(40_000, 30)), (X[:, :20] > 1).argmax(axis=1), AutoELMClassifier()",
+        96,
     ),
     "csc": (
         "scipy.sparse.random(100_000, 300, 0.05, 'csc', random_state=rng), normal(100_000), "

@@ -82,9 +82,15 @@ class CpuBackend(Backend):
         if not compiled.encode(self._context, x, out):
             raise NotFiniteError
 
-    def grow_trees(self, grower: _cpu.TreeGrower, growth: tuple[Any, ...], *arrays: Array) -> None:
-        """A round of boosting: see csrc/features/trees.h."""
-        grower.grow(self._context, growth, *arrays)
+    def bin_rows(self, x: Array, thresholds: Array, bins: Array) -> None:
+        """Write how many of its input's thresholds lie below each value, as (inputs, rows)."""
+        _cpu.bin_rows(self._context, x, thresholds, bins)
+
+    def grow_trees(
+        self, boosters: _cpu.Boosters, growth: tuple[float, ...], *arrays: Array
+    ) -> None:
+        """Add some trees to each of the boosters: see csrc/trees/booster.h."""
+        boosters.grow(self._context, growth, *arrays)
 
     def descend(self, *job: Any) -> None:
         """A pass of dual coordinate descent: see csrc/solve/coordinates.h."""

@@ -22,6 +22,7 @@ class Dataset:
     coding: Coding
     weights: Array | None = None
     groups: Array | None = None  # rows with one number are never split between fitting and judging
+    copies: Array | None = None  # the same for equal rows, once a split has looked for them
     ordered: bool = False  # whether later rows must judge earlier ones
     strata: list[Array] = field(default_factory=list)  # sets of rare rows, which must all judge
     held: Array | None = None  # the only rows that may judge, once features have seen the others
@@ -96,6 +97,7 @@ class Dataset:
         found = (_positions(each, row_numbers(index, self.rows.count)) for each in self.strata)
         strata, rows = [each[each >= 0] for each in found], self.rows.subset(index)
         data = replace(self, rows=rows, y=self.y[index], weights=weights, groups=groups)
+        data = replace(data, copies=None if self.copies is None else self.copies[index])
         held = (
             None
             if self.held is None
@@ -104,11 +106,20 @@ class Dataset:
         held = held[held >= 0] if held is not None and (held >= 0).any() else None
         return replace(data, strata=strata, held=held)
 
-    def sampled_with_judges(self, most: int) -> "Dataset":
-        some = row_numbers(self.sample_index(most), self.rows.count)
-        if self.held is None:
-            return self.subset(some)
-        return self.subset(np.union1d(some, self.held[sample_rows(len(self.held), most // 8)]))
+    def held_ready(self, rows: Array, fill: Array) -> "Dataset":
+        """Return some rising rows. Inputs that are small are held, with their gaps filled."""
+        data = self if len(rows) == self.rows.count else self.subset(rows)
+        if len(rows) * data.rows.row_bytes > self.backend.piece_bytes:
+            return data
+        x = data.rows.take(slice(None))
+        xp = data.rows.xp
+        if xp.isnan(x).any():
+            x = xp.where(xp.isnan(x), xp.asarray(fill), x)
+        return replace(data, rows=data.rows.holding(slice(None), x))
+
+    def quiet(self) -> "Dataset":
+        """Return the same rows, for work that shows no progress of its own."""
+        return replace(self, resources=self.resources._replace(verbose=False))
 
     def without(self, rows: Array) -> "Dataset":
         """With no weight on these rows, so that the others are still read in runs."""

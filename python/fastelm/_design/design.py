@@ -149,7 +149,7 @@ class Design:
         not summed again."""
         rest = Design(self.data.without(rows), self.features)
         rest.shared = self.shared
-        if self.streamed:
+        if Statistics in self.sums:
             rest.sums[Statistics] = self._with(self.statistics.copy(), rows, sign=-1)
         yield rest
         for kind in rest.sums.keys() - self.sums.keys():

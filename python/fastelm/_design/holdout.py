@@ -43,8 +43,18 @@ class OutOfSample:
         """For real targets, a geometric mean over the outputs, so that units do not matter."""
         errors = np.average(coding.losses(self.scores, self.targets), 0, self.weights)
         if isinstance(coding, Labels):
-            return float(errors.sum())
+            return max(float(errors.sum()), 1e-300)
         return float(np.exp(np.log(errors.clip(1e-300)).mean()))
+
+    def clearly_beats(self, other: "OutOfSample", coding: Coding) -> bool:
+        """Return whether its error on the same rows is lower by more than a standard error."""
+        errors, other_errors = (
+            block_sums(coding.losses(held.scores, held.targets), held.weights)
+            for held in (self, other)
+        )
+        units = 1 if isinstance(coding, Labels) else other_errors.sum(axis=0).clip(1e-300)
+        excess = ((other_errors - errors) / units).sum(axis=1)
+        return not within_noise(excess, 0 * excess, standard_errors=1)
 
     def typical_error(self) -> float:
         """The mean absolute error, which a few far rows cannot decide; as `error` over outputs."""
@@ -64,6 +74,7 @@ class Holdout:
     groups: Array | None = None  # rows with one number are left out together
     multiples: Array | None = None  # how many times its own weight leaves with each row
     population: float = 0  # how many rows these are a sample of, in a stream
+    settled: Split | None = None  # a split that was made for more rows than these
 
     @classmethod
     def of(cls, data: Dataset, width: int) -> "Holdout":
@@ -99,6 +110,8 @@ class Holdout:
     def split(self) -> Split:
         """Rows to leave out together. With too few to spare, the judges are seen by the fit."""
         data, most = self.data, most_judges(self.data.coding.width)
+        if self.settled:
+            return self.settled
         if data.held is not None:
             return Split(data.held, self._among(data.held))
         if self.groups is None and not data.ordered:
@@ -121,14 +134,15 @@ class Holdout:
         if data.held is not None:
             return data
         if self.groups is None and not data.ordered:
-            most = most_judges(data.coding.width) * (FOLDS if data.strata else 1)
+            most = most_judges(data.coding.width) * FOLDS
             count = min(_held_out(data.weighed_count), most)
             # With a seed of its own, or a trial's sample of as many rows would be these very ones.
             held = sample_rows(data.rows.count, count or 1, data.weights, seed=1)
             held = row_numbers(held, data.rows.count)[:count]
         else:
             held = self._whole_groups()[0]
-        return replace(data, held=held) if len(held) else data
+        copies = self.groups if data.groups is None else None
+        return replace(data, held=held, copies=copies) if len(held) else data
 
     def _among(self, rows: Array) -> Judges:
         most = most_judges(self.data.coding.width)

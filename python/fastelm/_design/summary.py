@@ -24,6 +24,10 @@ from .statistics import Root, Statistics
 
 NEVER_LEARNED = "forget was given rows that the model has not seen, or not with these weights"
 
+NO_STATISTICS = (
+    "This model has no statistics of the rows that it was fitted on, so it cannot go on from them. "
+    "Fit it with keep_statistics=True, and save it with statistics=True."
+)
 _LEAST_JUDGES = 32  # as few as a sample of the widest rows has
 _SMALL_ROOT = 64 << 20  # bytes: kept as it is, even if the statistics would take fewer
 

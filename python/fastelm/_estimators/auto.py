@@ -11,7 +11,7 @@ from .elm import Differentiable
 from .estimator import Transformer
 from .glossary import AUTO, COMMON, NEURONS
 from .predictors import Classifier, Predictor
-from .recipes import ESTIMATORS, estimator_for
+from .recipes import ESTIMATORS, estimator_for, for_a_table
 
 _MODEL_OF_BLOCK = {"convolution": "lrf", "series": "series"}
 
@@ -26,18 +26,21 @@ class Auto(Predictor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose a model and its settings, as `fastelm.fit` does, and fit it."""
         assert self._task
-        chosen = estimator_for(
-            X, self.model, self._task, self._given(), weighted=sample_weight is not None
-        )
-        self._state = chosen.fit(X, y, sample_weight, groups=groups)._state
+        with self._writing():
+            chosen = estimator_for(
+                X, self.model, self._task, self._given(), weighted=sample_weight is not None
+            )
+            state = chosen.fit(X, y, sample_weight, groups=groups)._state
+            self._recipe_chosen, self._state = chosen._recipe, state
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows. The first call is a `fit`, which makes all the choices."""
-        if self.__sklearn_is_fitted__():
-            return super().partial_fit(X, y, classes, sample_weight)
-        self.fit(X, y, sample_weight)
-        return self if classes is None else super().partial_fit(X, y, classes, 0)
+        with self._writing():
+            if self.__sklearn_is_fitted__():
+                return super().partial_fit(X, y, classes, sample_weight)
+            self.fit(X, y, sample_weight)
+            return self if classes is None else super().partial_fit(X, y, classes, 0)
 
     def prepare(self, X: Any) -> NoReturn:
         """Not available, since the choices need targets."""
@@ -48,8 +51,11 @@ class Auto(Predictor):
         state, given = self._fitted(), self._given()
         model = _MODEL_OF_BLOCK.get(state.features.blocks[0].kind, self.model)
         assert self._task
-        estimator = ESTIMATORS["elm" if model == "auto" else model][self._task](**given)
-        estimator._state = state
+        model, recipe = "elm" if model == "auto" else model, vars(self).get("_recipe_chosen", {})
+        if model == "elm":  # which depends on no data, so that a loaded model has it too
+            recipe = for_a_table(given, classes=self._task == "classification")
+        estimator = ESTIMATORS[model][self._task](**recipe | given)
+        estimator._state, estimator._recipe = state, recipe
         return estimator
 
     @property

@@ -72,7 +72,7 @@ class DensePredictor(RandomNeurons):
 
     @property
     def n_rules_(self) -> int:
-        return sum(len(b.step) for b in self._fitted().features.blocks if b.kind == "rules")
+        return sum(getattr(block, "n_rules", 0) for block in self._fitted().features.blocks)
 
 
 @documented(COMMON, NEURONS)

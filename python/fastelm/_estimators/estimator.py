@@ -5,6 +5,7 @@ import os
 import threading
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -110,11 +111,14 @@ class Estimator(BaseEstimator):
 
     def _update(self, change: Callable[[Config], Any]) -> Self:
         """Swaps in the state that `change` returns. One writer runs at a time."""
-        # By process, since a child of fork must not wait for a thread that it does not have.
-        locks = self.__dict__.setdefault("_locks", {})
-        with locks.setdefault(os.getpid(), threading.RLock()):
+        with self._writing():
             self._state = change(self._config())
         return self
+
+    def _writing(self) -> AbstractContextManager[Any]:
+        """Return the writers' lock. Each process has its own, since a child of fork must not wait
+        for a thread that it does not have."""
+        return self.__dict__.setdefault("_locks", {}).setdefault(os.getpid(), threading.RLock())
 
     def _config(self) -> Config:
         return Config.read(self, self._family, self._task)

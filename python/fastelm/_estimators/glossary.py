@@ -10,7 +10,7 @@ COMMON = """
         is float64.
     scale : "auto", "robust" or bool
         Whether the model centres and scales its inputs. "auto" does. "robust" first compresses
-        columns with heavy tails, unless `n_refine`'s trials find that this hurts.
+        columns with heavy tails, unless `n_refine` is set and a plane fits better without.
     fit_intercept : bool
         Whether to fit an intercept, which is not penalised.
     class_weight : None, "balanced" or dict
@@ -25,6 +25,11 @@ COMMON = """
     validation : "auto", "random" or "time"
         Which rows judge alpha, probabilities and intervals: any, or the last fifth. "auto" takes
         "time" if neighbouring rows are not independent, and keeps near-copies together.
+    effort : "quick", "balanced" or "thorough"
+        How long a model of a table grows, if it has choices to make, as that of `fastelm.fit` has.
+    time_limit : float or None
+        Seconds. Such a model stops growing in time to return the best one so far. Reading the rows
+        and the first stage cannot be cut short, and nor can a model that is one solve.
     device : "auto", "cpu" or "cuda"
         "auto" follows X: an array in host memory goes to the GPU only with "cuda".
     n_jobs : int or None
@@ -35,13 +40,17 @@ COMMON = """
     random_state : int, NumPy generator or None
         Seeds the random weights.
     coef_ : (outputs, features)
-        A regressor's is (features,) if y was 1-D.
+        A regressor's is (features,) if y was 1-D. The sum of any trees is one feature for each
+        output, and comes last.
     intercept_ : (outputs,)
     classes_ : (classes,)
     features_ : transformer
         The hidden layer, fitted.
     feature_importances_ : (n_features_in_,)
         For a table: each column's share of how much the answers change when it is drawn again.
+    history_ : list of dicts
+        For each stage of the fit: `stage`, which says what was tried, `validation_loss`, which is
+        the mean squared error or the log loss, and `seconds` since the fit began.
     alpha_ : float
     alphas_ : (outputs,)
         An output that `alpha_` suits badly has its own.
@@ -58,7 +67,7 @@ NEURONS = """
         "auto" is 16 for each input column, between 512 and 4,096. With 0 and direct links,
         the model is linear.
     activation : "relu", "sigmoid", "tanh", "threshold", "sine" or "auto"
-        "auto" is "relu", unless `n_refine`'s trials find that real targets have no noise.
+        "auto" is "relu", unless real targets turn out to have no noise.
     init : "gaussian", "uniform", "orthogonal", "binary", "anchored" or "pairs"
         "binary" weights are ±1. "anchored" puts each neuron's bend by a training row, and wires
         half of them to only a few inputs. "pairs" draws each neuron from two rows whose targets
@@ -72,19 +81,22 @@ NEURONS = """
         Outside the training range, "bounded" levels the neurons off, follows a linear trend for
         the width of the range, and then holds back and warns.
     n_refine : int
-        Rounds of redrawing the neurons along the gradients of a small trial fit. The best round by
-        out-of-sample error is kept. Redrawn "gaussian" neurons are also anchored.
+        The most rounds of redrawing the neurons along the gradients of the last stage. A round is
+        kept if it lowers the validation error. Redrawn "gaussian" neurons are also anchored.
     n_rules : int or "auto"
-        Threshold neurons: the splits of small trees that are grown on the residual. "auto" grows as
-        many as help held-out rows, which may be none.
+        Threshold neurons: the splits of small trees that are grown on the residual. "auto" grows
+        trees for as long as they help, which may be none, and adds their sum to the neurons'. With
+        a number, or with `alpha`, `solver`, ``keep_statistics=True`` or no intercept, each rule is
+        a feature of the one ridge solve.
     additive : bool or "auto"
         Also fit a curve in each input alone, from ramps between its quantiles.
     trim_neurons : bool
-        Whether to keep only 512 of the neurons where rules and ramps leave them little to do.
+        Whether a model that grows in stages stops short of `n_neurons` once more no longer help.
+        "auto" for `n_neurons` is then 256, 2,048 or 4,096, by `effort`.
     loss : "squared", "log" or "auto"
         "log" fits log-odds, which suits classes that are nearly separate, and takes longer. "auto"
-        takes it where held-out rows clearly prefer it, and the squared hinge for a linear model of
-        wide sparse input.
+        takes it beside trees or where held-out rows clearly prefer it, and the squared hinge for a
+        linear model of wide sparse input.
     reorder_columns : bool
         Whether a frame whose columns come in another order is matched by name, and not refused.
     columns_ : dict

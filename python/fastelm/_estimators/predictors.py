@@ -21,6 +21,7 @@ from .._model.model import Mapping, Model
 from .._model.reading import Data
 from .._model.sparse import SparseUpdates
 from .._model.stream import Stream
+from .._model.updates import BlendUpdates
 from .._types import Array
 from .estimator import Estimator, Transformer
 
@@ -33,6 +34,8 @@ class Predictor(Estimator):
     keep_statistics: bool | str = "auto"
     forgetting_factor: float = 1.0
     validation: str = "auto"
+    effort: str = "balanced"
+    time_limit: float | None = None
     verbose: bool | str = "auto"
 
     _transformer: ClassVar[type[Transformer]]
@@ -117,6 +120,10 @@ class Predictor(Estimator):
         return self._solved().importances(read_resources(self)).copy()
 
     @property
+    def history_(self) -> list[dict[str, Any]]:
+        return [record._asdict() for record in self._solved().history]
+
+    @property
     def alpha_(self) -> float:
         return self._solved().solution.alpha
 
@@ -128,6 +135,16 @@ class Predictor(Estimator):
     def validation_(self) -> str:
         return self._solved().validation
 
+    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+        """Leave out the settings that `fastelm.fit` chose, and that nobody has changed since."""
+        recipe = vars(self).get("_recipe")
+        if not recipe:
+            return super().__repr__(N_CHAR_MAX)
+        unsaid = type(self)().get_params() | recipe
+        shown = {name: repr(value) for name, value in self.get_params().items()}
+        given = (f"{name}={text}" for name, text in shown.items() if text != repr(unsaid[name]))
+        return f"{type(self).__name__}({', '.join(given)})"
+
     def _solved(self) -> Model:
         state = self._fitted()
         if isinstance(state, Model):
@@ -138,6 +155,8 @@ class Predictor(Estimator):
 
     def _stream(self, config: Config) -> Any:
         state = self._fitted()
+        if state.features.has_forest:
+            return BlendUpdates(state)
         return SparseUpdates(state) if state.features.is_sparse else Stream.resume(config, state)
 
     def _to_save(self, statistics: bool | str) -> Model | Stream:
@@ -146,8 +165,9 @@ class Predictor(Estimator):
             insisted = self.keep_statistics is True and state.summary is not None
             statistics = isinstance(state, Stream) or insisted
         if not parameters.flag("statistics", statistics):
-            return replace(self._solved(), summary=None)
-        if state.summary is None and not state.features.is_sparse:
+            return replace(self._solved(), summary=None, curvature=None)
+        can_go_on = state.summary or state.features.is_sparse or state.curvature
+        if not can_go_on:
             raise ValueError("This model has kept no statistics: fit it with keep_statistics=True.")
         return state
 

@@ -23,11 +23,8 @@ ESTIMATORS: dict[str, dict[str, Any]] = {
     "series": {"classification": SeriesELMClassifier, "regression": SeriesELMRegressor},
 }
 _MOST_CHANNELS = 4  # no picture is so narrow
+_ROUNDS = 8  # of refining, at most: it stops when a round gains little
 _LONG, _DOUBTFUL = 6, 3  # times the other side: a series for sure, and perhaps a strip of a picture
-
-_FEW_ROWS = 1024  # these are solved in the dual form, where width costs little
-# On the tables of docs/accuracy.md, error falls with width up to these, and time with its square.
-_LEAST_NEURONS, _AMPLE_NEURONS, _MOST_NEURONS = 2048, 4096, 8192
 
 
 def estimator_for(X: Any, model: str, task: str, given: dict[str, Any], *, weighted: bool) -> Any:
@@ -44,7 +41,7 @@ def estimator_for(X: Any, model: str, task: str, given: dict[str, Any], *, weigh
     if model == "lrf" and len(shape) > 2:
         recipe = for_images(shape, given)
     elif model == "elm" and len(shape) > 1:
-        recipe = for_a_table(shape, given, classes=classes, weighted=weighted)
+        recipe = for_a_table(given, classes=classes)
     elif model == "cascade":
         recipe = {"extrapolation": "bounded", "reorder_columns": True}
     elif model == "series":
@@ -55,7 +52,9 @@ def estimator_for(X: Any, model: str, task: str, given: dict[str, Any], *, weigh
         if guessed and len(shape) == 3 and (last or not ragged):
             layout = "time, channels" if last else "channels, time"
             _warn(f"X of shape {shape} is read as series of (n, {layout})")
-    return ESTIMATORS[model][task](**recipe).set_params(**given)
+    estimator = ESTIMATORS[model][task](**recipe).set_params(**given)
+    estimator._recipe = recipe
+    return estimator
 
 
 def _model_for(shape: tuple[int, ...], given: dict[str, Any]) -> str:
@@ -81,30 +80,25 @@ def _shape_of(X: Any) -> tuple[int, ...]:
     return tuple(X.shape) if hasattr(X, "shape") else np.asarray(X).shape
 
 
-def for_a_table(
-    shape: tuple[int, ...], given: dict[str, Any], *, classes: bool, weighted: bool
-) -> dict[str, Any]:
-    n_rows, n_columns = shape[0], math.prod(shape[1:])
+def for_a_table(given: dict[str, Any], *, classes: bool) -> dict[str, Any]:
+    """Return the settings that leave every choice to the loop."""
     # Refining redraws the neurons, so it is not done to a kind that the caller chose.
-    rounds = 3 if given.get("init", "anchored") == "anchored" else 0
+    rounds = _ROUNDS if given.get("init", "anchored") == "anchored" else 0
     recipe: dict[str, Any] = {"init": "anchored", "n_refine": rounds, "scale": "robust"}
     recipe["reorder_columns"] = True
     recipe |= {"direct_links": "auto", "extrapolation": "bounded", "keep_statistics": "approximate"}
-    recipe |= {"n_rules": "auto", "additive": "auto", "trim_neurons": "n_neurons" not in given}
+    recipe |= {
+        "n_rules": "auto",
+        "additive": "auto",
+        "trim_neurons": given.get("n_neurons", "auto") == "auto",
+    }
     if not classes:
         recipe["activation"] = "auto"
     if given.get("n_neurons") == 0:
         return recipe | {"n_rules": 0, "additive": False}
     if classes and "alpha" not in given:  # whose meaning depends on the loss
         recipe["loss"] = "auto"
-    if n_rows <= _FEW_ROWS:
-        return recipe | {"n_neurons": _AMPLE_NEURONS}
-    most = min(max(8 * n_columns, _AMPLE_NEURONS), _MOST_NEURONS)
-    width = min(max(n_rows // (4 if classes else 16), _LEAST_NEURONS), most)
-    return recipe | {
-        "n_neurons": width // 256 * 256,  # whole panels of the Gram matrix
-        "precision": precision.for_recipe(n_columns, classes=classes, weighted=weighted),
-    }
+    return recipe
 
 
 def for_images(shape: tuple[int, ...], given: dict[str, Any]) -> dict[str, Any]:

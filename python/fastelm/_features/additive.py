@@ -91,14 +91,13 @@ class Additive(ThresholdBlock):
 @dataclass(frozen=True)
 class AdditiveSpec:
     gain: float = 1.0  # the height of a ramp
+    room: int | None = None  # for ramps beyond each input's first; None for the default
 
     def extent(self, shape: tuple[int, ...]) -> Extent:
         """At most."""
         size = math.prod(shape)
-        return extent_of(min(_MOST_RAMPS * size, max(_RAMPS, size)))
-
-    def with_width(self, width: int) -> Self:
-        return self
+        most = max(_RAMPS, size) if self.room is None else size + self.room
+        return extent_of(min(_MOST_RAMPS * size, most))
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> Additive:
         x = sample.x[sample_rows(len(sample.x), _ROWS)]

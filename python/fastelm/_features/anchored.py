@@ -1,5 +1,6 @@
 """Neurons that are placed by the data: each has its bend near or between training rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,16 @@ class Guide:
     importance: Array  # of each input
     mixing: Array | None = None  # a symmetric matrix to use in place of `importance`
     sparse_share: float = 0.5  # of the neurons: these are wired to a few inputs only
+
+    @classmethod
+    def mean(cls, guides: "Sequence[Guide]") -> "Guide":
+        """Return the average of guides for the same inputs."""
+        mixings = [guide.mixing for guide in guides if guide.mixing is not None]
+        return cls(
+            np.mean([guide.importance for guide in guides], axis=0),
+            np.mean(mixings, axis=0) if mixings else None,
+            float(np.mean([guide.sparse_share for guide in guides])),
+        )
 
     def mix(self, backend: Backend, vectors: Array) -> Array:
         """Stretches each row along the directions that matter."""

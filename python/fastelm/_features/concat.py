@@ -17,6 +17,7 @@ from .._types import Array, DeviceArray, Index
 from .additive import Additive
 from .dense import Dense
 from .feature_map import Extent, FeatureMap, FeatureSpec
+from .forest import Forest
 from .identity import Identity, RoundedIdentity
 from .image import Convolution
 from .rules import Rules
@@ -33,6 +34,7 @@ BLOCKS: dict[str, type[FeatureMap]] = {
         RoundedIdentity,
         Additive,
         Rules,
+        Forest,
         SeriesFilters,
         SparseLinks,
     )
@@ -118,6 +120,10 @@ class Concat:
     @cached_property
     def is_sparse(self) -> bool:
         return isinstance(self.blocks[0], SparseLinks)
+
+    @property
+    def has_forest(self) -> bool:
+        return isinstance(self.blocks[-1], Forest)
 
     @cached_property
     def extent(self) -> Extent:

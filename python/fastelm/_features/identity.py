@@ -147,9 +147,6 @@ class DirectLinks:
     def extent(self, shape: tuple[int, ...]) -> Extent:
         return Extent(math.prod(shape), math.prod(shape))
 
-    def with_width(self, width: int) -> Self:
-        return self
-
     def draw(
         self, backend: Backend, sample: InputSample, precision: str
     ) -> Identity | RoundedIdentity:

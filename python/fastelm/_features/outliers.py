@@ -29,6 +29,7 @@ def find_limits(rows: Rows, sample: InputSample, y: Array | None) -> Limits | No
     sampled = row_numbers(sample.index, rows.count)
     index = np.union1d(sampled, sample.farthest[: len(sampled)])
     x, found = on_host(rows.take(index)), []
+    suspects &= ((x > columns.low) & (x < columns.high)).any(axis=0)  # an indicator has none
     for j in np.flatnonzero(suspects):
         known = ~np.isnan(x[:, j])
         values = x[known, j].astype(np.float64)

@@ -11,7 +11,6 @@ from .._backend import Backend
 from .._onnx.graph import Tensor
 from .._record import Fields, Record
 from .._types import Array, DeviceArray
-from .additive import AdditiveSpec
 from .feature_map import Extent
 from .host_block import TOP_CODE, ThresholdBlock, extent_of
 from .sample import InputSample
@@ -24,6 +23,10 @@ class Rules(ThresholdBlock):
     thresholds: Array
     parents: Array  # 2 * an earlier rule + the side of its split that leads here; -1 for a root
     sides: Array  # whether it is on to the right of its threshold
+
+    @property
+    def n_rules(self) -> int:
+        return len(self.step)
 
     @property
     def parameters(self) -> Fields:
@@ -90,16 +93,11 @@ class _Some(Rules):
 @dataclass(frozen=True)
 class RulesSpec:
     count: int | None  # None for as many as held-out rows want
-    seed: int
     grown: Rules | None = None  # they need the targets, so a step of the fit grows them
     gain: float = 0.3  # the height of a typical rule
 
     def extent(self, shape: tuple[int, ...]) -> Extent:
         return self.grown.extent if self.grown else extent_of(self.count or 0)
-
-    def with_width(self, width: int) -> AdditiveSpec:
-        """What stands in for them in a trial, before they are grown."""
-        return AdditiveSpec()
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> Rules:
         assert self.grown

@@ -51,7 +51,7 @@ class InputSample:
         summary = backend.host.summarise_columns(x, shares)
         if not np.isfinite(summary).all():
             if len(rows.shape) < 3 and not np.isinf(x).any():
-                filled = _with_means(x, shares)
+                filled = with_means(x, shares)
                 summary = backend.host.summarise_columns(filled, shares)
                 x = filled if len(rows.shape) == 1 else x
                 if np.isnan(x).all(axis=1).any():
@@ -89,9 +89,11 @@ class InputSample:
         return standardise(self.x, self.sampled)
 
 
-def _with_means(x: Array, weights: Array) -> Array:
+def with_means(x: Array, weights: Array) -> Array:
     """Replaces NaN with its column's mean, or with 0 in a column that has nothing else."""
-    known = ~np.isnan(x)
-    shares = known * weights[:, None]
-    means = (np.where(known, x, 0) * (shares / shares.sum(axis=0).clip(1e-300))).sum(axis=0)
-    return np.where(known, x, means)
+    gaps, filled = np.isnan(x), x.astype(np.float64)
+    filled[gaps] = 0
+    shares = weights / weights.sum()
+    means = (shares @ filled) / np.einsum("i,ij->j", shares, ~gaps).clip(1e-300)
+    np.copyto(filled, means, where=gaps)
+    return filled

@@ -13,7 +13,7 @@ from .._record import Fields, Record
 from .._types import Array
 from . import cells as cell_types
 from .cells import as_text, each, in_zone, is_marker, is_missing, loosely, seconds
-from .frames import Cells, Instants
+from .frames import Cells, Coded, Instants
 
 DAY = 86_400
 CYCLES = ("day", "week", "year")
@@ -38,8 +38,8 @@ class Number:
 
     def values(self, cells: Cells, markers: set[str]) -> Array | list[float]:
         """New markers of gaps are added to `markers`. Any other stray cell is a ValueError."""
-        if isinstance(cells, list):
-            return each(lambda cell: self.value(cell, markers), cells)
+        if isinstance(cells, list | Coded):
+            return _each(lambda cell: self.value(cell, markers), cells)
         typed = cells.utc if isinstance(cells, Instants) else cells
         if typed.dtype.kind in self._dtypes:
             return seconds(typed) if typed.dtype.kind in "mM" else typed
@@ -162,10 +162,12 @@ class Category:
     def width(self) -> int:
         return (self.shown or 1) + bool(self.ranks) + len(self.means)
 
-    def values(self, cells: Cells, markers: set[str]) -> list[float]:
-        return each(lambda cell: self.value(cell, markers), as_list(cells))
+    def values(self, cells: Cells, markers: set[str]) -> Array | list[float]:
+        return _each(lambda cell: self.value(cell, markers), cells)
 
     def value(self, cell: Any, markers: set[str]) -> float:
+        if type(cell) is str and cell in self._codes:  # nearly every cell
+            return self._codes[cell]
         if is_missing(cell):
             return math.nan
         code: float | None = self._codes.get(text := as_text(cell))
@@ -175,12 +177,12 @@ class Category:
         return len(self.levels) if code is None else code
 
     def expand(self, values: Array, out: Array, fold: tuple[Array, Array] | None) -> None:
-        """`fold` has the means that each fold is to see, and each row's fold."""
+        """Write the inputs that follow the indicators. `fold` has the means that each fold is to
+        see, and each row's fold."""
+        if not (self.ranks or self.means):
+            return
         codes = np.fmin(values, len(self.levels) + 1).astype(int)
-        indicators, others = self._tables
-        out[:, : indicators.shape[1]] = indicators.take(self._indicator_rows.take(codes), axis=0)
-        if others.shape[1]:
-            out[:, indicators.shape[1] :] = others.take(codes, axis=0)
+        out[:, self.shown or 1 :] = self._tables[1].take(codes, axis=0)
         if fold:
             out[:, -len(self.means) :] = fold[0][fold[1], codes]
 
@@ -245,8 +247,16 @@ Column = Number | Category
 KINDS: dict[str, Any] = {kind.kind: kind for kind in (Number, Duration, Date, Category)}
 
 
+def _each(read: Callable[[Any], float], cells: Cells) -> Array | list[float]:
+    if isinstance(cells, Coded):
+        return np.array([read(cell) for cell in cells.distinct], np.float64)[cells.codes]
+    return each(read, as_list(cells))
+
+
 def as_list(cells: Cells) -> list[Any]:
     if isinstance(cells, list):
         return cells
+    if isinstance(cells, Coded):
+        return [cells.distinct[code] for code in cells.codes.tolist()]
     typed = cells.utc if isinstance(cells, Instants) else cells
     return typed.astype(f"{typed.dtype.kind}8[us]" if typed.dtype.kind in "mM" else object).tolist()

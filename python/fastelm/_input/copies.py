@@ -60,7 +60,7 @@ def _are_few_possible(rows: Rows, distinct: Array, tile_bytes: int) -> bool:
 
 def _hashes(rows: Rows, tile_bytes: int) -> Array:
     tiles = runs(rows.count, tile_bytes // rows.row_bytes)
-    return np.concatenate([hash_rows(on_host(rows.take(index))) for index in tiles])
+    return np.concatenate([hash_rows(rows.columns(index)) for index in tiles])
 
 
 def hash_rows(rows: Array) -> Array:

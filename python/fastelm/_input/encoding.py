@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .. import _cpu
 from .._backend.arrays import on_host
 from .._types import Array, DeviceArray, Index
 from .columns import Category, Column, Date, Number
@@ -66,9 +67,9 @@ class Encoding:
         columns: tuple[Column, ...] = ()
         if source.needs_reading:
             # Each piece of a Dask collection would compute its partition again.
-            spread, width = source.partitions is not None, source.shape[0]
-            some = [small_sample(source.count, 1)] if spread else pieces(source.count, width)
-            columns, gaps = infer_columns(source.frame, source.labels, some)
+            frame, spread = source.frame, source.partitions is not None
+            some = [small_sample(source.count, 1)] if spread else pieces(frame, source.count)
+            columns, gaps = infer_columns(frame, source.labels, some)
         else:
             sample = on_host(source.read(small_sample(source.count, source.shape[0])))
             gaps = list(np.isnan(sample).sum(axis=0) > 0)
@@ -115,6 +116,10 @@ class Encoding:
         """The inputs of some rows. A missing value or an unknown category is NaN."""
         if self.expanded or self.flagged:
             block = xp.asarray(self._expand(on_host(block), folds))
+        return self.tame(xp, block)
+
+    def tame(self, xp: Any, block: DeviceArray) -> DeviceArray:
+        """Return inputs with their outliers clipped and their tails compressed."""
         block = self.limits.clip(xp, block) if self.limits else block
         return self.tails.compress(xp, block) if self.tails else block
 
@@ -156,9 +161,20 @@ class Encoding:
             return f"X has {given[0]} features, but {expected}"
         return f"Each row of X has shape {given}, but {owner} was fitted on shape {known}."
 
+    @cached_property
+    def _indicator_layout(self) -> Array:
+        """An `Indicators` of csrc/features/columns.h for each category, end to end."""
+        layout, start = [], len(self.plain)
+        for j, column in self.expanded:
+            if isinstance(column, Category):
+                layout += [j, start, column.shown or 1, len(column.levels)]
+            start += column.width
+        return np.array(layout, np.int32)
+
     def _expand(self, block: Array, folds: Folds | None) -> Array:
-        inputs, start = np.empty((len(block), len(self.origins))), len(self.plain)
+        inputs, start = np.zeros((len(block), len(self.origins))), len(self.plain)
         inputs[:, :start] = block.take(self.plain, axis=1)
+        _cpu.set_indicators(np.asarray(block, np.float64), self._indicator_layout, inputs)
         for j, column in self.expanded:
             fold = (folds.means[j], folds.of_rows) if folds and j in folds.means else None
             column.expand(block[:, j], inputs[:, start : (start := start + column.width)], fold)

@@ -1,6 +1,7 @@
 """The cells of a table, by column: from any DataFrame, a list of records or an object array."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple, Protocol
 
 import narwhals.stable.v2 as nw
@@ -10,6 +11,7 @@ from .._types import Array, Index
 
 Names = list[str | int]
 
+_OBJECTS_A_PIECE, _CODES_A_PIECE = 1 << 17, 1 << 19
 _FEW_ROWS = 16  # these are quicker to read as objects than a column at a time
 
 
@@ -20,8 +22,15 @@ class Instants(NamedTuple):
     zone: str
 
 
+class Coded(NamedTuple):
+    """Cells of any type, as positions among the different ones. Each of those is read once."""
+
+    distinct: list[Any]
+    codes: Array
+
+
 # An array holds numbers, datetimes with no zone, or durations. A list holds anything.
-Cells = Array | Instants | list[Any]
+Cells = Array | Instants | Coded | list[Any]
 
 
 class Declared(NamedTuple):
@@ -33,6 +42,7 @@ class Declared(NamedTuple):
 
 class Frame(Protocol):
     shape: tuple[int, int]
+    piece_cells: int  # to read at a time: they then take some 8 MiB
 
     def take(self, index: Index) -> list[Cells]: ...
 
@@ -41,6 +51,8 @@ class Frame(Protocol):
 
 class ObjectFrame:
     """Over any array that gives rows, such as Dask's."""
+
+    piece_cells = _OBJECTS_A_PIECE
 
     def __init__(self, array: Any, pandas_types: Any = None) -> None:
         self._array, self._types, self.shape = array, pandas_types, array.shape
@@ -57,21 +69,25 @@ class ObjectFrame:
 
 class TypedFrame:
     def __init__(self, native: Any) -> None:
+        self.piece_cells = _OBJECTS_A_PIECE
         if nw.dependencies.is_pandas_dataframe(native):  # which alone may repeat a name
+            self.piece_cells = _CODES_A_PIECE
             native = native.set_axis(list(map(str, range(native.shape[1]))), axis=1)
         frame = nw.from_native(native, eager_only=True)
         self._series, self.shape = list(frame.iter_columns()), frame.shape
+        self._dtypes = [series.dtype for series in self._series]  # slow to ask for
 
     def take(self, index: Index) -> list[Cells]:
         whole = isinstance(index, slice) and len(range(self.shape[0])[index]) == self.shape[0]
-        return [_cells(series if whole else series[index]) for series in self._series]
+        columns = zip(self._series, self._dtypes, strict=True)
+        return [_cells(series if whole else series[index], dtype) for series, dtype in columns]
 
     def declared(self, column: int) -> Declared:
-        series = self._series[column]
-        if series.dtype not in (nw.Categorical, nw.Enum):
+        series, dtype = self._series[column], self._dtypes[column]
+        if dtype not in (nw.Categorical, nw.Enum):
             return Declared()
         # The order of polars' Categorical is only that in which the levels came.
-        declares_order = series.dtype == nw.Enum or not series.implementation.is_polars()
+        declares_order = dtype == nw.Enum or not series.implementation.is_polars()
         ordered = declares_order and nw.is_ordered_categorical(series)
         return Declared(True, tuple(series.cat.get_categories().to_list()) if ordered else ())
 
@@ -117,14 +133,23 @@ def is_plain(X: Any) -> bool:
     return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in types)
 
 
-def _cells(series: Any) -> Cells:
-    dtype = series.dtype
+def _cells(series: Any, dtype: Any) -> Cells:
     if (dtype.is_numeric() and not dtype.is_decimal()) or dtype in _TYPED:
         values = series.to_numpy()
         if values.dtype.kind in "fiubmM":
             zone = getattr(dtype, "time_zone", None)
             return Instants(values, zone) if zone else values
+    if series.implementation.is_pandas():
+        with suppress(TypeError):  # from a cell such as a list, which the readers of lists name
+            return _coded(series.to_native())
     return series.to_list()
+
+
+def _coded(series: Any) -> Coded:
+    codes, distinct = series.factorize()
+    if (gaps := codes < 0).any():
+        return Coded([*distinct.tolist(), None], np.where(gaps, len(distinct), codes))
+    return Coded(distinct.tolist(), codes)
 
 
 _TYPED = (nw.Boolean, nw.Datetime, nw.Date, nw.Duration)

@@ -15,7 +15,7 @@ import numpy as np
 from .._types import Index
 from .cells import NUMBERS, as_datetime, as_level, is_missing, loosely
 from .columns import DAY, Category, Column, Date, Duration, Number, as_list
-from .frames import Cells, Declared, Frame, Instants, Names
+from .frames import Cells, Coded, Declared, Frame, Instants, Names
 from .sampling import sample_rows
 
 MOST_INDICATORS = 64  # of a column, since each is an input
@@ -63,9 +63,8 @@ class _ValueSurvey:
         self._times_of_day: set[float] = set()
 
     def add(self, cells: Cells) -> None:
-        if isinstance(cells, list):
-            cells = list(counted(self._name, cells))
-            values = np.array([self._value(cell) for cell in cells])
+        if isinstance(cells, list | Coded):
+            values = np.array([self._value(cell) for cell in counted(self._name, cells)])
         else:
             values = np.asarray(self._kind.values(cells, set()), np.float64)
         self.gaps |= bool((missing := np.isnan(values)).any())
@@ -105,7 +104,7 @@ class _LevelSurvey:
         self._rows, self.gaps = 0, False
 
     def add(self, cells: Cells) -> None:
-        for cell, count in counted(self._name, as_list(cells)).items():
+        for cell, count in counted(self._name, cells).items():
             if is_missing(cell) or not (level := as_level(cell)).strip():
                 self.gaps = True
             else:
@@ -121,7 +120,9 @@ class _LevelSurvey:
         kept = [level for level, count in counts.items() if few or count > 1]
         kept.sort(key=lambda level: (-counts[level], level))
         rare = 1 - sum(map(counts.__getitem__, kept)) / self._rows if self._rows else 1.0
-        shown, order = sorted(kept[:MOST_INDICATORS]), list(map(as_level, declared.order))
+        # Of too many, the commonest come first, so that target means can replace the later ones.
+        shown = sorted(kept) if len(kept) <= MOST_INDICATORS else kept[:MOST_INDICATORS]
+        order = list(map(as_level, declared.order))
         if self._numbered and all(level.strip().isdecimal() for level in counts):
             order = sorted(counts, key=int)
         ranks = {level: rank for rank, level in enumerate(order)}
@@ -151,7 +152,7 @@ def _survey_for(name: Any, cells: Cells, declared: Declared) -> _ValueSurvey | _
         return _LevelSurvey(name, declared)
     if isinstance(cells, Instants):
         return _ValueSurvey(name, Date(zone=cells.zone))
-    if not isinstance(cells, list):
+    if not isinstance(cells, list | Coded):
         return _ValueSurvey(name, {"m": Duration(), "M": Date()}.get(cells.dtype.kind, Number()))
     counts = counted(name, cells)
     known = [cell for cell in counts if not is_missing(cell)]
@@ -165,7 +166,7 @@ def _survey_for(name: Any, cells: Cells, declared: Declared) -> _ValueSurvey | _
         if any(text.isdecimal() and text[0] == "0" != text for text in texts):
             doubt = "holds numbers with leading zeros, and is read as categories"
             return _LevelSurvey(name, declared, f"{doubt}. Give it a numeric or categorical type")
-        if whole and 4 * len(known) <= len(cells):
+        if whole and 4 * len(known) <= counts.total():
             doubt = "holds whole numbers as text, which may be codes, so it is read as categories"
             doubt += " in order. Give it a numeric or categorical type"
             return _LevelSurvey(name, declared, doubt, numbered=True)
@@ -240,7 +241,11 @@ def _is_readable(cell: Any) -> bool:
     )
 
 
-def counted(name: Any, cells: list[Any]) -> Counter[Any]:
+def counted(name: Any, given: Cells) -> Counter[Any]:
+    """Return how often each different cell comes."""
+    if isinstance(given, Coded):
+        return Counter(dict(zip(given.distinct, np.bincount(given.codes).tolist(), strict=True)))
+    cells = as_list(given)
     try:
         return Counter(cells)
     except TypeError:

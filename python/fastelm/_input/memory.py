@@ -45,6 +45,11 @@ class MemoryLimit:
     def allows(self, size: float) -> bool:
         return (self.given is None and size <= _ALWAYS_FREE) or size <= self.bytes
 
+    def permits(self, size: float) -> bool:
+        """Whether a limit that the caller gave has room. A choice that changes the model asks
+        this, so that it never depends on what happens to be free."""
+        return self.given is None or size <= self.given
+
     def allows_a_copy(self, size: float) -> bool:
         """Whether input of this size may be converted whole: that leaves the fit seven eighths."""
         return self.allows(8 * size)

@@ -1,7 +1,8 @@
 """The device, threads and memory that a call may use. They do not change a fitted model."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from .._backend import Backend, open_backend
@@ -33,17 +34,39 @@ class Resources(NamedTuple):
         if self.verbose is True:
             print(f"fastelm: {choice}")
 
+    @contextmanager
+    def stage_bar(self) -> Iterator[Callable[[str, float], None]]:
+        """Give a function to call after each stage, with its description and validation loss."""
+        if not self._shows_bars:
+            yield lambda stage, loss: None
+            return
+        with self._bar(desc="growing", unit=" stages") as bar:
+
+            def show(stage: str, loss: float) -> None:
+                bar.set_postfix_str(f"validation loss {loss:.4g} after {stage}", refresh=False)
+                bar.update()
+
+            yield show
+
     def progress(self, slices: list[slice], purpose: str) -> Iterator[slice]:
         """Yields the slices, with a progress bar if `verbose` asks for one."""
-        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        automatic = self.verbose == "auto"
-        if len(slices) < 2 or not (watched if automatic else self.verbose):
+        if len(slices) < 2 or not self._shows_bars:
             yield from slices
             return
-        from tqdm import tqdm
-
-        options = {"unit_scale": True, "delay": 2 * automatic, "leave": not automatic}
-        with tqdm(desc=purpose, total=slices[-1].stop, **options) as bar:
+        with self._bar(desc=purpose, total=slices[-1].stop, unit_scale=True) as bar:
             for index in slices:
                 yield index
                 bar.update(index.stop - index.start)
+
+    @property
+    def _shows_bars(self) -> bool:
+        if self.verbose != "auto":
+            return bool(self.verbose)
+        return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+    def _bar(self, **options: Any) -> Any:
+        """Under "auto", a bar shows only once the work has proved long, and then goes again."""
+        from tqdm import tqdm
+
+        automatic = self.verbose == "auto"
+        return tqdm(delay=2 if automatic else 0, leave=not automatic, **options)

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -129,6 +130,20 @@ class Rows:
         rows.encoding, rows.shape, rows._inputs = encoding, encoding.input_shape, None
         rows.folds = folds or self.folds
         return rows
+
+    def tamed(self, **limits_or_tails: Any) -> "Rows":
+        """The same rows with limits, or after those with tails. They are not expanded again."""
+        rows = self.with_encoding(replace(self.encoding, **limits_or_tails))
+        if self._inputs is not None:
+            rows._inputs = Encoding(self.shape, **limits_or_tails).tame(self.xp, self._inputs)
+        return rows
+
+    def columns(self, index: Index) -> Array:
+        """Some rows on the host, with each date and category as one number. Equal rows are equal
+        here too, whatever target means they see."""
+        if self.encoding.expanded:
+            return on_host(self.source.read(self.originals(index)))
+        return on_host(self.take(index))
 
     def augmented(self) -> "Rows":
         """With a row for each view that the encoding makes of each image."""

@@ -3,6 +3,7 @@
 import copy
 import math
 import sys
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,7 +102,7 @@ class Source:
         """The columns' names, or else their positions."""
         return self.names or list(range(self.shape[0]))
 
-    @property
+    @cached_property
     def frame(self) -> Frame:
         if self._native is None:
             return ObjectFrame(self.array)

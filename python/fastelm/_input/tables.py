@@ -6,12 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._types import Array, Index
-from .columns import Category, Column, Number, as_list
+from .columns import Category, Column, Number
 from .frames import Frame, Names
 from .inference import counted
 from .sampling import runs
-
-_PIECE_CELLS = 1 << 17  # at a time: as Python objects they take some 8 MiB
 
 
 class Table:
@@ -33,7 +31,7 @@ class Table:
     def __getitem__(self, index: Index) -> Array:
         numbers = range(self.shape[0])[index] if isinstance(index, slice) else index
         block = np.empty((len(numbers), self.shape[1]))
-        for run in pieces(len(numbers), self.shape[1]):
+        for run in pieces(self._frame, len(numbers)):
             some = numbers[run]
             rows = slice(some.start, some.stop) if isinstance(some, range) else some
             block[run] = np.array(self._read(rows), np.float64).T
@@ -51,7 +49,7 @@ class Table:
             except ValueError as error:
                 raise ValueError(f"column {self._names[j]!r} {error}") from None
             except TypeError:
-                counted(self._names[j], as_list(own))  # names a cell that is a list or a dict
+                counted(self._names[j], own)  # names a cell that is a list or a dict
                 raise
             if markers and j not in self._warned:
                 self._warned.add(j)
@@ -61,9 +59,9 @@ class Table:
         return values
 
 
-def pieces(n_rows: int, n_columns: int) -> list[slice]:
+def pieces(frame: Frame, n_rows: int) -> list[slice]:
     """Even a wide table is read in long runs, since each column of a run has an overhead."""
-    return runs(n_rows, max(_PIECE_CELLS // n_columns, 4096))
+    return runs(n_rows, max(frame.piece_cells // frame.shape[1], 4096))
 
 
 def warn_of_new_levels(

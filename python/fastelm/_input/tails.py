@@ -42,13 +42,15 @@ class Tails:
     def of(cls, sample: Array) -> "Tails | None":
         """The heavy-tailed columns of a sample, or None if it has none."""
         found = []
-        for j, column in enumerate(sample.T):
-            values = column[np.isfinite(column)].astype(np.float64)
-            centre = float(np.median(values)) if len(values) else 0.0
-            distances = np.abs(values - centre)
-            if len(np.unique(distances)) < 3:
+        low, high = np.fmin.reduce(sample), np.fmax.reduce(sample)
+        several = np.flatnonzero(((sample > low) & (sample < high)).any(axis=0))  # no indicators
+        for j, column in zip(several.tolist(), sample.T[several].astype(np.float64), strict=True):
+            values = np.sort(column[np.isfinite(column)])
+            centre = _middle(values)
+            distances = np.sort(np.abs(values - centre))
+            if np.count_nonzero(distances[1:] > distances[:-1]) < 2:
                 continue
-            unit = float(np.median(distances[distances > 0]))
+            unit = _middle(distances[distances > 0])
             if np.mean(np.minimum(distances / unit, 1e9) ** 2) > _HEAVY**2:
                 found.append((j, centre, unit))
         return cls(*zip(*found, strict=True)) if found else None
@@ -64,3 +66,8 @@ class Tails:
         rows, columns = rows.copy(), list(self.columns)
         rows[:, columns] = np.sinh(rows[:, columns]) * self.units + self.centres
         return rows
+
+
+def _middle(ordered: Array) -> float:
+    """Return the median of sorted values."""
+    return float(ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2)

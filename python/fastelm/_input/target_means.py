@@ -16,6 +16,8 @@ from .sampling import runs
 
 _FOLDS = 10  # a row's means then come from nine tenths of the rows that a new row's do
 _MOST_MEANS = 6  # inputs for a column: of more outputs, the leading principal components
+_STANDARD_ERRORS = 2  # of the levels' sum of squares: noise passes one time in forty
+_INDICATORS = 16  # that the commonest levels keep beside their means
 _LEAST_LEVELS = 65  # fewer all have indicators
 
 
@@ -48,7 +50,8 @@ def with_target_means(
         column = columns[j]
         assert isinstance(column, Category)
         means, tables[j] = _means(own, len(column.levels) + 1, targets, weights, folds)
-        columns[j] = replace(column, means=tuple(map(tuple, means.T.tolist())))
+        shown = min(column.shown, _INDICATORS)
+        columns[j] = replace(column, shown=shown, means=tuple(map(tuple, means.T.tolist())))
     return rows.with_encoding(replace(rows.encoding, columns=tuple(columns)), Folds(folds, tables))
 
 
@@ -63,7 +66,8 @@ def _components(targets_of: Callable[[Index], Array], count: int) -> Array:
 def _means(
     codes: Array, size: int, targets: Array, weights: Array, folds: Array
 ) -> tuple[Array, Array]:
-    """From all the rows, (levels, outputs); and for each fold, with a last level for gaps."""
+    """Return each level's means and then its size: from all the rows, as (levels, outputs + 1);
+    and for each fold, with a last level for gaps."""
     weights, cells = weights * (codes >= 0), folds.astype(int) * size + codes.clip(0)
     seen = weights * (folds < _FOLDS)
     centred = targets - np.average(targets, 0, seen + 1e-300)
@@ -75,14 +79,22 @@ def _means(
     # The judges' fold was never added, so nothing is taken away for it.
     taken = (np.arange(_FOLDS + 1) < _FOLDS)[:, None, None]
     apart = (level_sums - taken * by_fold) / (level_totals - taken * totals + prior)
-    gaps = np.full((_FOLDS + 1, 1, targets.shape[1]), np.nan)
-    return by_fold.sum(axis=0) / (totals.sum(axis=0) + prior), np.concatenate([apart, gaps], axis=1)
+    gaps = np.full((_FOLDS + 1, 1, targets.shape[1] + 1), np.nan)
+    means = by_fold.sum(axis=0) / (totals.sum(axis=0) + prior)
+    # How common a level is says how far its mean can be trusted, and often more than that.
+    sizes = np.log1p(totals.sum(axis=0))
+    sizes[-1] = 0  # the unknown levels are each rare
+    apart = np.concatenate([apart, np.broadcast_to(sizes, (_FOLDS + 1, size, 1))], axis=2)
+    return np.hstack([means, sizes]), np.concatenate([apart, gaps], axis=1)
 
 
 def _prior_weight(totals: Array, sums: Array, squares: Array) -> Array:
-    """The variance within levels over that between them, by a one-way analysis of variance."""
+    """The variance within levels over that between them, by a one-way analysis of variance.
+    It is infinite where the levels differ by no more than chance, so that their means are 0."""
     rows, levels = totals.sum(), np.count_nonzero(totals)
     explained = (sums**2 / totals.clip(1e-300)).sum(axis=0)
     within = (squares - explained).clip(0) / max(rows - levels, 1)
     between = (explained - (levels - 1) * within) / max(rows - (totals**2).sum() / max(rows, 1), 1)
-    return (within / np.maximum(between, within / 100 + 1e-300)).clip(0.01)
+    by_chance = within * (levels - 1 + _STANDARD_ERRORS * np.sqrt(2 * max(levels - 1, 0)))
+    ratio = (within / np.maximum(between, within / 100 + 1e-300)).clip(0.01)
+    return np.where(explained > by_chance, ratio, np.inf)

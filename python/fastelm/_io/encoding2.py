@@ -1,4 +1,4 @@
-"""An encoding in format version 2."""
+"""An encoding in format versions 2 and 3."""
 
 import math
 from dataclasses import replace

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._record import Fields, Record
-from . import version1, version2
+from . import version1, version2, version3
 from .archive import File, read_arrays, write_arrays
 from .labels import read_label, write_label
-from .version2 import State
+from .version3 import State
 
-VERSION = 2
+VERSION = 3
 
 
 class Saved(NamedTuple):
@@ -28,7 +28,7 @@ class Saved(NamedTuple):
 
 def to_fields(state: State) -> Fields:
     """The state in the current format version."""
-    return version2.write(state)
+    return version3.write(state)
 
 
 def from_fields(saved: Saved, task: str | None) -> State:
@@ -37,7 +37,9 @@ def from_fields(saved: Saved, task: str | None) -> State:
     if saved.version == 1:
         fields = version1.upgrade(fields, saved.parameters, task)
     _check_version(saved.version)
-    return version2.read(Record(fields, "state"), task)
+    if saved.version <= 2:
+        fields = version2.upgrade(fields)
+    return version3.read(Record(fields, "state"), task)
 
 
 def write_file(file: File, estimator: str, parameters: dict[str, Any], state: State) -> None:

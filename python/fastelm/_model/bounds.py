@@ -7,6 +7,7 @@ import numpy as np
 
 from .._backend import Backend
 from .._design.dataset import Dataset
+from .._features.identity import DirectLinks
 from .._features.network import Network
 from .._features.sample import InputSample
 from .._features.scaling import shares_units
@@ -15,7 +16,10 @@ from .._input.rows import Rows
 from .._input.sampling import runs
 from .._input.targets import Coding
 from .._types import Array
+from .workspace import Workspace
 
+MAX_LINEAR_INPUTS = 4096  # a linear model of more takes as long as the widest default fit
+_TREND_ROWS = 6000  # these give each slope to about 1% of the noise
 _MARGIN = 0.05  # of a range: so far out, smooth neurons are still better than a trend
 
 
@@ -94,20 +98,22 @@ class Bounds:
 
     def scores(self, network: Network, backend: Backend, rows: Rows, extrapolate: bool) -> Array:
         scores, far = np.empty((rows.count, len(network.intercept))), set[int]()
-        for index in runs(rows.count, backend.piece_bytes // (8 * rows.size)):
+        piece_bytes = min(backend.piece_bytes, backend.best_tile_bytes)
+        for index in runs(rows.count, piece_bytes // (8 * rows.size)):
             x = rows.take(index)
             given = backend.to_host(x if self.warns else x[:, self.inputs])
-            beyond = None
-            if ((given < self.ends[0]) | (given > self.ends[1])).any():
-                x, held = backend.to_host(x).astype(np.float64), given.clip(*self.ends)
-                x[:, self.inputs] = np.where(np.isinf(given), given, held)  # to be refused
-                low, high = self.trend_ends(rows.encoding)
-                beyond = np.nan_to_num(given.clip(low, high) - held)
-                far.update(np.flatnonzero(((given < low) | (given > high)).any(axis=0)).tolist())
+            lowest, highest = np.fmin.reduce(given), np.fmax.reduce(given)
+            out = np.flatnonzero((lowest < self.ends[0]) | (highest > self.ends[1]))
+            if len(out):
+                given, (low, high) = given[:, out], self.trend_ends(rows.encoding)[:, out]
+                x, held = backend.to_host(x).astype(np.float64), given.clip(*self.ends[:, out])
+                x[:, self.inputs[out]] = np.where(np.isinf(given), given, held)  # to be refused
+                far.update(out[(lowest[out] < low) | (highest[out] > high)].tolist())
             scores[index] = network.scores(backend, rows.holding(index, x), extrapolate=extrapolate)
-            if beyond is not None and self.trend is not None:
+            if len(out) and self.trend is not None:
+                beyond = np.nan_to_num(given.clip(low, high) - held)
                 repeats = scores.shape[1] // self.trend.shape[1]  # for the stages of a cascade
-                scores[index] += np.tile(backend.host.product(beyond, self.trend), repeats)
+                scores[index] += np.tile(backend.host.product(beyond, self.trend[out]), repeats)
         if far and self.warns:
             names = list(dict.fromkeys(rows.column_name(j) for j in sorted(far)))
             warnings.warn(
@@ -116,6 +122,15 @@ class Bounds:
                 stacklevel=2,
             )
         return scores
+
+
+def linear_trend(workspace: Workspace) -> Array | None:
+    """Return the slopes of a linear model of a sample, as (inputs, outputs)."""
+    data = workspace.data
+    if data.rows.size > MAX_LINEAR_INPUTS:
+        return None
+    some = workspace._replace(data=data.subset(data.sample_index(_TREND_ROWS)))
+    return some.probe(DirectLinks()).network.coef / workspace.sample.scaling.scale[:, None]
 
 
 def extended(ends: Array) -> Array:

@@ -5,80 +5,86 @@ from dataclasses import replace
 
 from .._backend.threads import serial_blas
 from .._config import Config
+from .._design.dataset import Dataset
 from .._design.design import Design
 from .._design.summary import Summary
 from .._features.concat import Concat
 from .._features.sample import InputSample
-from .._input.targets import guess_task
-from .._solvers import logistic, precision
+from .._input.targets import Labels, guess_task
+from .._solvers import calibration, logistic, precision
 from .._solvers.approximate import approximate_statistics
 from .._solvers.route import keeps_statistics
 from .._solvers.solution import Solution
-from .blocks import add_rules, reserve_for_rules, weigh_features
-from .bounds import Bounds
+from .bounds import Bounds, linear_trend
 from .growth import continue_cascade, grow_cascade
-from .judging import add_target_means, choose_judges
-from .linear import fit_linear_part
+from .history import Clock, StageRecord
+from .images import choose_augment, count_filters
+from .loop.grow import Grown, grow, solve_once, with_rules
 from .model import Mapping, Model
 from .profile import Profile
 from .reading import Data, in_canonical_order, read_dataset, read_unlabelled
-from .setup import Setup
-from .smooth import choose_activation
 from .sparse import fit_sparse_linear
+from .splitting import mark_dependence, mark_rare_rows, prepare
 from .spread import fit_spread
-from .trials import choose_augment, choose_tails, count_filters, refine_neurons
-
-# Each settles one "auto", and does nothing where the config does not ask for it.
-_TUNING = (
-    choose_judges,
-    add_target_means,
-    reserve_for_rules,
-    choose_tails,
-    refine_neurons,
-    choose_activation,
-    add_rules,
-    weigh_features,
-    fit_linear_part,
-    choose_augment,
-    count_filters,
-    grow_cascade,
-)
+from .workspace import Workspace
 
 
 def fit_model(config: Config, data: Data, previous: Model | None = None) -> Model:
-    """Fits a model, or with a `previous` one, adds stages to it."""
+    """Fit a model, or with a `previous` cascade, add stages to it."""
+    clock = Clock(config.time_limit)
     dataset = read_dataset(config, data, previous.encoding if previous else None)
     dataset = dataset.faded(config.forgetting_factor)
     if config.optional_blocks and config.validation != "time":
         dataset = in_canonical_order(dataset)
     with serial_blas():
-        if linear := fit_sparse_linear(config, dataset):
-            return linear
-        if previous:
-            setup = continue_cascade(Setup.of(config, dataset), previous)
-        else:
-            setup = Setup.learn(config, dataset)
-        for tune in _TUNING:
-            setup = tune(setup)
-        solver, asked = setup.config.solver, setup.config.precision
-        design, known = setup.begun or (setup.draw(), None)
-        design, solution = precision.solve_precisely(solver, design, asked, known)
-        spread = fit_spread(design, solution, setup.sample) if config.searches_alpha else None
-        _warn_if_constant(design, setup.sample)
-        summary = _summarise(config, design, solution)
-    dataset, bounds = setup.data, _bounds(setup, previous)
+        model = fit_sparse_linear(config, dataset) or _fit_dense(config, dataset, previous, clock)
+    if model.history:
+        return model
+    if config.time_limit and clock.elapsed > config.time_limit:
+        warnings.warn("This model is one solve, which time_limit cannot cut short.", stacklevel=2)
+    loss = float(model.solution.out_of_sample.mean_squares().mean())
+    return replace(model, history=(StageRecord("one solve", loss, clock.elapsed),))
+
+
+def _fit_dense(config: Config, data: Dataset, previous: Model | None, clock: Clock) -> Model:
+    if previous:
+        workspace = Workspace.of(config, mark_dependence(config, data))
+        workspace = mark_rare_rows(continue_cascade(workspace, previous))
+    else:
+        workspace = prepare(config, data)
+    if config.is_staged:
+        grown = grow(workspace, clock)
+    else:
+        grown = solve_once(grow_cascade(count_filters(choose_augment(workspace))))
+    if config.bounded and not config.classifies and grown.trend is None:
+        grown = grown._replace(trend=linear_trend(grown.workspace))
+
+    (_, data, sample), design, solution = grown.workspace, grown.design, grown.solution
+    is_blend = solution.network.features.has_forest
+    _warn_if_constant(design, sample)
+    pieces, spread = None, None
+    if is_blend and solution.loss == "log":
+        assert isinstance(data.coding, Labels)
+        pieces = calibration.of_log_odds(data.coding)
+    if config.searches_alpha:
+        scored = data if config.is_staged else replace(design.data, copies=design.holdout.groups)
+        spread = fit_spread(scored, solution, sample)
+    asked = grown.workspace.config.precision
     extrapolates = precision.extrapolates(asked, classes=config.classifies)
     return Model(
-        dataset.rows.encoding,
-        dataset.coding,
+        data.rows.encoding,
+        data.coding,
         solution,
-        extrapolates,
-        summary,
-        bounds,
-        dataset.validation,
-        logistic.KNOTS if solution.squared else None,
-        spread,
-        Profile.of(setup.sample, dataset.rows.encoding),
+        extrapolates=extrapolates and not is_blend,  # a blend was validated as it saturates
+        summary=None if is_blend else _summarise(config, design, solution),
+        bounds=_bounds(grown, previous),
+        validation=data.validation,
+        knots=logistic.KNOTS if solution.squared else None,
+        spread=spread,
+        profile=Profile.of(sample, data.rows.encoding),
+        calibration=pieces,
+        curvature=grown.curvature,
+        history=tuple(grown.history),
     )
 
 
@@ -92,10 +98,11 @@ def fit_mapping(config: Config, data: Data) -> Mapping:
     needed = 16 * extent.weights + 64 * extent.width  # the weights twice, and eight vectors
     config.resources.memory.require(needed, f"A layer of {extent.width:,} features")
     with serial_blas():
-        setup = add_rules(Setup.learn(config, dataset))
+        workspace = Workspace.learn(config, dataset)
+        blocks = with_rules(workspace, config.blocks)
         chosen = precision.for_transformer(config.precision)
-        features = Concat.draw(setup.config.blocks, dataset.backend, setup.sample, chosen)
-    return Mapping(setup.data.rows.encoding, features)
+        features = Concat.draw(blocks, dataset.backend, workspace.sample, chosen)
+    return Mapping(workspace.data.rows.encoding, features)
 
 
 def _warn_if_constant(design: Design, sample: InputSample) -> None:
@@ -130,11 +137,11 @@ def _summarise(config: Config, design: Design, solution: Solution) -> Summary | 
     return summary
 
 
-def _bounds(setup: Setup, previous: Model | None) -> Bounds | None:
-    earlier = previous.bounds if previous else None
-    if setup.config.bounded:
-        bounds = Bounds.of_all(setup.data, setup.sample, setup.trend, smooth=setup.config.is_smooth)
+def _bounds(grown: Grown, previous: Model | None) -> Bounds | None:
+    (config, data, sample), earlier = grown.workspace, previous.bounds if previous else None
+    if config.bounded:
+        bounds = Bounds.of_all(data, sample, grown.trend, smooth=grown.is_smooth)
         return bounds.merged(earlier) or bounds
     if previous is None:
-        return Bounds.of_constants(setup.sample)
-    return earlier and replace(earlier, warns=False).after(setup.data).still_needed()
+        return Bounds.of_constants(sample)
+    return earlier and replace(earlier, warns=False).after(data).still_needed()

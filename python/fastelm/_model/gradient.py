@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit
 
-from .._backend import Backend
+from .._backend import Backend, CpuBackend
 from .._backend.arrays import on_host
 from .._features.additive import Additive
+from .._features.concat import Concat
 from .._features.dense import Dense
 from .._features.feature_map import FeatureMap
+from .._features.forest import Forest
 from .._features.host_block import TOP_CODE
 from .._features.identity import Identity
 from .._input.rows import Rows
@@ -18,6 +20,7 @@ from .._input.sampling import runs
 from .._types import Array
 from .model import Model
 
+_FOREST_REACH = 0.1  # of the middle four fifths of an input's range: it spans many thresholds
 _SLOPES: dict[str, Callable[[Array], Array]] = {
     "relu": lambda z: 1.0 * (z > 0),
     "sigmoid": lambda z: expit(z) * expit(-z),
@@ -52,6 +55,8 @@ def _in_inputs(model: Model, x: Array) -> Array:
         held[:, bounds.inputs] = held[:, bounds.inputs].clip(*bounds.ends)
     blocks = zip(features.blocks, features.columns, strict=True)
     slopes = np.sum([_of_block(block, coef[own], held) for block, own in blocks], axis=0)
+    if features.has_forest:
+        slopes += _of_forest(features, coef, held)
     slopes *= (held == x)[:, None]
     if bounds and bounds.trend is not None:
         low, high = bounds.trend_ends(model.encoding)
@@ -74,6 +79,24 @@ def _of_block(block: FeatureMap, coef: Array, x: Array) -> Array:
         slopes += np.stack([(pulls * own) @ chosen for own in coef.T], axis=1)
     elif isinstance(block, Identity) and block.scaling:
         slopes += coef.T / block.scaling.scale
+    return slopes
+
+
+def _of_forest(features: Concat, coef: Array, x: Array) -> Array:
+    """Trees are flat between their steps, so their slope is taken over a short distance."""
+    forest, on_trees, host = features.blocks[-1], coef[features.columns[-1]], CpuBackend()
+    assert isinstance(forest, Forest)
+    slopes = np.zeros((len(x), coef.shape[1], x.shape[1]))
+    for j, thresholds in enumerate(forest.thresholds):
+        thresholds = thresholds[np.isfinite(thresholds)]
+        if len(thresholds) < 2:
+            continue
+        reach = _FOREST_REACH * np.subtract(*np.quantile(thresholds, [0.9, 0.1]))
+        above, below = x.copy(), x.copy()
+        above[:, j] += reach
+        below[:, j] -= reach
+        rise = forest.encode(host, above, None) - forest.encode(host, below, None)
+        slopes[..., j] = rise @ on_trees / (2 * reach)
     return slopes
 
 

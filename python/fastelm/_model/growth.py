@@ -9,18 +9,18 @@ from .._features.dense import Dense
 from .._input.targets import Labels
 from .._solvers.cascade import Cascade
 from .model import Model
-from .setup import Setup
+from .workspace import Workspace
 
 _MOST_STAGES, _MOST_NEURONS = 128, 4096  # that "auto" grows to: no more than the widest default ELM
 _MOST_FED = 512  # outputs into a stage of a full cascade, whose cost grows with their cube
 _FIRST_STAGES, _FIRST_NEURONS = 8, 64  # of the first trial: a smaller one is no quicker
 
 
-def grow_cascade(setup: Setup) -> Setup:
+def grow_cascade(workspace: Workspace) -> Workspace:
     """Doubles the stages on trial until the later half of them gains no more than noise."""
-    config, data = setup.config, setup.data
+    config, data = workspace.config, workspace.data
     if not config.grows:
-        return setup
+        return workspace
     cascade, size = config.solver, config.layer.stage_size(data.rows.size)
     assert isinstance(cascade, Cascade)
     least = len(cascade.kept.coef) if cascade.kept else 1
@@ -31,20 +31,20 @@ def grow_cascade(setup: Setup) -> Setup:
     stages = min(max(_FIRST_NEURONS // size, _FIRST_STAGES, 2 * least), most)
     while True:
         alpha, errors, _ = cascade.trial(
-            setup.with_layer(stages=stages).draw(), may_stop_early=True
+            workspace.with_layer(stages=stages).draw(), may_stop_early=True
         )
         best = errors[:, [np.argmin(errors.sum(axis=0))]]
         useful = int(np.argmax(within_noise(errors, best, standard_errors=1))) + 1
         if useful <= stages // 2 or stages == most:
             cascade = replace(cascade, ridge=replace(cascade.ridge, alphas=[alpha]))
             config = replace(config.with_layer(stages=max(useful, least)), solver=cascade)
-            return setup._replace(config=config)
+            return workspace._replace(config=config)
         stages, cascade = min(2 * stages, most), replace(cascade, near=alpha)
 
 
-def continue_cascade(setup: Setup, model: Model) -> Setup:
+def continue_cascade(workspace: Workspace, model: Model) -> Workspace:
     """With the model's neurons, scaling, stages and alpha kept as they are."""
-    config, data, sample, *_ = setup
+    config, data, sample = workspace
     cascade = config.solver
     block = model.features.blocks[0]
     coding = model.coding
@@ -68,7 +68,7 @@ def continue_cascade(setup: Setup, model: Model) -> Setup:
     if cascade.ridge.fixed_alpha is None:
         cascade = replace(cascade, ridge=replace(cascade.ridge, alphas=[model.solution.alpha]))
     config, cascade = config.with_layer(kept=block), replace(cascade, kept=fitted)
-    return Setup(
+    return Workspace(
         replace(config, solver=cascade, precision=block.precision),
         replace(data, coding=coding),
         replace(sample, fixed=block.scaling),

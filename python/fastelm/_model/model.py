@@ -20,9 +20,12 @@ from .._input.sampling import runs
 from .._input.source import Source
 from .._input.targets import Coding, Labels, Responses
 from .._solvers import calibration, intervals
+from .._solvers.calibration import Pieces
 from .._solvers.solution import Solution, Stages
 from .._types import Array
 from .bounds import Bounds
+from .curvature import Curvature
+from .history import StageRecord
 from .profile import Profile
 from .spread import Spread
 
@@ -49,6 +52,9 @@ class Model:
     knots: Array | None = None  # of the calibration; None to choose them from the scores
     spread: Spread | None = None
     profile: Profile | None = None
+    calibration: Pieces | None = None  # None to fit it to the out-of-sample scores when needed
+    curvature: Curvature | None = None  # in place of a summary, for a blend with trees
+    history: tuple[StageRecord, ...] = ()
 
     @property
     def features(self) -> Concat:
@@ -72,10 +78,12 @@ class Model:
     @property
     def loss(self) -> str:
         hinged = getattr(self.features.blocks[0], "hinged", False)
-        return "log" if self.solution.squared else "hinge" if hinged else "squared"
+        return "hinge" if hinged else self.solution.loss
 
     @cached_property
-    def pieces(self) -> calibration.Pieces:
+    def pieces(self) -> Pieces:
+        if self.calibration is not None:
+            return self.calibration
         held, labels = self.solution.out_of_sample, self.labels
         knots = calibration.choose_knots(held, labels) if self.knots is None else self.knots
         return calibration.fit_pieces(held, labels, knots)

@@ -60,6 +60,13 @@ def read_dataset(
     return Dataset(backend, unlabelled.resources, rows, y, coding, weights, groups)
 
 
+def read_chunk(config: Config, data: Data, encoding: Encoding) -> Dataset:
+    """Read more rows for a model that is fitted or prepared."""
+    if isinstance(config.class_weight, str) and config.class_weight == "balanced":
+        raise ValueError("class_weight='balanced' needs all rows at once: give a stream a dict")
+    return read_dataset(config, data, encoding, whole=False).augmented()
+
+
 def in_canonical_order(data: Dataset) -> Dataset:
     """A few rows, sorted, with copies as one heavier row. Choices that rest on so few would
     otherwise depend on their order, and on whether a row is repeated or weighted."""

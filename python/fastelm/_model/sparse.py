@@ -24,8 +24,7 @@ from .._types import Array
 from .model import Model
 from .prior import Prior
 from .reading import Data, read_dataset
-from .setup import Setup
-from .trials import fit_trial, small_trial
+from .workspace import PROBE_WIDTH, Workspace
 
 _LEAST_COLUMNS = 1024  # fewer are made dense, and get an exact solve
 _FIRST_ALPHA, _FALL, _MOST_FALLS = 4.5, 3.0, 12  # in a typical row's squared length
@@ -70,7 +69,7 @@ def _solve(config: Config, data: Dataset) -> Solution:
         raise ValueError("A linear model of wide sparse input needs an alpha above 0")
     x = data.rows.take_sparse(slice(None))
     weights = data.row_weights(slice(None))
-    holdout = Holdout(data)
+    holdout = Holdout(data, data.groups)
     hinged, (left_out, judges) = isinstance(config.solver, Logistic), holdout.split()
     real, targets = np.float32 if hinged else np.float64, data.targets(slice(None))
     descent = CoordinateDescent(
@@ -113,8 +112,9 @@ def _neurons_do_better(config: Config, data: Dataset, linear: OutOfSample) -> bo
     encoding = data.rows.encoding
     assert encoding.sparse
     hashed = data.with_encoding(replace(encoding, sparse=replace(encoding.sparse, buckets=BUCKETS)))
-    some = Setup.of(config, hashed.subset(hashed.sample_index(4096)))
-    return fit_trial(small_trial(some)).out_of_sample.error(data.coding) < 0.9 * error
+    some = Workspace.of(config, hashed.subset(hashed.sample_index(4096)))
+    neurons = some.probe(config.layer.with_width(PROBE_WIDTH)).out_of_sample
+    return neurons.error(data.coding) < 0.9 * error
 
 
 def _squares(x: Any, weights: Array) -> Array:
@@ -202,7 +202,10 @@ class SparseUpdates:
         held = Prior(model.coding, found, model.validation).in_coding(coding, None).held
         assert held
         return replace(
-            model, coding=coding, solution=replace(solution, network=network, out_of_sample=held)
+            model,
+            coding=coding,
+            solution=replace(solution, network=network, out_of_sample=held),
+            calibration=None,
         )
 
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from .._backend import Backend
 from .._backend.arrays import on_host
-from .._design.design import Design
-from .._design.holdout import Holdout, OutOfSample
+from .._design.dataset import Dataset
+from .._design.holdout import OutOfSample
 from .._features.additive import Additive
 from .._features.sample import InputSample
 from .._input.rows import Rows
@@ -53,12 +53,14 @@ class Spread:
         return OutOfSample(errors, 0 * errors, held.weights[self.judges])
 
 
-def fit_spread(design: Design, solution: Solution, sample: InputSample) -> Spread | None:
+def fit_spread(data: Dataset, solution: Solution, sample: InputSample) -> Spread | None:
     """None if one width does as well."""
-    held, data, host = solution.out_of_sample, design.data, design.backend.host
+    held, host = solution.out_of_sample, data.backend.host
     if isinstance(data.coding, Labels) or held.rows is None or data.rows.partitions is not None:
         return None
-    units = _independent_units(design.holdout, held.rows, len(held.scores))
+    if len(held.scores) < _LEAST_JUDGES:
+        return None
+    units = _independent_units(data, held.rows, len(held.scores))
     if units.max() + 1 < _LEAST_JUDGES or data.coding.width > _MOST_OUTPUTS:
         return None
     teachers, others = units % 2 == 0, np.flatnonzero(units % 2).astype(np.int32)
@@ -86,11 +88,12 @@ def fit_spread(design: Design, solution: Solution, sample: InputSample) -> Sprea
     return Spread(ramps, coef, ends, others, np.exp((codes[others] @ coef).clip(*ends)))
 
 
-def _independent_units(holdout: Holdout, rows: Index, count: int) -> Array:
+def _independent_units(data: Dataset, rows: Index, count: int) -> Array:
     """A number for each judge, which it shares with those whose errors are like its own."""
-    if holdout.groups is not None:
-        return np.unique(holdout.groups[rows], return_inverse=True)[1]
-    return np.arange(count) // (_NEIGHBOURS if holdout.data.ordered else 1)
+    groups = data.copies if data.groups is None else data.groups
+    if groups is not None:
+        return np.unique(groups[rows], return_inverse=True)[1]
+    return np.arange(count) // (_NEIGHBOURS if data.ordered else 1)
 
 
 def _beside(scores: Array, rows: Rows, index: Index, fill: Array) -> Array:

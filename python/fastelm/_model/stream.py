@@ -12,7 +12,7 @@ from .._backend.threads import serial_blas
 from .._config import Config
 from .._design.dataset import Dataset
 from .._design.design import Design
-from .._design.summary import NEVER_LEARNED, Summary
+from .._design.summary import NEVER_LEARNED, NO_STATISTICS, Summary
 from .._features.concat import Concat
 from .._features.quantization import HIGHEST_CODE
 from .._input.columns import Category
@@ -28,14 +28,14 @@ from .._solvers.ridge import Ridge
 from .._solvers.route import Sizes
 from .._solvers.solution import Solver, Validation
 from .._types import Array
-from .blocks import add_rules
 from .bounds import Bounds
+from .loop.grow import with_rules
 from .model import Model
 from .prior import Prior
 from .profile import Profile
-from .reading import Data, read_dataset, read_unlabelled
-from .setup import Setup
+from .reading import Data, read_chunk, read_dataset, read_unlabelled
 from .tracking import Tracker
+from .workspace import Workspace
 
 _STAGES = 16  # for n_stages="auto": the neurons are fixed first, and so many equal a default ELM
 _TRIANGLES = 3  # the statistics, their update, and a factor
@@ -79,11 +79,15 @@ class Stream:
         config.resources.memory.require(needed, f"A stream of {extent.width:,} features")
         _warn_of_thin_rows(config, rows)
         with serial_blas():
-            setup = Setup.learn(config, unlabelled)
-            (_, data, sample, *_), encoding = setup, setup.data.rows.encoding
+            workspace = Workspace.learn(config, unlabelled)
+            (_, data, sample), encoding = workspace, workspace.data.rows.encoding
             if config.has_rules and first.y is not None:
-                setup = setup._replace(data=read_dataset(config, first, encoding, whole=False))
-            features = Concat.draw(add_rules(setup).config.blocks, data.backend, sample, chosen)
+                workspace = workspace._replace(
+                    data=read_dataset(config, first, encoding, whole=False)
+                )
+            features = Concat.draw(
+                with_rules(workspace, config.blocks), data.backend, sample, chosen
+            )
         bounds, profile = Bounds.of_constants(sample), Profile.of(sample, encoding)
         return cls(encoding, Summary(features), *_settings(config), bounds=bounds, profile=profile)
 
@@ -96,10 +100,7 @@ class Stream:
                 return state
             return replace(state, solver=solver, extrapolates=extrapolates, tracker=None)
         if state.summary is None:
-            raise ValueError(
-                "This model has no statistics of the rows that it was fitted on, so it cannot go "
-                "on from them. Fit it with keep_statistics=True, and save it with statistics=True."
-            )
+            raise ValueError(NO_STATISTICS)
         width = state.features.width  # a fit of few rows has needed no Gram matrix so far
         backend = config.resources.open()
         needed = _TRIANGLES * backend.triangle_bytes(width)
@@ -132,7 +133,7 @@ class Stream:
         return self._solved[0][0]
 
     def learned(self, config: Config, data: Data, classes: Any) -> "Stream":
-        chunk, declared = self._chunk(config, data), self.declared
+        chunk, declared = read_chunk(config, data, self.encoding), self.declared
         if classes is not None and not config.classifies:
             raise ValueError("classes is for classifiers: give sample_weight by name")
         if isinstance(chunk.coding, Labels) and not chunk.coding.multilabel:
@@ -166,7 +167,7 @@ class Stream:
             raise ValueError(
                 "forget cannot know what weight a row has left under a forgetting_factor"
             )
-        chunk = self._chunk(config, data)
+        chunk = read_chunk(config, data, self.encoding)
         if _weighs_nothing(chunk):
             return self
         earlier = self.summary.recoded(chunk.coding).settled(chunk.backend, chunk.resources)
@@ -249,11 +250,6 @@ class Stream:
     def _design(self, summary: Summary, resources: Resources, classes: Array | None) -> Design:
         n_inputs = math.prod(self.encoding.input_shape)
         return summary.design(resources.open(), resources, classes, n_inputs)
-
-    def _chunk(self, config: Config, data: Data) -> Dataset:
-        if isinstance(config.class_weight, str) and config.class_weight == "balanced":
-            raise ValueError("class_weight='balanced' needs all rows at once: give a stream a dict")
-        return read_dataset(config, data, self.encoding, whole=False).augmented()
 
     def _watch_saturation(self, chunk: Dataset) -> float:
         if not self.features.blocks[0].saturates:

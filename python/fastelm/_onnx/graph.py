@@ -48,6 +48,10 @@ class Graph:
         self._nodes.append(self._onnx.helper.make_node(op, names, [name], **attributes))
         return Tensor(self, name, np.dtype(dtype))
 
+    def attribute(self, array: Any) -> Any:
+        """Return an array as a node's attribute, which keeps float64."""
+        return self._onnx.numpy_helper.from_array(array)
+
     def type_code(self, dtype: Any) -> int:
         return self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 

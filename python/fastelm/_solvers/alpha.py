@@ -82,6 +82,10 @@ class Search:
         outputs = np.arange(self._errors.shape[2])
         if self._listed or len(outputs) == 1:
             return Validation(shared)
+        favourites = np.nan_to_num(self._errors.sum(axis=0), nan=np.inf).argmin(axis=0)
+        at_the_top = outputs[favourites == self._errors.shape[1] - 1]
+        if len(at_the_top):  # these may want far more than has been tried
+            self.best(at_the_top)
         alphas = np.full(len(outputs), shared)
         for _ in range(_MOST_SOLVES - 1):
             if len(outputs := self._suffering(alpha, outputs)) == 0:
@@ -99,7 +103,10 @@ class Search:
         at = errors[:, int(np.searchsorted(self._grid, alpha)) - self._low]
         least = errors[:, totals.argmin(axis=0), np.arange(len(outputs))]
         losses = at.sum(axis=0) / totals.min(axis=0).clip(1e-300)
-        clear = (losses > _WORTH_A_SOLVE) & ~within_noise(at, least, standard_errors=2)
+        # A larger alpha risks less, so only a smaller one has to be better beyond doubt.
+        wants_more = self._grid[self._low + totals.argmin(axis=0)] > alpha
+        is_proven = ~within_noise(at, least, standard_errors=2)
+        clear = (losses > _WORTH_A_SOLVE) & (wants_more | is_proven)
         return outputs[clear][np.argsort(-losses[clear])]
 
     def _combined(self, errors: Array) -> Array:
@@ -115,7 +122,7 @@ def _diagonalising_pays(design: Design, size: int, objective: Objective) -> bool
         return False
     # The eigenvectors with their workspace, and the judges in that basis, three times.
     needed = 8 * size * (6 * size + 3 * min(design.count, SAMPLE_ROWS))
-    return design.data.resources.memory.allows(2 * needed)
+    return design.data.resources.memory.permits(2 * needed)
 
 
 def _grid(path: Path) -> Array:

@@ -22,6 +22,11 @@ _RARE = 0.02  # a class with less has nearly all its scores at the very start of
 Pieces = list[tuple[float, float, float]]  # the slope and ends of each piece of g
 
 
+def of_log_odds(labels: Labels) -> Pieces:
+    """Return the g that leaves log-odds as they are. A lone score makes two rivals, ± itself."""
+    return [(0.5 if labels.multilabel or labels.width == 1 else 1.0, -np.inf, np.inf)]
+
+
 def choose_knots(held: OutOfSample, labels: Labels) -> Array:
     """For a rare class, more knots follow the logarithm down to its share of the rows."""
     shares = np.average(

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
-from scipy.special import expit
 
 from .._design.dataset import Dataset
 from .._design.design import Design
@@ -21,6 +20,7 @@ from .._input.targets import Labels
 from .._record import Fields, Record
 from .._types import Array
 from . import calibration
+from .losses import loss_named
 from .primal import RoughPrimal
 from .ridge import Ridge
 from .route import Sizes
@@ -61,17 +61,16 @@ class Logistic:
         sizes = Sizes(design.data, design.features.extent, design.features.precision)
         labels, memory = data.coding, data.resources.memory
         assert isinstance(labels, Labels)
-        cached = (
-            memory.allows(_bytes(sizes) + sizes.rows * sizes.row_bytes)
-            and data.rows.partitions is None
-        )
+        needed = _bytes(sizes) + sizes.rows * sizes.row_bytes
+        affordable = memory.permits(needed) and data.rows.partitions is None
         squared = self.ridge.solve(design, known)
         if len(labels.classes) < 2:
             return squared
         brier = _brier(squared.out_of_sample, labels, None) if self.optional else np.inf
-        if self.optional and not (cached and _may_pay(sizes, squared.out_of_sample, brier)):
+        if self.optional and not (affordable and _may_pay(sizes, squared.out_of_sample, brier)):
             return squared
-        design.cache(design.count * cached)
+        if affordable and memory.allows(needed):
+            design.cache(design.count)
         found = self._descend(design, labels, squared.alpha, brier)
         if self.optional:
             verdict = (
@@ -121,7 +120,7 @@ class Logistic:
 
             message = f"The log loss stopped unconverged after {_MOST_STEPS} steps: raise alpha."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return Solution(descent.network(), alpha, "", held)
+        return Solution(descent.network(), alpha, "", held, loss="log")
 
 
 class _Descent:
@@ -130,18 +129,18 @@ class _Descent:
     def __init__(
         self, design: Design, labels: Labels, left_out: Array, alpha: float, fit_intercept: bool
     ) -> None:
-        self._design, self._exclusive = design, labels.width > 1 and not labels.multilabel
+        self._design, self._log_loss = design, loss_named("log", labels)
         system = RoughPrimal(design, fit_intercept)
         alpha = max(alpha, 100 * system.least_alpha)
         while (factor := system.factorise(alpha)) is None:
             alpha *= 10
         self._factor: Factor = factor
         self._centring: Centring = system.centring
-        self._truth = design.data.targets(slice(None)) > 0
+        self._truth = self._log_loss.targets(design.data.targets(slice(None)))
         self._weights = design.data.without(left_out).row_weights(slice(None))[:, None]
         shares = (np.sum(self._weights * self._truth, axis=0) + 0.5) / (self._weights.sum() + 1)
         self.coef = np.zeros((system.size + 1, labels.width))
-        self.coef[-1] = fit_intercept * np.log(shares if self._exclusive else shares / (1 - shares))
+        self.coef[-1] = self._log_loss.scores(shares) if fit_intercept else 0
         self.scores = np.tile(self.coef[-1], (design.count, 1))
         self._history: list[tuple[Array, Array]] = []  # steps, and what they did to the slope
 
@@ -198,13 +197,8 @@ class _Descent:
 
     def _loss(self, scores: Array) -> tuple[float, Array]:
         """Half the first term of the objective, and the probabilities."""
-        if not self._exclusive:
-            losses = np.logaddexp(0, np.where(self._truth, -scores, scores))
-            return float(np.sum(self._weights * losses)), expit(scores)
-        shifted = scores - scores.max(axis=1, keepdims=True)
-        chances = np.exp(shifted)
-        chances /= (totals := np.einsum("ik->i", chances))[:, None]
-        return float(self._weights[:, 0] @ (np.log(totals) - shifted[self._truth])), chances
+        losses, chances = self._log_loss.evaluate(scores, self._truth)
+        return float(np.sum(self._weights * losses)), chances
 
     def _times(self, step: Array) -> Array:
         return self._centring.times(self._design, slice(None), step[:-1]) + step[-1]

@@ -96,6 +96,18 @@ class HeldOutPath(Path):
     def scores(self, alphas: Array, outputs: slice) -> Array:
         return self._fitted(self._solutions(self.system.rhs[:, outputs], alphas), outputs)
 
+    def solution(self, found: Validation) -> Array:
+        """Return the system's solution, with each output at its own alpha."""
+        solution = np.empty_like(self.system.rhs)
+        for alpha, outputs in found.by_alpha():
+            rhs = self.system.rhs[:, outputs]
+            solution[:, outputs] = self._solutions(rhs, np.array([alpha]))[:, 0]
+        return solution
+
+    def fitted(self, solution: Array) -> Array:
+        """Return the held-out rows' scores for a solution."""
+        return self._fitted(solution[:, None], slice(None))[:, 0]
+
     def _solutions(self, rhs: Array, alphas: Array) -> Array:
         alphas = np.maximum(alphas, self.system.least_alpha)
         if not self._centre / self.reach <= alphas[0] <= alphas[-1] <= self._centre * self.reach:

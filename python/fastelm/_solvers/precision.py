@@ -30,8 +30,15 @@ def for_fit(asked: str, data: Dataset, extent: Extent) -> str:
         return asked
     n_rows, width = data.rows.count, extent.width
     small = n_rows * (width * min(n_rows, width) + extent.operations) <= _SMALL
-    if small and data.resources.memory.allows(32 * n_rows * width):
+    if small and data.resources.memory.permits(32 * n_rows * width):
         return "float64"
+    return for_stage(asked, data, extent)
+
+
+def for_stage(asked: str, data: Dataset, extent: Extent) -> str:
+    """The same for a stage of the loop. There are many, so even small ones start in 8 bits."""
+    if asked != "auto":
+        return asked
     return "int8" if extent.can_quantize and has_few_levels(data.weights) else "float32"
 
 
@@ -57,12 +64,6 @@ def for_recipe(n_columns: int, *, classes: bool, weighted: bool) -> str:
     return "int8" if classes and not weighted and 2 * n_columns <= MAX_ROUNDED_INPUTS else "auto"
 
 
-def beside_rules(asked: str, design: Design, unexplained: float) -> str:
-    """Rules are exact in 8 bits, so where neurons do little, only a very close fit needs more."""
-    harmless = design.features.precision == "int8" and unexplained > _HARMLESS_NOISE
-    return "int8" if asked == "auto" and harmless else asked
-
-
 def extrapolates(asked: str, *, classes: bool) -> bool:
     """Whether rows with saturated codes are predicted in floating point. A class survives
     saturation, but a number that levels off would be a wrong answer."""
@@ -84,8 +85,9 @@ def solve_precisely(
         return design, solution
     design.sums.clear()
     design.shared.clear()
-    design = Design(design.data, design.features.dequantized("float64"))
-    return design, solver.solve(design)
+    exact = Design(design.data, design.features.dequantized("float64"))
+    exact.holdout = design.holdout
+    return exact, solver.solve(exact)
 
 
 def _is_precise_enough(design: Design, solution: Solution) -> bool:

@@ -31,6 +31,7 @@ class Solution:
     stages: Stages | None = None
     alphas: Array | None = None  # of each output, if some did not take `alpha`
     squared: "Validation | None" = None  # under the log loss: what a stream goes on from
+    loss: str = "squared"
 
 
 class Validation(NamedTuple):

@@ -1,0 +1,358 @@
+"""Format version 3. Each `_write` function has a `_read` that checks what it reads."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from .._backend import CpuBackend, Triangle
+from .._backend.base import BLOCK
+from .._config import SOLVERS
+from .._design.holdout import OutOfSample
+from .._design.raw_rows import RawRows
+from .._design.statistics import Statistics
+from .._design.summary import Summary
+from .._features.additive import Additive
+from .._features.concat import BLOCKS, Concat
+from .._features.network import Network
+from .._input.encoding import Encoding
+from .._input.targets import Coding, Labels, Responses
+from .._model.bounds import Bounds
+from .._model.curvature import Curvature
+from .._model.history import StageRecord
+from .._model.model import Mapping, Model
+from .._model.prior import Prior
+from .._model.profile import Profile
+from .._model.spread import Spread
+from .._model.stream import Stream
+from .._record import Fields, Record
+from .._solvers.calibration import Pieces
+from .._solvers.losses import LOSSES
+from .._solvers.solution import Solution, Stages, Validation
+from .._types import Array
+from .encoding2 import read_encoding, read_inputs, write_encoding
+
+State = Mapping | Model | Stream
+
+_VALIDATIONS = ("random", "time", "groups")
+
+
+def write(state: State) -> Fields:
+    fields: Fields = {
+        "encoding": write_encoding(state.encoding),
+        "blocks": [{"kind": block.kind, **block.write()} for block in state.features.blocks],
+    }
+    if isinstance(state, Mapping):
+        return fields
+    fields |= {"summary": state.summary and _write_summary(state.summary)}
+    fields |= {"extrapolates": state.extrapolates}
+    fields |= {"bounds": state.bounds and _write_bounds(state.bounds)}
+    fields |= {"profile": state.profile and state.profile.inputs}
+    if isinstance(state, Model):
+        return fields | {
+            "spread": state.spread and _write_spread(state.spread),
+            "coding": _write_coding(state.coding),
+            "solution": _write_solution(state.solution),
+            "validation": state.validation,
+            "knots": state.knots,
+            "calibration": _write_calibration(state),
+            "curvature": state.curvature and asdict(state.curvature),
+            "history": [record._asdict() for record in state.history],
+        }
+    solver = {"kind": state.solver.kind, **state.solver.write()}
+    prior = state.prior and _write_prior(state.prior)
+    return fields | {
+        "solver": solver,
+        "declared": state.declared,
+        "saturation": state.saturation,
+        "prior": prior,
+    }
+
+
+def read(record: Record, task: str | None) -> State:
+    encoding = read_encoding(record["encoding"])
+    shape, blocks = encoding.input_shape, record.records("blocks")
+    record.require(blocks, "blocks")
+    features = Concat(
+        tuple(BLOCKS[each.choice("kind", BLOCKS)].read(each, shape) for each in blocks)
+    )
+    if task is None:
+        return Mapping(encoding, features)
+    extrapolates, summary = record.value("extrapolates", bool), None
+    profile = None
+    if "profile" in record:
+        inputs = record.any_array("profile")
+        record.require(inputs.dtype.kind in "fu" and len(shape) == 1, "profile")
+        profile = Profile(record.array("profile", None, *shape, dtype=inputs.dtype.type))
+    if "summary" in record:
+        summary = _read_summary(record["summary"], features, task, math.prod(shape))
+    if "solution" in record or summary is None:
+        coding = _read_coding(record["coding"], task)
+        solution = _read_solution(record["solution"], features, coding.width)
+        bounds = _read_bounds(record, encoding, coding)
+        validation = record.choice("validation", _VALIDATIONS)
+        knots = record.array("knots", None) if "knots" in record else None
+        record.require(knots is None or (len(knots) < 64 and (np.diff(knots) > 0).all()), "knots")
+        spread = _read_spread(record["spread"], shape, solution) if "spread" in record else None
+        parts = summary, bounds, validation, knots, spread, profile
+        return Model(
+            encoding,
+            coding,
+            solution,
+            extrapolates,
+            *parts,
+            calibration=_read_calibration(record["calibration"])
+            if "calibration" in record
+            else None,
+            curvature=_read_curvature(record["curvature"], features)
+            if "curvature" in record
+            else None,
+            history=tuple(map(_read_stage, record.records("history")))
+            if "history" in record
+            else (),
+        )
+    record.require(summary.root is None, "root")
+    solver = SOLVERS[record["solver"].choice("kind", SOLVERS)].read(record["solver"])
+    declared = _read_classes(record, "declared") if "declared" in record else None
+    bounds, saturation = _read_bounds(record, encoding, summary.coding), record.number("saturation")
+    prior = _read_prior(record["prior"], task) if "prior" in record else None
+    if prior and summary.coding:
+        summary.coding.union(prior.coding)  # raises if they are not alike
+    return Stream(
+        encoding, summary, solver, extrapolates, declared, saturation, bounds, prior, profile
+    )
+
+
+def _write_calibration(model: Model) -> Fields | None:
+    if not isinstance(model.coding, Labels):
+        return None
+    slopes, _, ends = zip(*model.pieces, strict=True)
+    return {"slopes": np.array(slopes), "knots": np.array(ends[:-1]) if len(ends) > 1 else None}
+
+
+def _read_calibration(record: Record) -> Pieces:
+    slopes = record.array("slopes", None, positive=True).tolist()
+    knots = record.array("knots", len(slopes) - 1).tolist() if len(slopes) > 1 else []
+    record.require(len(knots) < 64 and knots == sorted(set(knots)), "knots")
+    return list(zip(slopes, [-math.inf, *knots], [*knots, math.inf], strict=True))
+
+
+def _read_curvature(record: Record, features: Concat) -> Curvature:
+    width = len(record.array("centre", None))
+    record.require(features.has_forest and width <= features.columns[0].stop, "centre")
+    return Curvature(
+        record.array("centre", width),
+        record.array("packed", (width + 1) * (width + 2) // 2, dtype=np.float32),
+        record.number("weight", least=1e-300),
+        record.number("of_loss", least=1e-300),
+    )
+
+
+def _read_stage(record: Record) -> StageRecord:
+    loss = record.value("validation_loss", float)
+    return StageRecord(record.value("stage", str), loss, record.number("seconds", least=0))
+
+
+def _write_spread(spread: Spread) -> Fields:
+    return {
+        **spread.ramps.write(),
+        "coef": spread.coef,
+        "range": spread.ends,
+        "judges": spread.judges,
+        "judged": spread.judged,
+    }
+
+
+def _read_spread(record: Record, shape: tuple[int, ...], solution: Solution) -> Spread:
+    (judges, outputs), size = solution.out_of_sample.scores.shape, len(record.array("fill", None))
+    record.require(size in (outputs, outputs + math.prod(shape)), "fill")
+    ramps = Additive.read(record, (size,))
+    coef, ends = record.array("coef", len(ramps.step), outputs), record.array("range", 2, outputs)
+    some = record.array("judges", None, dtype=np.int32)
+    record.require(some.min() >= 0 and some.max() < judges, "judges")
+    return Spread(
+        ramps, coef, ends, some, record.array("judged", len(some), outputs, positive=True)
+    )
+
+
+def _write_bounds(bounds: Bounds) -> Fields:
+    return {
+        "inputs": bounds.inputs.tolist(),
+        "ends": bounds.ends,
+        "warns": bounds.warns,
+        "trend": bounds.trend,
+        "targets": bounds.targets,
+    }
+
+
+def _read_bounds(state: Record, encoding: Encoding, coding: Coding | None) -> Bounds | None:
+    if "bounds" not in state:
+        return None
+    record, outputs = state["bounds"], coding.width if coding else None
+    inputs, warns = read_inputs(record, "inputs", encoding), record.value("warns", bool)
+    record.require(not warns or len(inputs) == math.prod(encoding.input_shape), "inputs")
+    record.require("targets" not in record or not isinstance(coding, Labels), "targets")
+    return Bounds(
+        np.array(inputs),
+        record.array("ends", 2, len(inputs)),
+        warns,
+        record.array("trend", len(inputs), outputs) if warns and "trend" in record else None,
+        record.array("targets", 2, outputs) if "targets" in record else None,
+    )
+
+
+def _write_prior(prior: Prior) -> Fields:
+    return {
+        **_write_validation(prior.found),
+        "coding": _write_coding(prior.coding),
+        "validation": prior.validation,
+    }
+
+
+def _read_prior(record: Record, task: str) -> Prior:
+    coding = _read_coding(record["coding"], task)
+    return Prior(
+        coding, _read_validation(record, coding.width), record.choice("validation", _VALIDATIONS)
+    )
+
+
+def _write_coding(coding: Coding) -> Fields:
+    if isinstance(coding, Labels):
+        return {"classes": coding.classes, "multilabel": coding.multilabel}
+    return {"shift": coding.shift, "flat": coding.flat}
+
+
+def _read_coding(record: Record, task: str) -> Coding:
+    if task == "classification":
+        return Labels(_read_classes(record, "classes"), record.value("multilabel", bool))
+    return Responses(record.array("shift", None), record.value("flat", bool))
+
+
+def _read_classes(record: Record, name: str) -> Array:
+    classes = record.any_array(name)
+    record.require(len(classes) and np.array_equal(np.unique(classes), classes), name)
+    return classes
+
+
+def _write_validation(found: Validation) -> Fields:
+    alpha, alphas, held = found
+    assert held
+    scores = {"scores": held.scores, "targets": held.targets, "weights": held.weights}
+    return {"alpha": alpha, "alphas": alphas, "out_of_sample": scores}
+
+
+def _read_validation(record: Record, outputs: int) -> Validation:
+    held = record["out_of_sample"]
+    weights = held.array("weights", None, positive=True)
+    scores, targets = (held.array(name, len(weights), outputs) for name in ("scores", "targets"))
+    alphas = record.array("alphas", outputs, positive=True) if "alphas" in record else None
+    return Validation(
+        record.number("alpha", least=0), alphas, OutOfSample(scores, targets, weights)
+    )
+
+
+def _write_solution(solution: Solution) -> Fields:
+    stages = solution.stages
+    return {
+        **_write_validation(Validation(solution.alpha, solution.alphas, solution.out_of_sample)),
+        "coef": solution.network.coef,
+        "intercept": solution.network.intercept,
+        "route": solution.route,
+        "loss": solution.loss,
+        "squared": solution.squared and _write_validation(solution.squared),
+        "stages": stages and {"coef": stages.coef, "intercept": stages.intercept},
+    }
+
+
+def _read_solution(record: Record, features: Concat, outputs: int) -> Solution:
+    coef, stages = record.array("coef", features.width, outputs), None
+    alpha, alphas, held = _read_validation(record, outputs)
+    assert held
+    if "stages" in record:
+        staged = record["stages"].array("coef", None, *coef.shape)
+        stages = Stages(staged, record["stages"].array("intercept", len(staged), outputs))
+    network = Network(features, coef, record.array("intercept", outputs))
+    squared = _read_validation(record["squared"], outputs) if "squared" in record else None
+    route, loss = record.value("route", str), record.choice("loss", LOSSES)
+    return Solution(network, alpha, route, held, stages, alphas, squared, loss)
+
+
+def _write_summary(summary: Summary) -> Fields:
+    sums = summary.statistics and summary.statistics.on(CpuBackend(1))
+    return {
+        "coding": summary.coding and _write_coding(summary.coding),
+        "forgetting_factor": summary.forgetting_factor,
+        "statistics": sums
+        and {
+            "gram": sums.gram.data,
+            "cross": sums.cross,
+            "totals": sums.totals,
+            "squares": sums.squares,
+            "count": float(sums.count),
+        },
+        "sample": _write_rows(summary.sample) if summary.sample else None,
+        "waiting": list(map(_write_rows, summary.waiting)),
+        # A root's rows are those of the features until they are rotated into one another.
+        "root": None if summary.root is None else np.linalg.qr(summary.root, mode="r"),
+        "unsampled": summary.unsampled,
+        "horizon": summary.horizon,
+        "approximate": summary.approximate,
+    }
+
+
+def _read_summary(record: Record, features: Concat, task: str, n_inputs: int) -> Summary:
+    factor, waiting = record.number("forgetting_factor"), record.records("waiting")
+    record.require(0 < factor <= 1, "forgetting_factor")
+    has_rows = bool(waiting) or "statistics" in record
+    record.require(("coding" in record) == has_rows + ("root" in record), "coding")
+    if "coding" not in record:
+        return Summary(features, forgetting_factor=factor)
+    coding, width, statistics = _read_coding(record["coding"], task), features.width, None
+    if "statistics" in record:
+        sums, outputs = record["statistics"], coding.width
+        gram = np.require(
+            sums.array("gram", Triangle.elements(width, BLOCK)), requirements=["C", "W"]
+        )
+        statistics = Statistics(
+            Triangle(gram, width, BLOCK),
+            sums.array("cross", width, outputs + 1),
+            sums.array("totals", outputs + 1),
+            sums.array("squares", outputs),
+            sums.number("count"),
+        )
+    sample = _read_rows(record["sample"], coding, n_inputs) if "sample" in record else None
+    chunks = tuple(_read_rows(each, coding, n_inputs) for each in waiting)
+    root = record.array("root", None, 1 + width + coding.width) if "root" in record else None
+    unsampled, horizon = (record.number(name, least=0) for name in ("unsampled", "horizon"))
+    return Summary(
+        features,
+        coding,
+        statistics,
+        sample,
+        chunks,
+        factor,
+        root,
+        unsampled,
+        horizon,
+        record.value("approximate", bool),
+    )
+
+
+def _write_rows(rows: RawRows) -> Fields:
+    return {"x": rows.x, "y": rows.y, "weights": rows.weights, "counts": rows.counts}
+
+
+def _read_rows(record: Record, coding: Coding, n_inputs: int) -> RawRows:
+    x = record.any_array("x")
+    y = record.any_array("y")
+    counts = record.array("counts", None, positive=True)
+    record.require(x.shape == (len(counts), n_inputs) and x.dtype.kind in "fu", "x")
+    record.require(len(y) == len(x) and _can_code(coding, y), "y")
+    return RawRows(x, y, record.array("weights", len(x)), counts)
+
+
+def _can_code(coding: Coding, y: Any) -> bool:
+    if isinstance(coding, Labels) and not coding.multilabel:
+        return y.ndim == 1 and (y.dtype.kind in "fiub") == (coding.classes.dtype.kind in "fiub")
+    return y.dtype.kind in "fiub" and y.ndim <= 2 and math.prod(y.shape[1:]) == coding.width

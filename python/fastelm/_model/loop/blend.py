@@ -1,0 +1,111 @@
+"""Weighs the trees against the ridge, by the validation loss."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+
+from ..._design.holdout import OutOfSample
+from ..._types import Array
+from .validation import Scorer
+
+_PRIOR_ROWS = 2.0  # that speak for equal shares: they keep separable classes' weights finite
+_MIN_CLASS_ERROR = 0.05  # of scores that are fitted to ±1: log-odds are then at most 40 times those
+_NEWTON_STEPS, _TOLERANCE = 8, 1e-5
+
+
+class Blend(NamedTuple):
+    """``scores = intercept + on_trees * trees' sums + on_ridge * ridge's predictions``."""
+
+    intercept: Array  # all three are (outputs,), and give scores in the scorer's units
+    on_trees: Array
+    on_ridge: Array
+    scores: Array  # of the validation rows
+    losses: Array
+    ridge_shares: Array  # of the two weights, for each output
+
+    @property
+    def ridge_share(self) -> float:
+        return float(self.ridge_shares.max())
+
+
+class Blender:
+    """Blends a ridge with the trees, once there are any. It remembers what it has worked out."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
+        self._trees: Array | None = None
+        self._blends: dict[tuple[OutOfSample, bool], Blend] = {}
+
+    @property
+    def has_trees(self) -> bool:
+        return self._trees is not None
+
+    def take_trees(self, scores: Array) -> None:
+        self._trees = scores
+
+    def __call__(self, ridge: OutOfSample, *, alone: bool = False, log_odds: bool = False) -> Blend:
+        """`ridge` predicts the coded targets, or else their `log_odds`."""
+        trees = None if alone else self._trees
+        key = ridge, trees is None
+        if key not in self._blends:
+            self._blends[key] = _blend(self._scorer, ridge.scores, trees, log_odds)
+        return self._blends[key]
+
+
+def _blend(scorer: Scorer, ridge: Array, trees: Array | None, log_odds: bool) -> Blend:
+    """Return the best mixture of the validation rows' scores, with no negative weight."""
+    centre, slope = (scorer.constant, 1.0) if log_odds else _ridge_to_scores(scorer, ridge)
+    constant = scorer.constant + np.zeros_like(ridge)
+    tree_sums = np.zeros_like(ridge) if trees is None else trees - constant
+    terms = np.array([constant, tree_sums, (ridge - centre) * slope])
+    prior = np.array([1, 0, 1] if trees is None else [1, 0.5, 0.5], float)
+    weights = np.empty((3, ridge.shape[1]))
+    for outputs in scorer.problems:
+        weights[:, outputs] = _fit_weights(scorer, terms[..., outputs], outputs, prior)[:, None]
+    scores = np.einsum("tk,tik->ik", weights, terms)
+    on_constant, on_trees, on_ridge = weights
+    share = on_ridge / (on_trees + on_ridge).clip(1e-300)
+    intercept = on_constant * scorer.constant - on_ridge * slope * centre
+    return Blend(intercept, on_trees, on_ridge * slope, scores, scorer.losses(scores), share)
+
+
+def _ridge_to_scores(scorer: Scorer, ridge: Array) -> tuple[Array, Array]:
+    """Return the centre and slope that put a ridge's predictions on the scale of the scores.
+
+    For the log loss they are those of linear discriminant analysis.
+    """
+    if scorer.loss.name == "squared":
+        return scorer.constant * scorer.units, 1 / scorer.units
+    means = scorer.loss.evaluate(scorer.constant[None], scorer.targets[:1])[1][0]
+    errors = scorer.shares @ (ridge - scorer.truth.targets) ** 2
+    return 2 * means - 1, np.full(len(means), 2 / max(errors.mean(), _MIN_CLASS_ERROR / len(means)))
+
+
+def _fit_weights(scorer: Scorer, terms: Array, outputs: slice, prior: Array) -> Array:
+    """Minimise the loss of ``weights · terms`` by Newton's method, with a pull to the prior."""
+    loss, targets, shares = scorer.loss, scorer.targets[:, outputs], scorer.shares[:, None]
+    flat = terms.reshape(len(terms), -1)
+
+    def evaluate(weights: Array) -> tuple[float, Array]:
+        losses, means = loss.evaluate((weights @ flat).reshape(targets.shape), targets)
+        return float(np.sum(shares * losses)), means
+
+    weights, (value, means) = prior, evaluate(prior)
+    pull = 2 * _PRIOR_ROWS * max(value + scorer.floor, 1e-30) / len(targets)
+    for _ in range(_NEWTON_STEPS):
+        gradient = flat @ (shares * (means - targets)).ravel() + pull * (weights - prior)
+        changes = np.array([(shares * loss.curvature_times(means, t)).ravel() for t in terms])
+        hessian = flat @ changes.T + pull * np.eye(len(prior))
+        root = np.linalg.cholesky(hessian + 1e-12 * np.diag(hessian.diagonal()))
+        step = nnls(root.T, np.linalg.solve(root, hessian @ weights - gradient))[0] - weights
+        if -gradient @ step <= _TOLERANCE * value:
+            break
+        for length in 0.5 ** np.arange(20):
+            moved = weights + length * step
+            reached, means = evaluate(moved)
+            reached += pull / 2 * np.sum((moved - prior) ** 2)
+            if reached <= value:
+                break
+        weights, value = moved, reached
+    return weights

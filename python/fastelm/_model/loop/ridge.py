@@ -1,0 +1,297 @@
+"""The branch of neurons. Each stage is one ridge, which is kept if it beats the best so far.
+
+The first stages are narrow, and make the choices. Then the layer doubles for as long as that helps
+the whole model, so that all the stages together take little longer than the last.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..._design.dataset import Dataset
+from ..._design.design import Design
+from ..._features.dense import DenseSpec
+from ..._features.feature_map import FeatureSpec
+from ..._features.identity import DirectLinks
+from ..._input.memory import MemoryLimit
+from ..._input.targets import Labels
+from ..._solvers import precision
+from ..._solvers.folds import degrees_of_freedom
+from ..._solvers.solution import Solution, Solver, Validation
+from ..._types import Array
+from ..bounds import MAX_LINEAR_INPUTS
+from ..history import Clock, Stage
+from ..workspace import Workspace
+from .blend import Blend, Blender
+from .candidates import Candidate, Candidates, Layout, describe
+from .effort import Effort
+from .validation import Folds
+
+MIN_RIDGE_SHARE = 0.08  # of a blend: with less, other blocks and more rows change nothing
+_LEADING_SHARE = 0.75
+# These compare one ridge's validation error with another's.
+_CLEAR_GAIN = 0.9  # to leave heavy tails as they are: more than a stage's own noise
+_WORTH_A_ROUND = 0.98  # after a smaller gain, the next is mere noise
+_BEYOND_LUCK = 0.95  # for a guide, where the validation rows are few
+_FAST_GAIN = 0.8  # from a doubling
+NEARLY_LINEAR = 1.1  # a plane that does so well beside neurons is worth having as it is
+# These compare a ridge's loss with that of its blend with the trees.
+_LEVEL, _FAR_BEHIND = 1.1, 1.5
+_NEURONS_A_GAIN = 128  # a doubling must bring the effort's least gain for each so many
+_ROUNDABLE = 0.02  # of the variance: 8-bit links add a hundredth of that
+_LINK_HEIGHTS = (
+    4.0,
+    64.0,
+    1024.0,
+)  # from links that help the neurons to ones that leave them nothing
+
+
+class RidgeBranch:
+    best: Candidate
+
+    def __init__(
+        self, workspace: Workspace, folds: Folds, effort: Effort, clock: Clock, blender: Blender
+    ) -> None:
+        self._folds, self._effort, self._clock, self._blender = folds, effort, clock, blender
+        self._config = config = workspace.config
+        self._candidates = Candidates(workspace, folds)
+        self._has_neurons = isinstance(config.layer, DenseSpec)
+        self._rounds_left = config.n_refine if self._has_neurons else 0
+        self.asked = config.layer.extent(workspace.data.rows.shape).width
+        if self._has_neurons and config.trims_neurons and config.layer.n_neurons is None:
+            self.asked = effort.max_neurons
+        self.linear: Candidate | None = None
+
+    @property
+    def workspace(self) -> Workspace:
+        return self._candidates.workspace
+
+    @property
+    def blend(self) -> Blend:
+        """The best ridge so far, beside any trees."""
+        return self._blender(self.best.held)
+
+    @property
+    def trend(self) -> Array | None:
+        """The slopes of a linear model, as (inputs, outputs), if one has been fitted."""
+        if self.linear is None or self._config.classifies:
+            return None
+        return np.mean(self.linear.coefs, axis=0) / self.workspace.sample.scaling.scale[:, None]
+
+    def first_stages(self, blocks: tuple[FeatureSpec, ...]) -> Iterator[Stage]:
+        """Settle the encoding that all later stages share, and fit a narrow layer."""
+        config, rows = self._config, self.workspace.data.rows
+        chooses_tails = config.n_refine and rows.encoding.tails
+        is_wide = 4 * rows.encoding.shape[0] > self._effort.narrow
+        trends = not config.classifies and (config.bounded or chooses_tails)
+        if trends or (config.chooses_links and is_wide):
+            self._fit_linear()
+        if self.linear and trends and chooses_tails:
+            self._choose_tails(self.linear)
+        layout = Layout(blocks[0], blocks[1:])
+        if self._has_neurons:
+            # A guide has a value for each column, and needs several neurons for each.
+            narrow = self._effort.narrow
+            narrow *= 2 if is_wide or not config.blends else 1
+            layout = layout.with_width(min(narrow, self.asked))
+        self.best = self._candidates.fit(layout)
+        yield self._stage(self.best)
+
+    def refining_stages(self) -> Iterator[Stage]:
+        """Redraw the neurons along the gradients of the last fit, while that clearly helps."""
+        last, margin = self.best, _BEYOND_LUCK if self._folds.crossed else 1
+        while self._rounds_left and self._has_time(1):
+            self._rounds_left -= 1
+            before, last = last, self._fit(self._candidates.guided(last))
+            if last.error < margin * self.best.error:
+                self.best = last
+            yield self._stage(last, ", refined")
+            if last.error > _WORTH_A_ROUND * before.error:
+                return
+
+    def least_losses(self) -> Array:
+        """Return each problem's loss under the best ridge, or the linear model if that is less."""
+        fitted = filter(None, (self.best, self.linear))
+        return np.min([self._blender(each.held, alone=True).losses for each in fitted], axis=0)
+
+    def is_promising(self) -> bool:
+        """Return whether more stages may pay. They seldom do if the ridge is not far behind the
+        trees, and either adds nothing to them or is held back by noise and not by its size."""
+        behind = self._behind(self.best)
+        if behind > _FAR_BEHIND or self._folds.crossed:
+            return True
+        if self.blend.ridge_share < MIN_RIDGE_SHARE:
+            return False
+        if not self._blender.has_trees or behind > _LEVEL:
+            return True
+        design, alpha = self.best.design, self.best.found.alpha
+        freedom = degrees_of_freedom(design, self._config.fit_intercept, alpha)
+        return freedom > self._effort.min_freedom * design.features.width
+
+    def linking_stages(self) -> Iterator[Stage]:
+        """Neurons only approximate a plane, so one that fits about as well goes in as it is."""
+        if not self._config.chooses_links:
+            return
+        if self.linear is None and self._has_time(1):
+            self._fit_linear()
+        if self.linear is None or _ratio(self.linear, self.best) > NEARLY_LINEAR:
+            return
+        held, layout = self.linear.held, self.best.layout
+        is_noisy = bool((held.mean_squares() > _ROUNDABLE * held.targets.var(axis=0)).all())
+        for height in _LINK_HEIGHTS:
+            if not self._has_time(4):
+                return
+            tried = self._fit(layout._replace(offered=(DirectLinks(height, may_round=is_noisy),)))
+            ratio = _ratio(tried, self.best)
+            if ratio < 1:
+                self.best = tried
+            yield self._stage(tried)
+            if ratio > _WORTH_A_ROUND and _ratio(self.linear, self.best) > 1:
+                return
+
+    def offering_stages(self, optional: list[Any]) -> Iterator[Stage]:
+        """Offer the neurons each block in turn, and keep those that clearly help."""
+        for spec in optional:
+            if not self._has_time(4):
+                return
+            layout = self.best.layout
+            tried = self._fit(layout._replace(offered=(*layout.offered, spec)))
+            if tried.held.clearly_beats(self.best.held, self.workspace.data.coding):
+                self.best = tried
+            yield self._stage(tried)
+
+    def widening_stages(self) -> Iterator[Stage]:
+        """Double the neurons while that helps the blend, or may come to before they run out."""
+        trims, coding = self._config.trims_neurons, self.workspace.data.coding
+        most = min(self.asked, self._effort.max_neurons, self._affordable_width())
+        last, first = self.best, self.best
+        while self._has_neurons and last.width < most:
+            at_once = not trims or self._folds.crossed  # width is cheap
+            width = most if at_once else min(2 * last.width, most)
+            if not self._has_time((width / self.best.width) ** 2):
+                return
+            layout = self.best.layout
+            if layout.guides and self._rounds_left and self.best is not first:
+                self._rounds_left, layout = (
+                    self._rounds_left - 1,
+                    self._candidates.guided(self.best),
+                )
+            before, last = self.best, self._fit(layout.with_width(width), width / self.best.width)
+            progresses = self._progresses(before, last, most)
+            # A wider layer is no worse on average, so where it is cheap, it needs no proof.
+            harmless = at_once and not before.held.clearly_beats(last.held, coding)
+            if progresses or harmless or not trims:
+                self.best = last
+            yield self._stage(last)
+            # Neurons that do most of the work get a second chance, since one draw may be unlucky.
+            retries = last.width == 2 * before.width and self.blend.ridge_share > _LEADING_SHARE
+            if not (progresses or retries):
+                return
+
+    def solve(self, solver: Solver, asked_precision: str) -> tuple[Design, Solution]:
+        """Solve for the best layout on all the rows, with the validation rows among them."""
+        config, data, best = self._config, self.workspace.data, self.best
+        layout, known = best.layout, best.found if config.searches_freely else None
+        if self._has_neurons and not config.trims_neurons and best.width < self.asked:
+            layout, known = layout.with_width(self.asked), None
+            if self._folds.crossed:  # no row is left that the guide has not seen
+                alpha, alphas, held = best.found
+                growth = self.asked / best.width
+                known = Validation(
+                    growth * alpha, None if alphas is None else growth * alphas, held
+                )
+        is_sample = best.design.count < data.rows.count
+        matters = self.blend.ridge_share >= MIN_RIDGE_SHARE
+        if known is None or self._folds.crossed:
+            self._release()
+            design = self.workspace.draw(layout.blocks())
+        elif is_sample and matters and self._clock.allows(self.seconds_for_all_rows()):
+            self._release()
+            design = Design(_with_half_the_memory(data), best.design.features)
+        else:
+            design = best.design
+        design, solution = precision.solve_precisely(solver, design, asked_precision, known)
+        if design.count < data.rows.count:
+            held = replace(solution.out_of_sample, rows=self._folds.scored)
+            solution = replace(solution, out_of_sample=held)
+        return design, solution
+
+    def seconds_for_all_rows(self, growth: float = 1) -> float:
+        """Estimate how long the last solve takes, if it costs `growth` times the best for a row."""
+        rows = self.workspace.data.rows.count / self.best.design.count
+        return growth * self.best.seconds * rows if rows > 1 else 0.0
+
+    def _fit(self, layout: Layout, widening: float = 1) -> Candidate:
+        """A wider layer wants an alpha that is larger in proportion."""
+        return self._candidates.fit(layout, widening * self.best.found.alpha)
+
+    def _release(self) -> None:
+        """Free the stages' sums and codes, for a solve that makes its own."""
+        for candidate in filter(None, (self.best, self.linear)):
+            for design in candidate.designs:
+                design.sums.clear()
+                design.shared.clear()
+
+    def _fit_linear(self) -> None:
+        if self.workspace.data.rows.size <= MAX_LINEAR_INPUTS:
+            self.linear = self._candidates.fit(
+                Layout(DirectLinks(may_round=self._config.classifies))
+            )
+
+    def _choose_tails(self, compressed: Candidate) -> None:
+        """Compressing heavy tails nearly always helps, unless y is linear in such a column."""
+        candidates = Candidates(self.workspace.without_tails(), self._folds)
+        plain = candidates.fit(compressed.layout, compressed.found.alpha)
+        # Left out, the farthest rows may be predicted so badly that they hide a near-perfect fit.
+        typically = plain.held.typical_error() <= compressed.held.typical_error() / 2
+        if typically or plain.error <= _CLEAR_GAIN * compressed.error:
+            self._candidates, self.linear = candidates, plain
+
+    def _progresses(self, narrower: Candidate, wider: Candidate, most: int) -> bool:
+        """Return whether a doubling helped the blend, or gained so fast that more would."""
+        before, after = self._blender(narrower.held), self._blender(wider.held)
+        ratio = wider.error / narrower.error
+        measured = 1 - float(np.exp(np.log(after.losses / before.losses).mean()))
+        expected = after.ridge_share**2 * (1 - ratio)  # which a few far rows cannot hide
+        if max(measured, expected) > self._effort.min_gain * wider.width / _NEURONS_A_GAIN:
+            return True
+        at_the_most = self._behind(wider) * ratio ** math.log2(most / wider.width)
+        return ratio < _FAST_GAIN and at_the_most < _FAR_BEHIND and wider.width < most
+
+    def _behind(self, candidate: Candidate) -> float:
+        """Return a ridge's loss over that of its blend with the trees, for the worst output."""
+        alone, mixed = self._blender(candidate.held, alone=True), self._blender(candidate.held)
+        return float((alone.losses / mixed.losses).max())
+
+    def _has_time(self, growth: float) -> bool:
+        return self._clock.allows(growth * self.best.seconds + self.seconds_for_all_rows(growth))
+
+    def _affordable_width(self) -> int:
+        """A stage and the best one hold some eight triangles, which get half of a given limit."""
+        limit = self._config.resources.memory.given or math.inf
+        return 2 ** int(min(math.log2(limit / 64) / 2, 31))
+
+    def _stage(self, tried: Candidate, remark: str = "") -> Stage:
+        """Report what was tried, and the loss of the best model so far."""
+        return Stage(describe(tried.design.features) + remark, self.blend.losses)
+
+
+def _ratio(candidate: Candidate, other: Candidate) -> float:
+    """Return one's error over the other's. For real targets it is the lower of that of the mean
+    squares and that of the typical errors, since a few rare rows can hide a near-perfect plane."""
+    ratio = candidate.error / other.error
+    if isinstance(candidate.design.data.coding, Labels):
+        return ratio
+    typical = (candidate.held.typical_error() / other.held.typical_error()) ** 2
+    return min(ratio, typical / _CLEAR_GAIN)
+
+
+def _with_half_the_memory(data: Dataset) -> Dataset:
+    """A solve fills a given limit with cached codes, but the stages' memory may still be mapped."""
+    given = data.resources.memory.given
+    if given is None:
+        return data
+    return replace(data, resources=data.resources._replace(memory=MemoryLimit(given // 2)))

@@ -1,0 +1,212 @@
+"""Stages of trees: each fits what its member's earlier trees still get wrong."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ... import _cpu
+from ..._design.dataset import Dataset
+from ..._features.forest import BIN, MAX_THRESHOLDS, UNUSED, Forest
+from ..._input.sampling import runs, sample_rows
+from ..._types import Array
+from ..history import Stage
+from ..workspace import Workspace
+from .effort import Effort
+from .validation import Folds, Scorer
+
+MAX_INPUTS = 16_384  # so that each has four of the 65,536 positions of a histogram
+_MAX_BYTES = 512 << 20  # for the rows that trees learn from: about a million of a hundred inputs
+_MAX_VALUE_BYTES = 32 << 20  # of all the leaves, which matters only with hundreds of outputs
+_MAX_DRAWN_CELLS = 1 << 21  # that choose one tree's splits: with more, it hardly changes
+_THRESHOLD_ROWS = 8192  # 32 for each bin
+_TREES_A_STAGE = 8  # they take longer than scoring the stage does
+_SPLITS = 31  # of a tree: 15 or 63 each cost some tables 2% of their error
+_ROWS_A_SPLIT = 8  # half are drawn, and a leaf needs two: so fewer rows cannot fill a tree
+_INPUT_SHARE, _MIN_LEAF_ROWS, _PENALTY_ROWS = 0.5, 2, 20
+# Noisy tables stop early, and want small steps. Those that go on long can take larger ones.
+_RATE_GROWTH, _MAX_RATE_FACTOR, _MAX_RATE = 0.1, 7, 0.35
+_HORIZON, _NEAR = 20, 1.5  # stages at the present pace; and a loss that still adds to a blend
+_MAX_LOG_STEP = 1.0  # of log-odds: Newton's step for a rare class can be huge
+
+
+class Growth(NamedTuple):
+    """As in csrc/trees/booster.h."""
+
+    rate: float
+    max_step: float
+    row_share: float
+    input_share: float = _INPUT_SHARE
+    min_leaf_rows: float = _MIN_LEAF_ROWS
+    penalty: float = _PENALTY_ROWS
+
+
+class Trees(NamedTuple):
+    """Arrays of (members, trees, ...), or of (trees, ...) once the members are joined."""
+
+    splits: Array
+    sizes: Array  # of each split: its gain, and the curvature that stayed and that moved
+    values: Array
+
+
+class Booster:
+    """Some rows, binned once, and the scores that each member's trees give them so far."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        rows: Array,
+        targets: Array,
+        weights: Array,
+        constant: Array,
+        link: int,
+    ) -> None:
+        """`weights` is (members, rows). A member learns nothing from a row of no weight."""
+        data, self.fill = workspace.data, workspace.sample.scaling.fill
+        if data.rows.size > MAX_INPUTS:
+            raise ValueError(f"n_rules takes at most {MAX_INPUTS:,} inputs, not {data.rows.size:,}")
+        self._host = data.backend.host
+        self.thresholds, bins = _bin(data, rows, self.fill)
+        self.scores = np.tile(constant.astype(np.float32), (*weights.shape, 1))
+        # Within these limits, float32 sums neither overflow nor slow down on subnormal numbers.
+        relative = (weights / weights.max()).astype(np.float32)
+        relative[(weights > 0) & (relative < 1e-9)] = 1e-9
+        targets = np.ascontiguousarray(targets.clip(-1e6, 1e6), np.float32)
+        seed = workspace.config.seed
+        self._native = _cpu.Boosters(bins, link, targets, relative, self.scores, seed)
+
+    def grow(self, growth: Growth, n_trees: int, n_splits: int, emphasis: Array) -> Trees:
+        """Add so many trees to each member, and return them."""
+        members, _, outputs = self.scores.shape
+        trees = Trees(
+            np.empty((members, n_trees, n_splits, 3), np.int32),
+            np.empty((members, n_trees, n_splits, 3), np.float32),
+            np.empty((members, n_trees, n_splits + 1, outputs), np.float32),
+        )
+        self._host.grow_trees(self._native, growth, emphasis.astype(np.float32), *trees)
+        return trees
+
+
+def max_rows(data: Dataset, members: int) -> int:
+    """Return how many rows trees may learn from. It never depends on what memory is free."""
+    budget = min(_MAX_BYTES, (data.resources.memory.given or math.inf) / 3)
+    return max(int(budget // _row_bytes(data, members)), 256)
+
+
+def _row_bytes(data: Dataset, members: int) -> int:
+    """The bins and their entries, the targets, and each member's scores, slopes and lists."""
+    outputs = data.coding.width
+    return 3 * data.rows.size + 20 * outputs + 24 + members * (48 + 12 * outputs)
+
+
+class TreeBranch:
+    """The average of a few members, each of which is scored on a fold that it never sees."""
+
+    def __init__(self, workspace: Workspace, folds: Folds, scorer: Scorer, effort: Effort) -> None:
+        data = workspace.data
+        # The latest rows must teach too, so one member sees them, and stops when the other does.
+        members = folds.count + 1 if data.ordered else folds.count
+        self._averaged = slice(1, None) if data.ordered else slice(None)
+        rows = folds.with_sample(data, max_rows(data, members))
+        data.resources.memory.require(len(rows) * _row_bytes(data, members), "Growing trees")
+        sees = folds.of_rows[rows] != np.arange(members)[:, None]
+        targets = scorer.loss.targets(data.targets(rows)) / scorer.units
+        weights = sees * data.row_weights(rows)
+        self._booster = Booster(
+            workspace, rows, targets, weights, scorer.constant, scorer.loss.link
+        )
+        self._scorer, self._effort = scorer, effort
+        self._scored = folds.of_rows[folds.scored], np.searchsorted(rows, folds.scored)
+        n_cells = len(rows) * math.prod(data.rows.encoding.shape)
+        self._row_share = min(effort.row_share, _MAX_DRAWN_CELLS / n_cells)
+        self._n_splits = min(_SPLITS, max(len(rows) // _ROWS_A_SPLIT, 1))
+        self._grown: list[Trees] = []
+        # For each problem, the stages that it keeps, and their scores and loss.
+        self.scores = self._booster.scores[self._scored].astype(np.float64)
+        self.losses = scorer.losses(self.scores)
+        self._kept = np.zeros(len(self.losses), int)
+
+    def stages(self, rival: Array) -> Iterator[Stage]:
+        """Grow trees until no output has made progress for a while. Progress that is too slow ever
+        to come near the `rival` losses, those of the ridge, does not count."""
+        effort, (members, _, outputs) = self._effort, self._booster.scores.shape
+        tree_bytes = 4 * members * outputs * (_SPLITS + 1)
+        max_trees = min(effort.max_trees, _MAX_VALUE_BYTES // tree_bytes)
+        to_beat, idle = self.losses.copy(), np.zeros(len(self.losses), int)
+        while idle.min() < effort.patience and len(self._grown) * _TREES_A_STAGE < max_trees:
+            # An output counts in units of its own error, until it has stopped improving.
+            emphasis = np.where(idle < effort.patience, (self.losses.min() / self.losses) ** 0.5, 0)
+            before, losses = self.losses, self._add_stage(emphasis * np.ones(outputs))
+            in_reach = losses * np.minimum(losses / before, 1) ** _HORIZON < _NEAR * rival
+            progress = in_reach & (losses < (1 - effort.min_gain) * to_beat)
+            to_beat, idle = np.where(progress, losses, to_beat), np.where(progress, 0, idle + 1)
+            yield Stage(f"{len(self._grown) * _TREES_A_STAGE * members:,} trees", losses)
+
+    def _add_stage(self, emphasis: Array) -> Array:
+        scorer, age = self._scorer, len(self._grown)
+        rate = self._effort.first_rate * min(1 + _RATE_GROWTH * age, _MAX_RATE_FACTOR)
+        max_step = _MAX_LOG_STEP if scorer.loss.name == "log" else math.inf
+        growth = Growth(min(rate, _MAX_RATE), max_step, self._row_share)
+        self._grown.append(self._booster.grow(growth, _TREES_A_STAGE, self._n_splits, emphasis))
+        scores = self._booster.scores[self._scored].astype(np.float64)
+        losses = scorer.losses(scores)
+        better = losses < self.losses
+        self.scores = np.where(better, scores, self.scores)
+        self.losses = np.where(better, losses, self.losses)
+        self._kept[better] = len(self._grown)
+        return losses
+
+    def trees(self) -> Trees:
+        """Return the trees that are kept, with values that sum to the members' average."""
+        stages = self._grown[: max(self._kept.max(), 1)]
+        splits, sizes, values = (
+            np.concatenate(parts, axis=1)[self._averaged] for parts in zip(*stages, strict=True)
+        )
+        is_kept = np.arange(values.shape[1])[:, None, None] < self._kept * _TREES_A_STAGE
+        values *= is_kept / np.float32(len(values))
+        return Trees(*(part.reshape(-1, *part.shape[2:]) for part in (splits, sizes, values)))
+
+    def forest(self) -> Forest | None:
+        """Return the trees as a block, or None if they did not help."""
+        if not self._kept.any():
+            return None
+        splits, _, values = self.trees()
+        if (splits[..., BIN] == UNUSED).all():
+            return None
+        return Forest.of(self._booster.fill, self._booster.thresholds, splits, values)
+
+
+def _bin(data: Dataset, rows: Array, fill: Array) -> tuple[Array, Array]:
+    """Return each input's thresholds, and the bins of these rising rows as (inputs, rows)."""
+    host, n_inputs = data.backend.host, data.rows.size
+
+    def inputs(some: Array) -> Array:
+        is_a_run = some[-1] - some[0] == len(some) - 1
+        x = host.to_host(data.rows.take(slice(some[0], some[-1] + 1) if is_a_run else some))
+        gaps = np.isnan(x)
+        return np.where(gaps, fill, x) if gaps.any() else x
+
+    step = max(data.backend.piece_bytes // (32 * n_inputs), 64)
+    thresholds = _thresholds(inputs(rows[sample_rows(len(rows), min(_THRESHOLD_ROWS, step))]))
+    bins = np.empty((n_inputs, len(rows)), np.uint8)
+    for run in runs(len(rows), step):
+        host.bin_rows(inputs(rows[run]), thresholds, bins[:, run])
+    return thresholds, bins
+
+
+def _thresholds(x: Array) -> Array:
+    """Return thresholds midway between an input's values, or with many, at its quantiles."""
+    n_rows, n_inputs = x.shape
+    quantiles = np.arange(1, MAX_THRESHOLDS + 1) * n_rows // (MAX_THRESHOLDS + 1)
+    thresholds = np.full((n_inputs, MAX_THRESHOLDS), np.inf)
+    low, high = x.min(axis=0).astype(np.float64), x.max(axis=0).astype(np.float64)
+    two_valued = ((x == low) | (x == high)).all(axis=0)  # these need no sorting
+    thresholds[:, 0] = np.where(low < high, low / 2 + high / 2, np.inf)
+    others = np.flatnonzero(~two_valued)
+    for j, values in zip(others, np.sort(x.T[others].astype(np.float64), axis=1), strict=True):
+        steps = np.flatnonzero(values[1:] > values[:-1])
+        if len(steps) > MAX_THRESHOLDS:
+            steps = steps[np.unique(np.searchsorted(steps, quantiles).clip(max=len(steps) - 1))]
+        thresholds[j, : len(steps)] = values[steps] / 2 + values[steps + 1] / 2
+    return thresholds

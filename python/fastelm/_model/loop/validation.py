@@ -1,0 +1,158 @@
+"""The validation rows of a fit, and the loss by which every stage is scored on them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..._design.dataset import Dataset
+from ..._design.holdout import (
+    Holdout,
+    Judges,
+    OutOfSample,
+    Split,
+    most_judges,
+)
+from ..._input.sampling import row_numbers, sample_rows
+from ..._input.targets import Labels
+from ..._solvers.losses import Loss
+from ..._types import Array
+
+# Of a cross-validation. Very few rows get twice as many, since they miss a quarter most.
+_FOLDS, _VERY_FEW_ROWS = 4, 300
+# With fewer independent rows or groups, a fifth of them gives a loss to worse than a tenth.
+_MIN_ROWS_TO_SPLIT, _MIN_GROUPS_TO_SPLIT = 1500, 100
+_MAX_ROWS_FOR_MEANS = 1 << 16  # that give the targets' mean and deviation
+NEVER_HELD = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """Which rows are held out. Copies, and rows of one group, are always in one fold."""
+
+    of_rows: Array  # each row's fold, or NEVER_HELD
+    count: int
+    crossed: bool  # whether every row is in a fold
+    scored: Array  # the validation rows: those held out, or a sample of them
+    multiples: Array  # how many rows each of them stands for
+
+    def for_a_ridge(self, rows: Array) -> list[Split]:
+        """Return the folds among some rising `rows`, which include all the validation rows.
+
+        Unless they are crossed, they are held out together, so that the fit has seen none of them.
+        """
+        folds, positions = self.of_rows[rows], np.searchsorted(rows, self.scored)
+        if not self.crossed:
+            return [Split(np.flatnonzero(folds != NEVER_HELD), Judges(positions, self.multiples))]
+        owns = ((fold, folds[positions] == fold) for fold in range(self.count))
+        return [
+            Split(np.flatnonzero(folds == fold), Judges(positions[own], self.multiples[own]))
+            for fold, own in owns
+            if own.any()
+        ]
+
+    def with_sample(self, data: Dataset, most: int) -> Array:
+        """Return the validation rows and at most `most` others, in rising order."""
+        is_taken = np.zeros(data.rows.count, bool)
+        is_taken[data.sample_index(most)] = is_taken[self.scored] = True
+        return np.flatnonzero(is_taken)
+
+
+def choose_folds(data: Dataset, count: int, *, may_cross: bool) -> tuple[Dataset, Folds | None]:
+    """Return the data with its held rows marked, and `count` folds of those. Few rows or groups
+    are cross-validated instead. The folds are None if no row can be spared."""
+    holdout = Holdout.of(data, data.rows.count)
+    data = replace(data, copies=holdout.groups) if holdout.multiples is not None else data
+    units = data.groups if data.groups is not None else data.copies
+    weighed = row_numbers(data.sample_index(data.rows.count), data.rows.count)
+    n_units = len(weighed) if units is None else np.count_nonzero(np.bincount(units[weighed]))
+    least = _MIN_ROWS_TO_SPLIT if data.groups is None else _MIN_GROUPS_TO_SPLIT
+    few = n_units < least or len(weighed) < _MIN_ROWS_TO_SPLIT
+    crossed = may_cross and few and data.held is None and not data.ordered
+    if crossed:
+        held, count = weighed, max(count, 2 * _FOLDS if len(weighed) < _VERY_FEW_ROWS else _FOLDS)
+        scored = Judges(held[sample_rows(len(held), most_judges(data.coding.width))])
+    else:
+        data = holdout.reserved()
+        held, scored = Holdout.of(data, 0).split()
+    if n_units < 2 or not len(held):
+        return data, None
+    of_rows = np.full(data.rows.count, NEVER_HELD, np.int8)
+    of_rows[held] = 0 if data.ordered else _deal(data, held, units, count)
+    rows = np.asarray(scored.rows)
+    multiples = scored.counts * np.ones(len(rows))
+    return data, Folds(of_rows, int(of_rows.max()) + 1, crossed, rows, multiples)
+
+
+def _deal(data: Dataset, rows: Array, units: Array | None, count: int) -> Array:
+    """Return a fold for each row. They are dealt in the order of the first target, so that each
+    fold gets its share of every class and of the largest values."""
+    if units is None:
+        first, unit_of_row = np.arange(len(rows)), np.arange(len(rows))
+    else:
+        _, first, unit_of_row = np.unique(units[rows], return_index=True, return_inverse=True)
+    keys = data.y[rows[first]].reshape(len(first), -1)[:, 0]
+    folds = np.empty(len(first), int)
+    folds[np.argsort(keys, kind="stable")] = np.arange(len(first)) % count
+    return folds[unit_of_row]
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """Scores are (validation rows, outputs), in units of each real target's deviation."""
+
+    loss: Loss
+    truth: OutOfSample  # the validation rows' coded targets and weights
+    units: Array
+    constant: Array  # the scores of a model that knows only the mean
+    separate: bool  # whether each output is a problem of its own, as real targets are
+    targets: Array
+    shares: Array  # the weights, scaled to sum to 1
+
+    @classmethod
+    def of(cls, data: Dataset, folds: Folds, loss: Loss) -> "Scorer":
+        truth = Holdout(data).judged(Judges(folds.scored, folds.multiples), np.empty(0))
+        teaching = data.row_weights(slice(None)) if folds.crossed else data.unheld_weights
+        most = min(_MAX_ROWS_FOR_MEANS, 8 * most_judges(data.coding.width))
+        rows = sample_rows(data.rows.count, most, teaching)
+        targets, weights = loss.targets(data.targets(rows)), teaching[rows]
+        mean, units = np.average(targets, 0, weights), np.ones(data.coding.width)
+        separate = not isinstance(data.coding, Labels)
+        if separate:
+            reach = np.abs(targets - mean).max(axis=0).clip(1e-150)  # or squares may underflow
+            units = reach * np.average(((targets - mean) / reach) ** 2, 0, weights) ** 0.5
+            units = np.where(units > 0, units, 1)
+        elif loss.name == "log":
+            mean = mean.clip(0.5 / (len(targets) + 1), 1 - 0.5 / (len(targets) + 1))
+        shares = truth.weights / truth.weights.sum()
+        scaled = loss.targets(truth.targets) / units
+        return cls(loss, truth, units, loss.scores(mean / units), separate, scaled, shares)
+
+    @property
+    def problems(self) -> list[slice]:
+        """The outputs of each problem."""
+        if self.separate:
+            return [slice(k, k + 1) for k in range(len(self.units))]
+        return [slice(None)]
+
+    @property
+    def floor(self) -> float:
+        """What every loss has added. For classes it is half a mistake, so less is no gain."""
+        return 1e-300 if self.separate else 0.5 / len(self.shares)
+
+    def losses(self, scores: Array) -> Array:
+        """Return the mean loss of each problem."""
+        losses = self.shares @ self.loss.evaluate(scores, self.targets)[0]
+        return (losses if self.separate else losses.sum(keepdims=True)) + self.floor
+
+    def overall(self, losses: Array) -> float:
+        """Return the geometric mean over the problems, in which no output's units decide."""
+        return float(np.exp(np.log(losses).mean()))
+
+    def for_people(self, losses: Array) -> float:
+        """Return the log loss, or the mean squared error in the targets' own units."""
+        losses = losses - self.floor
+        if self.loss.name != "squared":
+            return float(losses.sum())
+        return float(
+            2 * np.sum(losses * self.units**2 if self.separate else losses) / self.units.size
+        )

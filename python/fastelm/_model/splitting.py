@@ -1,0 +1,167 @@
+"""Finds which rows are not independent, and which are rare, before any are held out."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._config import Config
+from .._design.dataset import Dataset
+from .._design.holdout import Holdout, most_judges
+from .._features.sample import with_means
+from .._features.scaling import ColumnSummary, standardise
+from .._input.columns import Category
+from .._input.near_copies import find_near_copies
+from .._input.sampling import runs, sample_rows
+from .._input.target_means import wide_columns, with_target_means
+from .._input.targets import Labels
+from .._types import Array, Index
+from .workspace import PROBE_WIDTH, Workspace, plan
+
+_FAR_SHARE = 0.02  # of the rows: in a Gaussian column, those beyond 2.3 deviations
+_ENOUGH_OF_A_CLASS = 100  # judges, which give its probability to a tenth
+_MOST_RARE_CLASSES = 16  # so that each can have 64 judges
+_MOST_COMPARED, _PROJECTED = 50_000, 16  # rows and columns for near-copies: it takes under a second
+_ROWS_TO_SCALE, _CACHED_VALUES = 1024, 1 << 17
+_GOLDEN_RATIO = 0.6180339887498949  # its multiples fill the unit interval most evenly
+_LEAST_WIDTH = 128  # with a given alpha and fewer features, looking costs as much as the fit
+_RUN, _LEAST_RUN = 3000, 100  # neighbouring rows: the least give a correlation to within 0.1
+_DEPENDENT = 0.7  # a correlation at which each row's error is half explained by its neighbour's
+_NEGLIGIBLE = 0.01  # of the variance: errors this small are the smooth ones of a close fit
+
+
+def prepare(config: Config, data: Dataset) -> Workspace:
+    """Return the workspace of a new fit: its rows encoded, and marked for splitting."""
+    data = mark_dependence(config, data)
+    if wide_columns(data.rows.encoding) and data.rows.partitions is None:
+        data = _with_target_means(data)
+    return mark_rare_rows(Workspace.learn(config, data))
+
+
+def mark_dependence(config: Config, data: Dataset) -> Dataset:
+    """Return the data with the near-copies and the order in time that a split must respect."""
+    if config.extent(data.rows.shape).width < _LEAST_WIDTH and not config.searches_alpha:
+        return replace(data, ordered=config.validation == "time")
+    plan(config, data)
+    if data.groups is None:
+        data = replace(data, groups=_near_copies(data))
+    noticed = config.validation == "auto" and data.groups is None and _in_sequence(config, data)
+    return replace(data, ordered=config.validation == "time" or noticed)
+
+
+def mark_rare_rows(workspace: Workspace) -> Workspace:
+    """Mark the rows of each class that a sample would hardly see, and those of high leverage."""
+    data, farthest, strata = workspace.data, workspace.sample.farthest, []
+    count, most = data.weighed_count, most_judges(data.coding.width)
+    if isinstance(data.coding, Labels) and count > most and _may_have_rare_classes(data, most):
+        sizes = data.coding.sizes(data.y)
+        rare = np.flatnonzero((sizes > 0) & (sizes * most < _ENOUGH_OF_A_CLASS * count))
+        if len(rare) <= _MOST_RARE_CLASSES:
+            strata = [data.coding.rows_of(data.y, k) for k in rare[np.argsort(sizes[rare])]]
+    if far := min(int(_FAR_SHARE * count), len(farthest)):
+        strata.append(np.sort(farthest[:far]))
+    for i, stratum in enumerate(strata):
+        for earlier in strata[:i]:
+            stratum = np.setdiff1d(stratum, earlier, assume_unique=True)
+        strata[i] = stratum[data.row_weights(stratum) > 0]
+    return workspace._replace(data=replace(data, strata=strata)) if strata else workspace
+
+
+def _with_target_means(data: Dataset) -> Dataset:
+    """Give each column of many categories its target means, which no validation row goes into."""
+    holdout = Holdout.of(data, data.rows.count)
+    data = holdout.reserved()
+    if data.held is None:
+        return data
+    weights = data.row_weights(slice(None))
+    rows = with_target_means(data.rows, data.targets, weights, holdout.groups, data.held)
+    return replace(data, rows=rows)
+
+
+def _may_have_rare_classes(data: Dataset, n_judges: int) -> bool:
+    """A class with twice enough rows in a sample is not rare, so all of y need not be counted."""
+    assert isinstance(data.coding, Labels)
+    sizes = data.coding.sizes(data.y[sample_rows(data.rows.count, n_judges)])
+    return bool(sizes.min() < 2 * _ENOUGH_OF_A_CLASS)
+
+
+def _near_copies(data: Dataset) -> Array | None:
+    rows, host = data.rows, data.backend.host
+    affordable = data.resources.memory.permits(4096 * rows.count)
+    if len(rows.shape) > 1 or rows.count > _MOST_COMPARED or not affordable:
+        return None
+    if not rows.source.in_memory:
+        return None
+    categories = [j for j, column in rows.encoding.expanded if isinstance(column, Category)]
+
+    def columns(index: Index) -> Array:
+        x = rows.columns(index)
+        if categories:  # scattered, so that neighbouring codes are no nearer than others
+            x = x.copy()
+            x[:, categories] = np.nan_to_num(x[:, categories], nan=-1) * _GOLDEN_RATIO % 1
+        return x
+
+    some = np.array(columns(data.sample_index(_ROWS_TO_SCALE)), np.float64)
+    some[~np.isfinite(some)] = np.nan
+    some = with_means(some, np.ones(len(some)))
+    summary = ColumnSummary(*host.summarise_columns(some, np.ones(len(some))))
+    (centre, scale, _), width = standardise(some, summary), some.shape[1]
+    mix = host.probes(width, _PROJECTED) if width > _PROJECTED else None
+    points = np.empty((rows.count, min(width, _PROJECTED)))
+    for index in runs(rows.count, _CACHED_VALUES // width):
+        z = columns(index) - centre
+        z /= scale
+        z[np.isnan(z)] = 0
+        z.clip(-1e6, 1e6, out=z)  # rows that weigh nothing may hold anything
+        points[index] = z if mix is None else host.product(z, mix)
+    return find_near_copies(points, data.targets)
+
+
+def _in_sequence(config: Config, data: Dataset) -> bool:
+    """Whether a row's error tells that of the next, and not merely because the rows are sorted."""
+    run = slice(max(data.rows.count - _RUN, 0), data.rows.count)
+    if data.rows.count < _LEAST_RUN or data.coding.width > PROBE_WIDTH:
+        return False
+    targets, classes = data.targets(run), isinstance(data.coding, Labels)
+    if _correlation(targets - targets.mean(axis=0)) < _DEPENDENT or _is_sorted(data, run):
+        return False
+    if not data.row_weights(run).any():
+        return False
+    layer = config.required_blocks[0]
+    if hasattr(layer, "with_width"):
+        layer = layer.with_width(PROBE_WIDTH)
+    try:
+        held = Workspace.learn(config, data.subset(run)).probe(layer).out_of_sample
+    except MemoryError:  # a narrower fit may still keep within the limit
+        return False
+    errors = held.targets - held.scores
+    if classes:  # rows of one class err to one side, in whatever order they come
+        for sign in (-1, 1):
+            own = held.targets == sign
+            errors -= own * (errors * own).sum(axis=0) / own.sum(axis=0).clip(1)
+    noticeable = errors.var(axis=0) > _NEGLIGIBLE * targets.var(axis=0)
+    changes = (np.diff(held.targets, axis=0) != 0).any(axis=1) | classes
+    return bool(noticeable.any()) and _correlation(errors[:, noticeable], changes) > _DEPENDENT
+
+
+def _is_sorted(data: Dataset, run: slice) -> bool:
+    """By the targets; or, in up to three dimensions, along an axis, as points on a grid are."""
+    if isinstance(data.coding, Labels):
+        changes = (data.y[1:] != data.y[:-1]).reshape(len(data.y) - 1, -1).any(axis=1)
+        return int(changes.sum()) < 10 * len(data.coding.classes)  # each must come again
+    columns = data.targets(run)
+    if data.rows.size <= 3:
+        columns = np.hstack([columns, data.backend.to_host(data.rows.take(run))])
+    steps = np.diff(columns, axis=0)
+    return bool((((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)) & steps.any(axis=0)).any())
+
+
+def _correlation(values: Array, pairs: Array | slice = slice(None)) -> float:
+    """Of each row with the next, as a mean over the columns that vary."""
+    values = values / np.abs(values).max(axis=0).clip(1e-300)
+    now, then = values[:-1][pairs], values[1:][pairs]
+    squares = (now * now + then * then).sum(axis=0) / 2
+    return (
+        float(np.mean((now * then).sum(axis=0)[squares > 0] / squares[squares > 0]))
+        if squares.any()
+        else 0.0
+    )

@@ -1,0 +1,227 @@
+"""How a blend of a ridge and trees goes on learning: under its own loss, with its trees fixed.
+
+New rows move the ridge's coefficients, and the earlier rows hold those back by their `Curvature`.
+"""
+
+import math
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.linalg import cho_solve, cholesky, solve_triangular
+from scipy.optimize import minimize
+
+from .._backend.threads import serial_blas
+from .._config import Config
+from .._design.dataset import Dataset
+from .._design.design import Design
+from .._design.summary import NEVER_LEARNED, NO_STATISTICS
+from .._input.resources import Resources
+from .._input.sampling import runs
+from .._input.targets import Coding, Labels, read_labels
+from .._solvers.calibration import of_log_odds
+from .._solvers.losses import loss_named
+from .._solvers.solution import Validation
+from .._types import Array
+from .curvature import Curvature, first_features
+from .model import Model
+from .prior import Prior
+from .reading import Data, read_chunk
+
+_ROUNDING = 1e-5  # of the diagonal: a penalty that hides what storing it in float32 does
+_MAX_STEPS = 30  # under the log loss. The squared loss takes one
+_SQUARES = 6  # matrices of the ridge's width that an update holds at once
+
+
+@dataclass(frozen=True)
+class BlendUpdates:
+    """In place of a `Stream`. Each method returns another model."""
+
+    model: Model
+
+    def learned(self, config: Config, data: Data, classes: Any) -> Model:
+        chunk = self._chunk(config, data)
+        coding = self.model.coding.union(chunk.coding)
+        if classes is not None and not config.classifies:
+            raise ValueError("classes is for classifiers: give sample_weight by name")
+        if classes is not None and isinstance(coding, Labels) and not coding.multilabel:
+            coding = coding.union(read_labels(list(classes), len(classes))[1])
+        chunk = replace(chunk, coding=coding).faded(config.forgetting_factor)
+        model = _in_coding(self.model, coding)
+        if not chunk.weighed_count:
+            return model
+        with serial_blas():
+            rows, curvature = _Rows(model, chunk), self._curvature
+            earlier = curvature.unpacked() * config.forgetting_factor**chunk.rows.count
+            products = earlier + curvature.products(rows.design)
+            move = self._best_move(rows, earlier, products)
+        bounds = model.bounds and model.bounds.after(chunk).still_needed()
+        return replace(_moved(model, move, curvature.holding(products)), bounds=bounds)
+
+    def without(self, config: Config, data: Data) -> Model:
+        if config.forgetting_factor != 1:
+            raise ValueError(
+                "forget cannot know what weight a row has left under a forgetting_factor"
+            )
+        chunk, curvature = self._chunk(config, data), self._curvature
+        if self.model.coding.union(chunk.coding) is not self.model.coding:
+            raise ValueError(NEVER_LEARNED)
+        if not chunk.weighed_count:
+            return self.model
+        with serial_blas():
+            rows = _Rows(self.model, replace(chunk, coding=self.model.coding))
+            earlier = curvature.unpacked()
+            left = earlier - curvature.products(rows.design)
+            share = left[-1, -1] / curvature.weight
+            if share < -1e-9:
+                raise ValueError(NEVER_LEARNED)
+            if share < 1e-9:
+                raise ValueError("forget cannot take all the rows out of trees: fit a new model")
+            try:
+                factor = self._factor(left)
+            except np.linalg.LinAlgError:  # the sums are estimates, and these rows exceed them
+                left = share * earlier
+                factor = self._factor(left)
+            # One Newton step, since the loss of rows of negative weight has no minimum.
+            gradient = rows.evaluate(np.zeros((len(left), self.model.coding.width)))[1]
+            move = cho_solve((factor, True), gradient)
+        warnings.warn(
+            "This model's trees cannot forget, so only its neurons did. To be rid of these rows, "
+            "fit it again without them, or with n_rules=0.",
+            stacklevel=5,
+        )
+        return _moved(self.model, move, curvature.holding(left))
+
+    def merged(self, other: Any, resources: Resources) -> Model:
+        if not (
+            isinstance(other, BlendUpdates)
+            and self.model.encoding == other.model.encoding
+            and self.model.features.equals(other.model.features)
+            and np.array_equal(self._curvature.centre, other._curvature.centre)
+        ):
+            raise ValueError(
+                "These models have different feature maps, so their statistics do not add. "
+                "Fit one model, and give each part of the data a copy of it."
+            )
+        self._require_memory(resources)
+        coding, centre = self.model.coding.union(other.model.coding), self._curvature.centre
+        model, other_model = (_in_coding(each.model, coding) for each in (self, other))
+        apart = _centred(other_model, centre) - _centred(model, centre)
+        with serial_blas():
+            other_products = other._curvature.unpacked()
+            products = self._curvature.unpacked() + other_products
+            pull = self._curvature.of_loss * other_products @ apart
+            move = cho_solve((self._factor(products), True), pull)
+        bounds = model.bounds and model.bounds.merged(other_model.bounds)
+        return replace(_moved(model, move, self._curvature.holding(products)), bounds=bounds)
+
+    @property
+    def _curvature(self) -> Curvature:
+        if self.model.curvature is None:
+            raise ValueError(NO_STATISTICS)
+        return self.model.curvature
+
+    def _chunk(self, config: Config, data: Data) -> Dataset:
+        self._require_memory(config.resources)
+        return read_chunk(config, data, self.model.encoding)
+
+    def _require_memory(self, resources: Resources) -> None:
+        width = len(self._curvature.centre)
+        resources.memory.require(8 * _SQUARES * width**2, f"An update of {width:,} features")
+
+    def _penalised(self, products: Array) -> Array:
+        """Return the curvature of the whole objective. The intercept has no penalty."""
+        penalties = np.maximum(self.model.solution.alpha, _ROUNDING * products.diagonal())
+        penalties[-1] = 0
+        return self._curvature.of_loss * (products + np.diag(penalties))
+
+    def _factor(self, products: Array) -> Array:
+        return cholesky(self._penalised(products), lower=True)
+
+    def _best_move(self, rows: "_Rows", earlier: Array, products: Array) -> Array:
+        """Minimise the rows' loss plus the earlier quadratic. The search runs in coordinates in
+        which the expected curvature of that sum is 1."""
+        factor, prior = self._factor(products), self._penalised(earlier)
+        shape = len(factor), rows.design.data.coding.width
+        if self.model.loss == "squared":
+            return -cho_solve((factor, True), rows.evaluate(np.zeros(shape))[1])
+
+        def move_at(point: Array) -> Array:
+            return solve_triangular(factor, point.reshape(shape), lower=True, trans="T")
+
+        def objective(point: Array) -> tuple[float, Array]:
+            move = move_at(point)
+            (loss, gradient), pull = rows.evaluate(move), prior @ move
+            whitened = solve_triangular(factor, gradient + pull, lower=True)
+            return loss + float(np.vdot(move, pull)) / 2, whitened.ravel()
+
+        start, options = np.zeros(math.prod(shape)), {"maxiter": _MAX_STEPS}
+        return move_at(minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x)
+
+
+class _Rows:
+    """A chunk's loss, as a function of a move in the ridge's coefficients and intercept."""
+
+    def __init__(self, model: Model, chunk: Dataset) -> None:
+        assert model.curvature
+        self.design = design = Design(
+            chunk, first_features(model.features, len(model.curvature.centre))
+        )
+        self._shift = design.features.offset - model.curvature.centre
+        self._loss = loss_named(model.loss, model.coding)
+        self._scores = model.solution.network.scores(chunk.backend, chunk.rows)
+
+    def evaluate(self, move: Array) -> tuple[float, Array]:
+        """Return the weighted loss after a move of (features + 1, outputs), and its gradient."""
+        design, data, step = self.design, self.design.data, self.design.features.step[:, None]
+        total, gradient = 0.0, np.zeros_like(move)
+        for index in runs(design.count, design.tile_rows):
+            tile, weights = design.tile(index), data.row_weights(index)[:, None]
+            moved = tile.times(data.backend, step * move[:-1]) + self._shift @ move[:-1] + move[-1]
+            targets = self._loss.targets(data.targets(index))
+            losses, means = self._loss.evaluate(self._scores[index] + moved, targets)
+            residuals = weights * (means - targets)
+            total += float(np.sum(weights * losses))
+            gradient[-1] += residuals.sum(axis=0)
+            for columns, codes in tile.columns():
+                gradient[columns] += step[columns] * data.backend.product(codes.T, residuals)
+        gradient[:-1] += np.outer(self._shift, gradient[-1])
+        return total, gradient
+
+
+def _centred(model: Model, centre: Array) -> Array:
+    """Return the ridge's coefficients, and then its intercept for features less `centre`."""
+    network = model.solution.network
+    coef = network.coef[: len(centre)]
+    return np.vstack([coef, network.intercept + centre @ coef])
+
+
+def _moved(model: Model, move: Array, curvature: Curvature) -> Model:
+    network, coef = model.solution.network, model.solution.network.coef.copy()
+    coef[: len(move) - 1] += move[:-1]
+    intercept = network.intercept + move[-1] - curvature.centre @ move[:-1]
+    solution = replace(model.solution, network=replace(network, coef=coef, intercept=intercept))
+    return replace(model, solution=solution, curvature=curvature)
+
+
+def _in_coding(model: Model, coding: Coding) -> Model:
+    """Return the model with an output for each class that `coding` adds. Under the log loss, such
+    a class starts with the odds of half a row among all the earlier ones."""
+    if coding is model.coding or not isinstance(coding, Labels):
+        return model
+    assert model.curvature
+    columns, signs, constants = coding.in_terms_of(model.coding)
+    if model.loss == "log":
+        constants = constants * math.log(2 * model.curvature.weight + 2)
+        if model.coding.width == 1 and coding.width > 1:  # each class takes half of the log-odds
+            signs = signs / 2
+    solution, network = model.solution, model.solution.network
+    coef, intercept = network.coef[:, columns] * signs, network.intercept[columns] * signs
+    network = replace(network, coef=coef, intercept=intercept + constants)
+    found = Validation(solution.alpha, None, solution.out_of_sample)
+    held = Prior(model.coding, found, model.validation).in_coding(coding, None).held
+    assert held
+    solution = replace(solution, network=network, out_of_sample=held, alphas=None)
+    pieces = of_log_odds(coding) if model.loss == "log" else None
+    return replace(model, coding=coding, solution=solution, calibration=pieces)
