@@ -87,18 +87,18 @@ def images(folder, name, **params):
 
 
 def race(folder):
-    """How soon an MLP first matches each width of ELM on flattened Fashion-MNIST."""
+    """How soon an MLP first matches each effort on flattened Fashion-MNIST."""
     X, y, X_test, y_test = data.wide(folder)
     mlp, spent, curve = MLPClassifier(256, random_state=np.random.RandomState(0)), 0, {}
     for _ in range(30):
         spent += timed(mlp.partial_fit, X, y, classes=np.unique(y))[1]
         curve[spent] = mlp.score(X_test, y_test)
     print(f"MLP: at best {max(curve.values()):.4f} in {spent:.1f} s")
-    for width in (2048, 4096, 8192, 12_288):
-        model, seconds = timed(fastelm.fit, X, y, n_neurons=width, random_state=0)
+    for effort in ("quick", "balanced", "thorough"):
+        model, seconds = timed(fastelm.fit, X, y, effort=effort, random_state=0)
         score = model.score(X_test, y_test)
         matched = min((at for at, reached in curve.items() if reached >= score), default=np.inf)
-        print(f"{width:,} neurons: {score:.4f} in {seconds:.1f} s; the MLP needs {matched:.1f} s")
+        print(f"{effort}: {score:.4f} in {seconds:.1f} s; the MLP needs {matched:.1f} s")
 
 
 JOBS = {

@@ -15,7 +15,7 @@ from .system import System
 
 _WORTH_DESCENDING = 1e-3  # the share of the error that a decade must gain to look further down
 _AMPLE_ROWS = 4  # for each feature: without a fifth of them, the variance is only a third higher
-_WORTH_A_SOLVE = 1.02  # times its least error: an output that clearly has more gets its own alpha
+_WORTH_A_SOLVE = 1.01  # times its least error: an output that clearly has more gets its own alpha
 _MOST_SOLVES = 4  # these can be a decade apart over all the range that real outputs span
 _LIKE_UNITS = 100  # outputs whose squared errors are within this factor
 
