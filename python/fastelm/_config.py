@@ -108,9 +108,8 @@ class Config:
 
     @property
     def required_blocks(self) -> tuple[FeatureSpec, ...]:
-        """The blocks that validation may not drop. A model needs at least one."""
-        required = tuple(b for b in self.blocks if type(b) not in self.optional_blocks)
-        return required or (DirectLinks(),)
+        """The blocks that validation may not drop."""
+        return tuple(block for block in self.blocks if type(block) not in self.optional_blocks)
 
     @property
     def is_staged(self) -> bool:
@@ -128,6 +127,7 @@ class Config:
         """Whether the model may have trees beside its ridge. The other settings here promise one
         solve for all the features, so with those it gets rules."""
         one_solve = self.keep_statistics is True or not self.fit_intercept
+        one_solve |= self.forgetting_factor < 1
         return RulesSpec in self.optional_blocks and self.searches_freely and not one_solve
 
     def with_layer(self, **changes: Any) -> "Config":
@@ -187,7 +187,9 @@ def _read_elm(p: Any, ridge: Ridge | None) -> dict[str, Any]:
         (AdditiveSpec(), additive),
         (RulesSpec(n_rules), n_rules != 0),
     ]
-    linked = links is True or (links == "auto" and neurons.n_neurons == 0)
+    # Without neurons, the choices that are left to validation need a plane to start from.
+    is_open = links == "auto" or additive == "auto" or n_rules is None
+    linked = links is True or (is_open and neurons.n_neurons == 0)
     wanted = [(neurons, neurons.n_neurons != 0), *wanted, (DirectLinks(), linked)]
     if not (blocks := tuple(spec for spec, asked in wanted if asked)):
         raise ValueError(

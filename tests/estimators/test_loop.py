@@ -38,6 +38,7 @@ def mixed(n, seed=0):
     rng = np.random.default_rng(seed)
     X = rng.uniform(-1, 1, (n, 6))
     y = (X[:, 0] > 0.3) * (X[:, 1] < 0.2) * 2 + np.sin(2 * X[:, 2:5].sum(axis=1))
+    y += (np.floor(9 * X[:, 0]) % 2) * (np.floor(7 * X[:, 1]) % 3) / 3  # too many for a few rules
     return X, y + rng.normal(0, 0.1, n)
 
 
@@ -208,7 +209,7 @@ def test_probabilities_have_the_validation_loss(classifier):
 
 def test_several_labels_and_the_squared_loss():
     (X, y), (X_test, y_test) = mixed(3000), mixed(1000, 1)
-    assert fit(X, y[:, None] > [0, 1]).score(X_test, y_test[:, None] > [0, 1]) > 0.85
+    assert fit(X, y[:, None] > [0, 1]).score(X_test, y_test[:, None] > [0, 1]) > 0.8
     squared = fit(X, y > 1.5, loss="squared")
     assert (squared.loss_, squared.score(X_test, y_test > 1.5) > 0.95) == ("squared", True)
 
@@ -216,7 +217,7 @@ def test_several_labels_and_the_squared_loss():
 def test_a_given_alpha_gets_rules_in_one_solve():
     model = fit(*mixed(3000), alpha=1.0, n_neurons=100)
     assert 0 < model.n_rules_ < len(model.coef_)
-    assert model.score(*mixed(500, 1)) > 0.93
+    assert model.score(*mixed(500, 1)) > fit(*mixed(3000), n_rules=0).score(*mixed(500, 1)) + 0.03
 
 
 def test_the_gradient_takes_in_the_trees(rng):
@@ -311,3 +312,75 @@ def test_only_statistics_that_were_kept_can_go_on(regressor):
         else:
             with pytest.raises(ValueError, match="no statistics"):
                 loaded.partial_fit(X, y)
+
+
+def test_a_constant_output_leaves_the_others_their_trees(regressor):
+    (X, y), (X_test, y_test) = mixed(4000), mixed(2000, 1)
+    both = fit(X, np.c_[y, 0 * y], task="regression").predict(X_test)
+    assert rmse(both[:, 0], y_test) < 1.2 * rmse(regressor.predict(X_test), y_test)
+    assert_allclose(both[:, 1], 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("positives", [1, 2, 5])
+def test_a_class_of_a_few_rows_keeps_its_odds(rng, positives):
+    X, y = rng.standard_normal((6000, 4)), np.zeros(3000, bool)
+    y[rng.choice(3000, positives, replace=False)] = True
+    chances = fit(X[:3000], y, effort="quick").predict_proba(X[3000:])[:, 1]
+    assert 0.3 * y.mean() < chances.mean() < 3 * y.mean()
+
+
+@pytest.mark.parametrize("row", range(10))
+def test_one_wild_target_does_not_choose_the_model(row):
+    (X, y), (X_test, y_test) = mixed(2500), mixed(1000, 1)
+    y[row] = 1000
+    assert np.median(np.abs(fit(X, y, effort="quick").predict(X_test) - y_test)) < y_test.std()
+
+
+def test_flags_that_a_sample_misses_can_still_be_split_on(rng):
+    flags = np.zeros((60_000, 12))
+    flags[rng.choice(60_000, 120, replace=False), np.arange(120) % 12] = 1
+    X = np.c_[flags, rng.random((60_000, 2))]
+    y = 5 * flags.sum(axis=1) + np.floor(8 * X[:, 12]) % 2 + rng.normal(0, 0.1, 60_000)
+    forest = fit(X, y, effort="quick")._fitted().features.blocks[-1]
+    assert_array_equal(forest.thresholds[:12, 0], 0.5)
+
+
+def test_a_sum_of_steps_and_curves_gets_rules_beside_its_neurons(rng):
+    X = rng.standard_normal((6500, 6))
+    y = 2 * (X[:, 0] > 0.3) * (X[:, 1] < 0.2) + np.sin(X[:, 2:5].sum(axis=1))
+    model = fit(X[:2500], y[:2500] + rng.normal(0, 0.2, 2500))
+    assert rmse(model.predict(X[2500:]), y[2500:]) < 0.17
+
+
+@pytest.mark.filterwarnings("ignore:This model's trees cannot forget")
+def test_forgetting_never_spoils_a_model_with_trees(classifier):
+    count, (X, y), (X_test, y_test) = len(classifier.classes_), mixed(4000), mixed(9000, 1)
+    labels, later = classes_of(y, count), classes_of(y_test, count)
+    least = classifier.score(X_test[8000:], later[8000:]) - 0.03
+    most_gone = copy.deepcopy(classifier).forget(X[:3800], labels[:3800])
+    assert most_gone.score(X_test[8000:], later[8000:]) > least
+    X, labels, window = np.r_[X, X_test], np.r_[labels, later], copy.deepcopy(classifier)
+    for start in range(0, 8000, 500):
+        new, gone = slice(start + 4000, start + 4500), slice(start, start + 500)
+        window.partial_fit(X[new], labels[new]).forget(X[gone], labels[gone])
+    assert window.score(X_test[8000:], later[8000:]) > least
+
+
+def test_intervals_follow_the_noise_of_new_rows(rng, regressor):
+    X, y = mixed(38_000, 1)
+    y += rng.normal(0, 1, len(y))
+    low, high = copy.deepcopy(regressor).partial_fit(X[2000:], y[2000:]).predict_interval(X[:2000])
+    assert np.mean((low < y[:2000]) & (y[:2000] < high)) == pytest.approx(0.9, abs=0.04)
+
+
+def test_what_trees_cannot_follow_is_refused_or_gets_one_solve(regressor):
+    X, y = mixed(2000)
+    with pytest.raises(ValueError, match="keeps the alpha"):
+        copy.deepcopy(regressor).set_params(alpha=1e9).partial_fit(X, y)
+    drifting = fit(X, y, forgetting_factor=0.999, effort="quick").partial_fit(X, -y)
+    assert drifting.score(X, -y) > 0.5
+
+
+def test_trees_need_no_neurons():
+    model = ELMRegressor(0, n_rules="auto", random_state=0).fit(*mixed(3000))
+    assert (model.n_neurons_, model.score(*mixed(500, 1)) > 0.9) == (0, True)

@@ -157,5 +157,7 @@ class DirectLinks:
         low, high = (
             np.array([sample.columns.low, sample.columns.high]) - scaling.centre
         ) / scaling.scale
-        # With a quarter of the range to spare at each end, as neurons have.
-        return RoundedIdentity(exact, (low + high) / 2, np.maximum(high - low, 1) * 1.5 / 255)
+        # With about a quarter of the range to spare at each end, as neurons have.
+        # Steps are powers of √2, as theirs are, so that H Hᵀ is a sum of a few integer matrices.
+        spans = 2 ** (np.round(2 * np.log2(1.5 * np.maximum(high - low, 1))) / 2)
+        return RoundedIdentity(exact, (low + high) / 2, spans / 255)

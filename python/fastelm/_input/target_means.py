@@ -95,6 +95,6 @@ def _prior_weight(totals: Array, sums: Array, squares: Array) -> Array:
     explained = (sums**2 / totals.clip(1e-300)).sum(axis=0)
     within = (squares - explained).clip(0) / max(rows - levels, 1)
     between = (explained - (levels - 1) * within) / max(rows - (totals**2).sum() / max(rows, 1), 1)
-    by_chance = within * (levels - 1 + _STANDARD_ERRORS * np.sqrt(2 * max(levels - 1, 0)))
+    by_chance = within * (levels - 1 + _STANDARD_ERRORS * np.sqrt(2 * max(int(levels) - 1, 0)))
     ratio = (within / np.maximum(between, within / 100 + 1e-300)).clip(0.01)
     return np.where(explained > by_chance, ratio, np.inf)

@@ -12,7 +12,7 @@ from .._solvers.losses import loss_named
 from .._solvers.solution import Solution
 from .._types import Array
 
-_MAX_FEATURES = 1024  # that go on learning: their triangle takes 2 MiB
+_FEATURES = 256, 1024  # that go on learning, one for each row: their triangle takes up to 2 MiB
 _ROWS_A_FEATURE = 16  # these give each direction's curvature to within a half
 # Classes that seem separable have almost none, and one row could then move the model anywhere.
 _MIN_LOSS_CURVATURE = 0.02
@@ -35,7 +35,7 @@ class Curvature:
     def of(cls, design: Design, solution: Solution) -> Self:
         """From the design of a blend's ridge. A sample stands in for rows that were not summed."""
         data, held = design.data, solution.out_of_sample
-        features = first_features(design.features, _MAX_FEATURES)
+        features = first_features(design.features, int(np.clip(data.rows.count, *_FEATURES)))
         if Statistics not in design.sums:
             design = Design(
                 data.subset(data.sample_index(_ROWS_A_FEATURE * features.width)), features

@@ -19,7 +19,9 @@ from .bounds import Bounds, linear_trend
 from .growth import continue_cascade, grow_cascade
 from .history import Clock, StageRecord
 from .images import choose_augment, count_filters
-from .loop.grow import Grown, grow, solve_once, with_rules
+from .loop.finish import Grown, solve_once
+from .loop.grow import grow
+from .loop.rules import with_rules
 from .model import Mapping, Model
 from .profile import Profile
 from .reading import Data, in_canonical_order, read_dataset, read_unlabelled
@@ -53,6 +55,7 @@ def _fit_dense(config: Config, data: Dataset, previous: Model | None, clock: Clo
     else:
         workspace = prepare(config, data)
     if config.is_staged:
+        workspace.plan()
         grown = grow(workspace, clock)
     else:
         grown = solve_once(grow_cascade(count_filters(choose_augment(workspace))))
@@ -84,7 +87,7 @@ def _fit_dense(config: Config, data: Dataset, previous: Model | None, clock: Clo
         profile=Profile.of(sample, data.rows.encoding),
         calibration=pieces,
         curvature=grown.curvature,
-        history=tuple(grown.history),
+        history=grown.history,
     )
 
 

@@ -29,7 +29,7 @@ from .._solvers.route import Sizes
 from .._solvers.solution import Solver, Validation
 from .._types import Array
 from .bounds import Bounds
-from .loop.grow import with_rules
+from .loop.rules import with_rules
 from .model import Model
 from .prior import Prior
 from .profile import Profile

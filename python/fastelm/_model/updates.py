@@ -16,6 +16,7 @@ from .._backend.threads import serial_blas
 from .._config import Config
 from .._design.dataset import Dataset
 from .._design.design import Design
+from .._design.holdout import OutOfSample
 from .._design.summary import NEVER_LEARNED, NO_STATISTICS
 from .._input.resources import Resources
 from .._input.sampling import runs
@@ -31,6 +32,8 @@ from .reading import Data, read_chunk
 
 _ROUNDING = 1e-5  # of the diagonal: a penalty that hides what storing it in float32 does
 _MAX_STEPS = 30  # under the log loss. The squared loss takes one
+_MIN_SHARE_LEFT = 0.5  # of the curvature, under a step that forgets
+_MAX_LOG_CURVATURE = 0.5  # of a softmax, in any direction
 _SQUARES = 6  # matrices of the ridge's width that an update holds at once
 
 
@@ -56,6 +59,8 @@ class BlendUpdates:
             earlier = curvature.unpacked() * config.forgetting_factor**chunk.rows.count
             products = earlier + curvature.products(rows.design)
             move = self._best_move(rows, earlier, products)
+        if not config.classifies:
+            model = _with_fresh_errors(model, rows, 1 - earlier[-1, -1] / products[-1, -1])
         bounds = model.bounds and model.bounds.after(chunk).still_needed()
         return replace(_moved(model, move, curvature.holding(products)), bounds=bounds)
 
@@ -78,17 +83,17 @@ class BlendUpdates:
                 raise ValueError(NEVER_LEARNED)
             if share < 1e-9:
                 raise ValueError("forget cannot take all the rows out of trees: fit a new model")
-            try:
-                factor = self._factor(left)
-            except np.linalg.LinAlgError:  # the sums are estimates, and these rows exceed them
+            if not self._is_positive(left):  # the sums are estimates, and these rows exceed them
                 left = share * earlier
-                factor = self._factor(left)
-            # One Newton step, since the loss of rows of negative weight has no minimum.
+            # One Newton step, since the loss of rows of negative weight has no minimum. A blend is
+            # not at the optimum of its rows, so the step is kept short of where it could overshoot.
+            factor = self._factor(left + max(_MIN_SHARE_LEFT - share, 0) * earlier)
+            caution = 1 if self.model.loss == "squared" else curvature.of_loss / _MAX_LOG_CURVATURE
             gradient = rows.evaluate(np.zeros((len(left), self.model.coding.width)))[1]
-            move = cho_solve((factor, True), gradient)
+            move = caution * cho_solve((factor, True), gradient)
         warnings.warn(
-            "This model's trees cannot forget, so only its neurons did. To be rid of these rows, "
-            "fit it again without them, or with n_rules=0.",
+            "This model's trees cannot forget, so only its neurons did, in part. To be rid of "
+            "these rows, fit it again without them, or with n_rules=0.",
             stacklevel=5,
         )
         return _moved(self.model, move, curvature.holding(left))
@@ -123,6 +128,10 @@ class BlendUpdates:
         return self.model.curvature
 
     def _chunk(self, config: Config, data: Data) -> Dataset:
+        if config.ridge.alphas is not None:
+            raise ValueError(
+                "A model with trees keeps the alpha of its fit: fit it again to change it"
+            )
         self._require_memory(config.resources)
         return read_chunk(config, data, self.model.encoding)
 
@@ -138,6 +147,13 @@ class BlendUpdates:
 
     def _factor(self, products: Array) -> Array:
         return cholesky(self._penalised(products), lower=True)
+
+    def _is_positive(self, products: Array) -> bool:
+        try:
+            self._factor(products)
+        except np.linalg.LinAlgError:
+            return False
+        return True
 
     def _best_move(self, rows: "_Rows", earlier: Array, products: Array) -> Array:
         """Minimise the rows' loss plus the earlier quadratic. The search runs in coordinates in
@@ -170,7 +186,7 @@ class _Rows:
         )
         self._shift = design.features.offset - model.curvature.centre
         self._loss = loss_named(model.loss, model.coding)
-        self._scores = model.solution.network.scores(chunk.backend, chunk.rows)
+        self.scores = model.solution.network.scores(chunk.backend, chunk.rows)
 
     def evaluate(self, move: Array) -> tuple[float, Array]:
         """Return the weighted loss after a move of (features + 1, outputs), and its gradient."""
@@ -180,7 +196,7 @@ class _Rows:
             tile, weights = design.tile(index), data.row_weights(index)[:, None]
             moved = tile.times(data.backend, step * move[:-1]) + self._shift @ move[:-1] + move[-1]
             targets = self._loss.targets(data.targets(index))
-            losses, means = self._loss.evaluate(self._scores[index] + moved, targets)
+            losses, means = self._loss.evaluate(self.scores[index] + moved, targets)
             residuals = weights * (means - targets)
             total += float(np.sum(weights * losses))
             gradient[-1] += residuals.sum(axis=0)
@@ -188,6 +204,22 @@ class _Rows:
                 gradient[columns] += step[columns] * data.backend.product(codes.T, residuals)
         gradient[:-1] += np.outer(self._shift, gradient[-1])
         return total, gradient
+
+
+def _with_fresh_errors(model: Model, rows: _Rows, share: float) -> Model:
+    """Return the model with this share of its out-of-sample scores taken from new rows, which it
+    has yet to learn. So its intervals follow a change in the noise."""
+    held, chunk = model.solution.out_of_sample, rows.design.data
+    index = chunk.sample_index(math.ceil(share * len(held.scores)) or 1)
+    weights = chunk.row_weights(index)
+    fresh = rows.scores[index], chunk.targets(index), weights * held.weights.mean() / weights.mean()
+    earlier = held.scores, held.targets, held.weights
+    joined = (
+        np.concatenate([old[len(new) :], new]) for old, new in zip(earlier, fresh, strict=True)
+    )
+    scores, targets, weights = joined
+    solution = replace(model.solution, out_of_sample=OutOfSample(scores, targets, weights))
+    return replace(model, solution=solution, spread=None)
 
 
 def _centred(model: Model, centre: Array) -> Array:

@@ -14,6 +14,7 @@ from .solution import Validation
 from .system import Factor, System, median_above_zero
 
 _LANCZOS_STEPS = 13  # within a reach of 18, each leaves at most 0.62 of the error
+_QUICK_TO_FACTOR = 640  # up to this size, a new factor takes less time than those steps
 _EXACT_ROWS = 16  # rare rows that get their own leverage: each costs as much as an output
 _PROBES = 6  # for a trace: they count a thousand parameters to within twenty
 
@@ -101,6 +102,8 @@ class HeldOutPath(Path):
         solution = np.empty_like(self.system.rhs)
         for alpha, outputs in found.by_alpha():
             rhs = self.system.rhs[:, outputs]
+            if self.system.size <= _QUICK_TO_FACTOR:
+                self._centre, self._factor = 0.0, None
             solution[:, outputs] = self._solutions(rhs, np.array([alpha]))[:, 0]
         return solution
 

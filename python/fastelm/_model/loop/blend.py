@@ -33,7 +33,7 @@ class Blender:
     """Blends a ridge with the trees, once there are any. It remembers what it has worked out."""
 
     def __init__(self, scorer: Scorer) -> None:
-        self._scorer = scorer
+        self.scorer = scorer
         self._trees: Array | None = None
         self._blends: dict[tuple[OutOfSample, bool], Blend] = {}
 
@@ -41,7 +41,11 @@ class Blender:
     def has_trees(self) -> bool:
         return self._trees is not None
 
-    def take_trees(self, scores: Array) -> None:
+    def is_flawless(self, blend: Blend) -> bool:
+        """Return whether its loss on all the validation rows is under that of one mistake."""
+        return bool((blend.losses < 3 * self.scorer.floor).all())
+
+    def take_trees(self, scores: Array | None) -> None:
         self._trees = scores
 
     def __call__(self, ridge: OutOfSample, *, alone: bool = False, log_odds: bool = False) -> Blend:
@@ -49,7 +53,7 @@ class Blender:
         trees = None if alone else self._trees
         key = ridge, trees is None
         if key not in self._blends:
-            self._blends[key] = _blend(self._scorer, ridge.scores, trees, log_odds)
+            self._blends[key] = _blend(self.scorer, ridge.scores, trees, log_odds)
         return self._blends[key]
 
 

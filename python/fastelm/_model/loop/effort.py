@@ -13,10 +13,11 @@ class Effort(NamedTuple):
     narrow: int  # neurons, for the stages that make choices
     max_neurons: int  # unless the caller gives a number
     min_freedom: float  # the share of its parameters that a ridge must use for more stages to run
+    min_share: float  # of the blend, that a ridge must have to be offered other blocks
 
 
 EFFORTS = {
-    "quick": Effort(4e-3, 2, 0.12, 0.35, 1, 256, 128, 256, 0.7),
-    "balanced": Effort(1e-3, 2, 0.05, 0.5, 3, 2000, 256, 2048, 0.45),
-    "thorough": Effort(3e-4, 4, 0.02, 0.5, 8, 4000, 512, 4096, 0.1),
+    "quick": Effort(4e-3, 2, 0.12, 0.35, 1, 256, 128, 256, 0.7, 0.3),
+    "balanced": Effort(1e-3, 2, 0.05, 0.5, 3, 2000, 256, 2048, 0.45, 0.05),
+    "thorough": Effort(3e-4, 4, 0.02, 0.5, 8, 4000, 512, 4096, 0.1, 0.0),
 }

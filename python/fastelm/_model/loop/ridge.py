@@ -7,15 +7,17 @@ the whole model, so that all the stages together take little longer than the las
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from ..._design.dataset import Dataset
 from ..._design.design import Design
+from ..._features.additive import AdditiveSpec
 from ..._features.dense import DenseSpec
 from ..._features.feature_map import FeatureSpec
 from ..._features.identity import DirectLinks
+from ..._features.network import Network
+from ..._features.rules import RulesSpec
 from ..._input.memory import MemoryLimit
 from ..._input.targets import Labels
 from ..._solvers import precision
@@ -28,12 +30,14 @@ from ..workspace import Workspace
 from .blend import Blend, Blender
 from .candidates import Candidate, Candidates, Layout, describe
 from .effort import Effort
+from .rules import grow_rules
+from .trees import suits_trees
 from .validation import Folds
 
 MIN_RIDGE_SHARE = 0.08  # of a blend: with less, other blocks and more rows change nothing
 _LEADING_SHARE = 0.75
 # These compare one ridge's validation error with another's.
-_CLEAR_GAIN = 0.9  # to leave heavy tails as they are: more than a stage's own noise
+_CLEAR_GAIN = 0.9  # more than a stage's own noise
 _WORTH_A_ROUND = 0.98  # after a smaller gain, the next is mere noise
 _BEYOND_LUCK = 0.95  # for a guide, where the validation rows are few
 _FAST_GAIN = 0.8  # from a doubling
@@ -41,6 +45,8 @@ NEARLY_LINEAR = 1.1  # a plane that does so well beside neurons is worth having 
 # These compare a ridge's loss with that of its blend with the trees.
 _LEVEL, _FAR_BEHIND = 1.1, 1.5
 _NEURONS_A_GAIN = 128  # a doubling must bring the effort's least gain for each so many
+_TURN_AFTER_TREES = 0.25  # under a time limit, of the time that has gone so far
+_RAMP_HEIGHT, _RULE_HEIGHT = 2.0, 1.0  # beside 512 neurons: a higher block is penalised less
 _ROUNDABLE = 0.02  # of the variance: 8-bit links add a hundredth of that
 _LINK_HEIGHTS = (
     4.0,
@@ -55,7 +61,7 @@ class RidgeBranch:
     def __init__(
         self, workspace: Workspace, folds: Folds, effort: Effort, clock: Clock, blender: Blender
     ) -> None:
-        self._folds, self._effort, self._clock, self._blender = folds, effort, clock, blender
+        self.folds, self._effort, self._clock, self.blender = folds, effort, clock, blender
         self._config = config = workspace.config
         self._candidates = Candidates(workspace, folds)
         self._has_neurons = isinstance(config.layer, DenseSpec)
@@ -72,7 +78,7 @@ class RidgeBranch:
     @property
     def blend(self) -> Blend:
         """The best ridge so far, beside any trees."""
-        return self._blender(self.best.held)
+        return self.blender(self.best.held)
 
     @property
     def trend(self) -> Array | None:
@@ -102,8 +108,8 @@ class RidgeBranch:
 
     def refining_stages(self) -> Iterator[Stage]:
         """Redraw the neurons along the gradients of the last fit, while that clearly helps."""
-        last, margin = self.best, _BEYOND_LUCK if self._folds.crossed else 1
-        while self._rounds_left and self._has_time(1):
+        last, margin = self.best, _BEYOND_LUCK if self.folds.crossed else 1
+        while self._rounds_left and self.has_time(1) and not self._is_a_wide_plane():
             self._rounds_left -= 1
             before, last = last, self._fit(self._candidates.guided(last))
             if last.error < margin * self.best.error:
@@ -115,34 +121,56 @@ class RidgeBranch:
     def least_losses(self) -> Array:
         """Return each problem's loss under the best ridge, or the linear model if that is less."""
         fitted = filter(None, (self.best, self.linear))
-        return np.min([self._blender(each.held, alone=True).losses for each in fitted], axis=0)
+        return np.min([self.blender(each.held, alone=True).losses for each in fitted], axis=0)
 
     def is_promising(self) -> bool:
         """Return whether more stages may pay. They seldom do if the ridge is not far behind the
         trees, and either adds nothing to them or is held back by noise and not by its size."""
+        if self.blender.is_flawless(self.blend):
+            return False
         behind = self._behind(self.best)
-        if behind > _FAR_BEHIND or self._folds.crossed:
+        if behind > _FAR_BEHIND or self.folds.crossed:
             return True
         if self.blend.ridge_share < MIN_RIDGE_SHARE:
             return False
-        if not self._blender.has_trees or behind > _LEVEL:
+        if not self.blender.has_trees or behind > _LEVEL:
             return True
         design, alpha = self.best.design, self.best.found.alpha
         freedom = degrees_of_freedom(design, self._config.fit_intercept, alpha)
         return freedom > self._effort.min_freedom * design.features.width
 
-    def linking_stages(self) -> Iterator[Stage]:
+    def offering_stages(self) -> Iterator[Stage]:
+        """Offer the neurons other blocks of features, and keep those that help."""
+        config, data = self._config, self.workspace.data
+        if self.blend.ridge_share < self._effort.min_share:
+            return
+        yield from self._offer_links()
+        room = self._effort.narrow // 2  # more columns would get one ramp each, which is a plane
+        if AdditiveSpec in config.optional_blocks and data.rows.encoding.shape[0] <= room:
+            yield from self._offer(AdditiveSpec(_RAMP_HEIGHT, room))
+        if RulesSpec not in config.optional_blocks or self.folds.crossed or not self.has_time(4):
+            return
+        # Where trees add much, y may be a sum of steps and curves, which neither branch fits alone
+        # and no average of the two does. Then the ridge needs rules for what it gets wrong.
+        if self._behind(self.best) > _LEVEL or (not config.blends and suits_trees(data)):
+            best = self.best
+            fitted = Network(best.design.features, best.coefs[0], np.zeros(data.coding.width))
+            rules = grow_rules(self.workspace, room if config.blends else None, fitted)
+            if rules:
+                yield from self._offer(RulesSpec(None, rules, _RULE_HEIGHT))
+
+    def _offer_links(self) -> Iterator[Stage]:
         """Neurons only approximate a plane, so one that fits about as well goes in as it is."""
         if not self._config.chooses_links:
             return
-        if self.linear is None and self._has_time(1):
+        if self.linear is None and self.has_time(1):
             self._fit_linear()
         if self.linear is None or _ratio(self.linear, self.best) > NEARLY_LINEAR:
             return
         held, layout = self.linear.held, self.best.layout
         is_noisy = bool((held.mean_squares() > _ROUNDABLE * held.targets.var(axis=0)).all())
         for height in _LINK_HEIGHTS:
-            if not self._has_time(4):
+            if not self.has_time(4):
                 return
             tried = self._fit(layout._replace(offered=(DirectLinks(height, may_round=is_noisy),)))
             ratio = _ratio(tried, self.best)
@@ -152,26 +180,27 @@ class RidgeBranch:
             if ratio > _WORTH_A_ROUND and _ratio(self.linear, self.best) > 1:
                 return
 
-    def offering_stages(self, optional: list[Any]) -> Iterator[Stage]:
-        """Offer the neurons each block in turn, and keep those that clearly help."""
-        for spec in optional:
-            if not self._has_time(4):
-                return
-            layout = self.best.layout
-            tried = self._fit(layout._replace(offered=(*layout.offered, spec)))
-            if tried.held.clearly_beats(self.best.held, self.workspace.data.coding):
-                self.best = tried
-            yield self._stage(tried)
+    def _offer(self, spec: FeatureSpec) -> Iterator[Stage]:
+        if not self.has_time(4):
+            return
+        layout = self.best.layout
+        tried = self._fit(layout._replace(offered=(*layout.offered, spec)))
+        clearly = tried.held.clearly_beats(self.best.held, self.workspace.data.coding)
+        if clearly or tried.error < _CLEAR_GAIN * self.best.error:
+            self.best = tried
+        yield self._stage(tried)
 
     def widening_stages(self) -> Iterator[Stage]:
         """Double the neurons while that helps the blend, or may come to before they run out."""
         trims, coding = self._config.trims_neurons, self.workspace.data.coding
         most = min(self.asked, self._effort.max_neurons, self._affordable_width())
         last, first = self.best, self.best
+        if trims and self._is_a_wide_plane():
+            return
         while self._has_neurons and last.width < most:
-            at_once = not trims or self._folds.crossed  # width is cheap
+            at_once = not trims or self.folds.crossed  # width is cheap
             width = most if at_once else min(2 * last.width, most)
-            if not self._has_time((width / self.best.width) ** 2):
+            if not self.has_time((width / self.best.width) ** 2):
                 return
             layout = self.best.layout
             if layout.guides and self._rounds_left and self.best is not first:
@@ -197,7 +226,7 @@ class RidgeBranch:
         layout, known = best.layout, best.found if config.searches_freely else None
         if self._has_neurons and not config.trims_neurons and best.width < self.asked:
             layout, known = layout.with_width(self.asked), None
-            if self._folds.crossed:  # no row is left that the guide has not seen
+            if self.folds.crossed:  # no row is left that the guide has not seen
                 alpha, alphas, held = best.found
                 growth = self.asked / best.width
                 known = Validation(
@@ -205,24 +234,34 @@ class RidgeBranch:
                 )
         is_sample = best.design.count < data.rows.count
         matters = self.blend.ridge_share >= MIN_RIDGE_SHARE
-        if known is None or self._folds.crossed:
+        if known is None or self.folds.crossed:
             self._release()
             design = self.workspace.draw(layout.blocks())
-        elif is_sample and matters and self._clock.allows(self.seconds_for_all_rows()):
+        elif is_sample and matters and self._clock.allows(self._seconds_for_all_rows):
             self._release()
             design = Design(_with_half_the_memory(data), best.design.features)
         else:
             design = best.design
         design, solution = precision.solve_precisely(solver, design, asked_precision, known)
         if design.count < data.rows.count:
-            held = replace(solution.out_of_sample, rows=self._folds.scored)
+            held = replace(solution.out_of_sample, rows=self.folds.scored)
             solution = replace(solution, out_of_sample=held)
         return design, solution
 
-    def seconds_for_all_rows(self, growth: float = 1) -> float:
-        """Estimate how long the last solve takes, if it costs `growth` times the best for a row."""
+    def has_time(self, growth: float) -> bool:
+        """Return whether a stage that costs `growth` times the best one would end in time, with
+        the solve on all the rows that would follow it."""
+        return self._clock.allows(growth * (self.best.seconds + self._seconds_for_all_rows))
+
+    def can_spare_time(self) -> bool:
+        """Return whether trees may go on, and still leave the neurons their turn."""
+        turn = _TURN_AFTER_TREES * self._clock.elapsed
+        return self._clock.allows(turn + self._seconds_for_all_rows)
+
+    @property
+    def _seconds_for_all_rows(self) -> float:
         rows = self.workspace.data.rows.count / self.best.design.count
-        return growth * self.best.seconds * rows if rows > 1 else 0.0
+        return self.best.seconds * rows if rows > 1 else 0.0
 
     def _fit(self, layout: Layout, widening: float = 1) -> Candidate:
         """A wider layer wants an alpha that is larger in proportion."""
@@ -243,16 +282,25 @@ class RidgeBranch:
 
     def _choose_tails(self, compressed: Candidate) -> None:
         """Compressing heavy tails nearly always helps, unless y is linear in such a column."""
-        candidates = Candidates(self.workspace.without_tails(), self._folds)
+        candidates = Candidates(self.workspace.without_tails(), self.folds)
         plain = candidates.fit(compressed.layout, compressed.found.alpha)
         # Left out, the farthest rows may be predicted so badly that they hide a near-perfect fit.
         typically = plain.held.typical_error() <= compressed.held.typical_error() / 2
         if typically or plain.error <= _CLEAR_GAIN * compressed.error:
             self._candidates, self.linear = candidates, plain
 
+    def _is_a_wide_plane(self) -> bool:
+        """Return whether a plane through more inputs than there are neurons does as well as they
+        do, and explains most of y. More work on the neurons would then be slow, and gain little."""
+        if self.linear is None or self.linear.width < self.best.width:
+            return False
+        held = self.linear.held
+        explains_most = held.mean_squares().sum() < held.targets.var(axis=0).sum() / 2
+        return bool(explains_most) and _ratio(self.linear, self.best) < 1 / _WORTH_A_ROUND
+
     def _progresses(self, narrower: Candidate, wider: Candidate, most: int) -> bool:
         """Return whether a doubling helped the blend, or gained so fast that more would."""
-        before, after = self._blender(narrower.held), self._blender(wider.held)
+        before, after = self.blender(narrower.held), self.blender(wider.held)
         ratio = wider.error / narrower.error
         measured = 1 - float(np.exp(np.log(after.losses / before.losses).mean()))
         expected = after.ridge_share**2 * (1 - ratio)  # which a few far rows cannot hide
@@ -263,11 +311,8 @@ class RidgeBranch:
 
     def _behind(self, candidate: Candidate) -> float:
         """Return a ridge's loss over that of its blend with the trees, for the worst output."""
-        alone, mixed = self._blender(candidate.held, alone=True), self._blender(candidate.held)
+        alone, mixed = self.blender(candidate.held, alone=True), self.blender(candidate.held)
         return float((alone.losses / mixed.losses).max())
-
-    def _has_time(self, growth: float) -> bool:
-        return self._clock.allows(growth * self.best.seconds + self.seconds_for_all_rows(growth))
 
     def _affordable_width(self) -> int:
         """A stage and the best one hold some eight triangles, which get half of a given limit."""

@@ -4,18 +4,21 @@ The trees' own values are thrown away, since the ridge weighs the rules afresh.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from ..._features.feature_map import FeatureSpec
 from ..._features.forest import BIN, INPUT, MAX_THRESHOLDS, UNUSED, children
 from ..._features.host_block import TOP_CODE
-from ..._features.rules import Rules
+from ..._features.network import Network
+from ..._features.rules import Rules, RulesSpec
 from ..._input.sampling import row_numbers, sample_rows
 from ..._types import Array
 from ..workspace import Workspace
 from .trees import Booster, Growth, Trees, max_rows
 
-_MAX_ROWS = 100_000  # to grow on: with more, the rules hardly change
+_MAX_ROWS, _MAX_ROWS_A_RULE = 100_000, 100  # to grow on: with more, the rules hardly change
 _SPLITS = 15  # of a tree: from 11 to 39 do about as well
 _RATE, _ROW_SHARE = 0.25, 0.7
 _SURPLUS = 3  # times the rules that are kept: those that gained least are dropped
@@ -25,18 +28,35 @@ _ROWS_A_RULE, _MIN_RULES, _MAX_RULES = 3, 128, 1792
 _NOISE_OUTPUTS = 3
 
 
-def grow_rules(workspace: Workspace, count: int | None) -> Rules | None:
+def with_rules(workspace: Workspace, blocks: tuple[FeatureSpec, ...]) -> tuple[FeatureSpec, ...]:
+    """Return the blocks with their rules grown, or without them if nothing can be split."""
+    kept = []
+    for spec in blocks:
+        if not isinstance(spec, RulesSpec):
+            kept.append(spec)
+        elif rules := grow_rules(workspace, spec.count):
+            kept.append(replace(spec, grown=rules))
+    return tuple(kept)
+
+
+def grow_rules(
+    workspace: Workspace, count: int | None, fitted: Network | None = None
+) -> Rules | None:
     """Return `count` rules, or a number that suits the rows; or None if nothing can be split.
 
-    The trees never see the rows that are held out. With no targets they follow noise, which makes
-    random rules.
+    The trees never see the rows that are held out. They follow the targets, less any scores that
+    are `fitted` already. With no targets they follow noise, which makes random rules.
     """
     data, has_targets = workspace.data, len(workspace.data.y) > 0
     weights = data.unheld_weights if has_targets else np.ones(data.rows.count)
-    most = min(_MAX_ROWS, max_rows(data, 1))
+    most = min(
+        _MAX_ROWS, _MAX_ROWS_A_RULE * max(count or _MAX_RULES, _MIN_RULES), max_rows(data, 1)
+    )
     rows = row_numbers(sample_rows(data.rows.count, most, weights), data.rows.count)
     if has_targets:
         targets = data.targets(rows)
+        if fitted:
+            targets -= fitted.scores(data.backend, data.rows.subset(rows))
     else:
         random = np.random.default_rng(workspace.config.seed)
         targets = random.standard_normal((len(rows), _NOISE_OUTPUTS))

@@ -1,7 +1,7 @@
 """Stages of trees: each fits what its member's earlier trees still get wrong."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from ... import _cpu
 from ..._design.dataset import Dataset
 from ..._features.forest import BIN, MAX_THRESHOLDS, UNUSED, Forest
+from ..._features.sample import InputSample
 from ..._input.sampling import runs, sample_rows
 from ..._types import Array
 from ..history import Stage
@@ -17,6 +18,8 @@ from .effort import Effort
 from .validation import Folds, Scorer
 
 MAX_INPUTS = 16_384  # so that each has four of the 65,536 positions of a histogram
+_MAX_USEFUL_INPUTS = 2048  # with more, single inputs seldom say much
+_MAX_OUTPUTS = 256  # a leaf has a value for each
 _MAX_BYTES = 512 << 20  # for the rows that trees learn from: about a million of a hundred inputs
 _MAX_VALUE_BYTES = 32 << 20  # of all the leaves, which matters only with hundreds of outputs
 _MAX_DRAWN_CELLS = 1 << 21  # that choose one tree's splits: with more, it hardly changes
@@ -28,6 +31,7 @@ _INPUT_SHARE, _MIN_LEAF_ROWS, _PENALTY_ROWS = 0.5, 2, 20
 # Noisy tables stop early, and want small steps. Those that go on long can take larger ones.
 _RATE_GROWTH, _MAX_RATE_FACTOR, _MAX_RATE = 0.1, 7, 0.35
 _HORIZON, _NEAR = 20, 1.5  # stages at the present pace; and a loss that still adds to a blend
+_MIN_LOSS = 1e-6  # of the variance: an output that is fitted so well cannot drown the others
 _MAX_LOG_STEP = 1.0  # of log-odds: Newton's step for a rare class can be huge
 
 
@@ -67,7 +71,7 @@ class Booster:
         if data.rows.size > MAX_INPUTS:
             raise ValueError(f"n_rules takes at most {MAX_INPUTS:,} inputs, not {data.rows.size:,}")
         self._host = data.backend.host
-        self.thresholds, bins = _bin(data, rows, self.fill)
+        self.thresholds, bins = _bin(data, rows, workspace.sample)
         self.scores = np.tile(constant.astype(np.float32), (*weights.shape, 1))
         # Within these limits, float32 sums neither overflow nor slow down on subnormal numbers.
         relative = (weights / weights.max()).astype(np.float32)
@@ -100,86 +104,101 @@ def _row_bytes(data: Dataset, members: int) -> int:
     return 3 * data.rows.size + 20 * outputs + 24 + members * (48 + 12 * outputs)
 
 
+def suits_trees(data: Dataset) -> bool:
+    """Return whether to try trees that the caller has not insisted on."""
+    return data.rows.size <= _MAX_USEFUL_INPUTS and data.coding.width <= _MAX_OUTPUTS
+
+
 class TreeBranch:
     """The average of a few members, each of which is scored on a fold that it never sees."""
 
-    def __init__(self, workspace: Workspace, folds: Folds, scorer: Scorer, effort: Effort) -> None:
-        data = workspace.data
+    def __init__(self, folds: Folds, scorer: Scorer, effort: Effort) -> None:
+        self._folds, self._scorer, self._effort = folds, scorer, effort
+        # Once the stages are over, these are set if any of them helped.
+        self.forest: Forest | None = None
+        self.scores: Array | None = None  # of the validation rows
+
+    def stages(
+        self, workspace: Workspace, rival: Array, has_time: Callable[[], bool]
+    ) -> Iterator[Stage]:
+        """Grow trees until no output has made progress for a while. Progress that is too slow ever
+        to come near the `rival` losses, those of the ridge, does not count."""
+        if not suits_trees(workspace.data) or not has_time():
+            return
+        scorer, effort = self._scorer, self._effort
+        booster, scored = self._start(workspace)
+        members, n_rows, outputs = booster.scores.shape
+        n_cells = n_rows * math.prod(workspace.data.rows.encoding.shape)
+        n_splits = min(_SPLITS, max(n_rows // _ROWS_A_SPLIT, 1))
+        max_trees = min(effort.max_trees, _MAX_VALUE_BYTES // (4 * members * outputs * _SPLITS))
+
+        grown: list[Trees] = []
+        best_scores = booster.scores[scored].astype(np.float64)
+        # Each problem keeps the stages up to its own least loss.
+        least = to_beat = scorer.losses(best_scores)
+        kept, idle = np.zeros((2, len(least)), int)
+        while idle.min() < effort.patience and len(grown) * _TREES_A_STAGE < max_trees:
+            # An output counts in units of its own error, until it has stopped improving.
+            emphasis = np.where(idle < effort.patience, least.clip(_MIN_LOSS) ** -0.5, 0)
+            growth = self._growth(len(grown), n_cells)
+            grown.append(
+                booster.grow(growth, _TREES_A_STAGE, n_splits, emphasis * np.ones(outputs))
+            )
+            scores = booster.scores[scored].astype(np.float64)
+            losses = scorer.losses(scores)
+
+            in_reach = losses * np.minimum(losses / least, 1) ** _HORIZON < _NEAR * rival
+            progress = in_reach & (losses < (1 - effort.min_gain) * to_beat)
+            to_beat, idle = np.where(progress, losses, to_beat), np.where(progress, 0, idle + 1)
+            kept[losses < least] = len(grown)
+            best_scores = np.where(losses < least, scores, best_scores)
+            least = np.minimum(losses, least)
+            yield Stage(f"{len(grown) * _TREES_A_STAGE * members:,} trees", losses)
+            if not has_time():
+                break
+        if kept.any():
+            self.forest = _average(booster, grown, kept, all_but_first=workspace.data.ordered)
+        self.scores = best_scores if self.forest else None
+
+    def _start(self, workspace: Workspace) -> tuple[Booster, tuple[Array, Array]]:
+        """Return the booster, and the member and position of each validation row's scores."""
+        data, folds, scorer = workspace.data, self._folds, self._scorer
         # The latest rows must teach too, so one member sees them, and stops when the other does.
         members = folds.count + 1 if data.ordered else folds.count
-        self._averaged = slice(1, None) if data.ordered else slice(None)
         rows = folds.with_sample(data, max_rows(data, members))
         data.resources.memory.require(len(rows) * _row_bytes(data, members), "Growing trees")
         sees = folds.of_rows[rows] != np.arange(members)[:, None]
         targets = scorer.loss.targets(data.targets(rows)) / scorer.units
         weights = sees * data.row_weights(rows)
-        self._booster = Booster(
-            workspace, rows, targets, weights, scorer.constant, scorer.loss.link
-        )
-        self._scorer, self._effort = scorer, effort
-        self._scored = folds.of_rows[folds.scored], np.searchsorted(rows, folds.scored)
-        n_cells = len(rows) * math.prod(data.rows.encoding.shape)
-        self._row_share = min(effort.row_share, _MAX_DRAWN_CELLS / n_cells)
-        self._n_splits = min(_SPLITS, max(len(rows) // _ROWS_A_SPLIT, 1))
-        self._grown: list[Trees] = []
-        # For each problem, the stages that it keeps, and their scores and loss.
-        self.scores = self._booster.scores[self._scored].astype(np.float64)
-        self.losses = scorer.losses(self.scores)
-        self._kept = np.zeros(len(self.losses), int)
+        booster = Booster(workspace, rows, targets, weights, scorer.constant, scorer.loss.link)
+        return booster, (folds.of_rows[folds.scored], np.searchsorted(rows, folds.scored))
 
-    def stages(self, rival: Array) -> Iterator[Stage]:
-        """Grow trees until no output has made progress for a while. Progress that is too slow ever
-        to come near the `rival` losses, those of the ridge, does not count."""
-        effort, (members, _, outputs) = self._effort, self._booster.scores.shape
-        tree_bytes = 4 * members * outputs * (_SPLITS + 1)
-        max_trees = min(effort.max_trees, _MAX_VALUE_BYTES // tree_bytes)
-        to_beat, idle = self.losses.copy(), np.zeros(len(self.losses), int)
-        while idle.min() < effort.patience and len(self._grown) * _TREES_A_STAGE < max_trees:
-            # An output counts in units of its own error, until it has stopped improving.
-            emphasis = np.where(idle < effort.patience, (self.losses.min() / self.losses) ** 0.5, 0)
-            before, losses = self.losses, self._add_stage(emphasis * np.ones(outputs))
-            in_reach = losses * np.minimum(losses / before, 1) ** _HORIZON < _NEAR * rival
-            progress = in_reach & (losses < (1 - effort.min_gain) * to_beat)
-            to_beat, idle = np.where(progress, losses, to_beat), np.where(progress, 0, idle + 1)
-            yield Stage(f"{len(self._grown) * _TREES_A_STAGE * members:,} trees", losses)
-
-    def _add_stage(self, emphasis: Array) -> Array:
-        scorer, age = self._scorer, len(self._grown)
-        rate = self._effort.first_rate * min(1 + _RATE_GROWTH * age, _MAX_RATE_FACTOR)
-        max_step = _MAX_LOG_STEP if scorer.loss.name == "log" else math.inf
-        growth = Growth(min(rate, _MAX_RATE), max_step, self._row_share)
-        self._grown.append(self._booster.grow(growth, _TREES_A_STAGE, self._n_splits, emphasis))
-        scores = self._booster.scores[self._scored].astype(np.float64)
-        losses = scorer.losses(scores)
-        better = losses < self.losses
-        self.scores = np.where(better, scores, self.scores)
-        self.losses = np.where(better, losses, self.losses)
-        self._kept[better] = len(self._grown)
-        return losses
-
-    def trees(self) -> Trees:
-        """Return the trees that are kept, with values that sum to the members' average."""
-        stages = self._grown[: max(self._kept.max(), 1)]
-        splits, sizes, values = (
-            np.concatenate(parts, axis=1)[self._averaged] for parts in zip(*stages, strict=True)
-        )
-        is_kept = np.arange(values.shape[1])[:, None, None] < self._kept * _TREES_A_STAGE
-        values *= is_kept / np.float32(len(values))
-        return Trees(*(part.reshape(-1, *part.shape[2:]) for part in (splits, sizes, values)))
-
-    def forest(self) -> Forest | None:
-        """Return the trees as a block, or None if they did not help."""
-        if not self._kept.any():
-            return None
-        splits, _, values = self.trees()
-        if (splits[..., BIN] == UNUSED).all():
-            return None
-        return Forest.of(self._booster.fill, self._booster.thresholds, splits, values)
+    def _growth(self, stage: int, n_cells: int) -> Growth:
+        rate = self._effort.first_rate * min(1 + _RATE_GROWTH * stage, _MAX_RATE_FACTOR)
+        max_step = _MAX_LOG_STEP if self._scorer.loss.name == "log" else math.inf
+        row_share = min(self._effort.row_share, _MAX_DRAWN_CELLS / n_cells)
+        return Growth(min(rate, _MAX_RATE), max_step, row_share)
 
 
-def _bin(data: Dataset, rows: Array, fill: Array) -> tuple[Array, Array]:
+def _average(
+    booster: Booster, grown: list[Trees], kept: Array, *, all_but_first: bool
+) -> Forest | None:
+    """Return the members' average over the stages that each problem `kept`, or None if no tree
+    has a split."""
+    members = slice(1, None) if all_but_first else slice(None)
+    splits = np.concatenate([trees.splits[members] for trees in grown[: kept.max()]], axis=1)
+    values = np.concatenate([trees.values[members] for trees in grown[: kept.max()]], axis=1)
+    if (splits[..., BIN] == UNUSED).all():
+        return None
+    is_kept = np.arange(values.shape[1])[:, None, None] < kept * _TREES_A_STAGE
+    values *= is_kept / np.float32(len(values))
+    splits, values = (part.reshape(-1, *part.shape[2:]) for part in (splits, values))
+    return Forest.of(booster.fill, booster.thresholds, splits, values)
+
+
+def _bin(data: Dataset, rows: Array, sample: InputSample) -> tuple[Array, Array]:
     """Return each input's thresholds, and the bins of these rising rows as (inputs, rows)."""
-    host, n_inputs = data.backend.host, data.rows.size
+    host, n_inputs, fill = data.backend.host, data.rows.size, sample.scaling.fill
 
     def inputs(some: Array) -> Array:
         is_a_run = some[-1] - some[0] == len(some) - 1
@@ -188,7 +207,9 @@ def _bin(data: Dataset, rows: Array, fill: Array) -> tuple[Array, Array]:
         return np.where(gaps, fill, x) if gaps.any() else x
 
     step = max(data.backend.piece_bytes // (32 * n_inputs), 64)
-    thresholds = _thresholds(inputs(rows[sample_rows(len(rows), min(_THRESHOLD_ROWS, step))]))
+    some = inputs(rows[sample_rows(len(rows), min(_THRESHOLD_ROWS, step))])
+    # With the ends of all the rows, so that a flag which a sample misses still gets its threshold.
+    thresholds = _thresholds(np.vstack([some, sample.columns.low, sample.columns.high]))
     bins = np.empty((n_inputs, len(rows)), np.uint8)
     for run in runs(len(rows), step):
         host.bin_rows(inputs(rows[run]), thresholds, bins[:, run])

@@ -14,13 +14,15 @@ from ..._design.holdout import (
 )
 from ..._input.sampling import row_numbers, sample_rows
 from ..._input.targets import Labels
-from ..._solvers.losses import Loss
+from ..._solvers.losses import Loss, loss_named
 from ..._types import Array
+from ..bounds import extended
 
 # Of a cross-validation. Very few rows get twice as many, since they miss a quarter most.
 _FOLDS, _VERY_FEW_ROWS = 4, 300
 # With fewer independent rows or groups, a fifth of them gives a loss to worse than a tenth.
 _MIN_ROWS_TO_SPLIT, _MIN_GROUPS_TO_SPLIT = 1500, 100
+_MIN_EXCEPTIONS_TO_SPLIT = 50  # a fifth of so many is ten
 _MAX_ROWS_FOR_MEANS = 1 << 16  # that give the targets' mean and deviation
 NEVER_HELD = -1
 
@@ -66,21 +68,42 @@ def choose_folds(data: Dataset, count: int, *, may_cross: bool) -> tuple[Dataset
     weighed = row_numbers(data.sample_index(data.rows.count), data.rows.count)
     n_units = len(weighed) if units is None else np.count_nonzero(np.bincount(units[weighed]))
     least = _MIN_ROWS_TO_SPLIT if data.groups is None else _MIN_GROUPS_TO_SPLIT
-    few = n_units < least or len(weighed) < _MIN_ROWS_TO_SPLIT
+    few = n_units < least or len(weighed) < _MIN_ROWS_TO_SPLIT or _has_few_exceptions(data)
     crossed = may_cross and few and data.held is None and not data.ordered
     if crossed:
         held, count = weighed, max(count, 2 * _FOLDS if len(weighed) < _VERY_FEW_ROWS else _FOLDS)
-        scored = Judges(held[sample_rows(len(held), most_judges(data.coding.width))])
+        scored = holdout.sample()
     else:
-        data = holdout.reserved()
+        data = _without_wild_targets(holdout.reserved())
         held, scored = Holdout.of(data, 0).split()
     if n_units < 2 or not len(held):
         return data, None
     of_rows = np.full(data.rows.count, NEVER_HELD, np.int8)
     of_rows[held] = 0 if data.ordered else _deal(data, held, units, count)
-    rows = np.asarray(scored.rows)
+    rows = row_numbers(scored.rows, data.rows.count)
     multiples = scored.counts * np.ones(len(rows))
     return data, Folds(of_rows, int(of_rows.max()) + 1, crossed, rows, multiples)
+
+
+def _has_few_exceptions(data: Dataset) -> bool:
+    """Return whether so few rows lie outside the commonest class that a fifth may have none."""
+    if not isinstance(data.coding, Labels) or data.coding.multilabel:
+        return False
+    return data.rows.count - data.coding.sizes(data.y).max() < _MIN_EXCEPTIONS_TO_SPLIT
+
+
+def _without_wild_targets(data: Dataset) -> Dataset:
+    """Return the data with no held row whose target lies far beyond those of the other rows. No
+    stage could predict it, so it would decide their losses at random; and then the last solve
+    would meet it with an alpha that was chosen without it."""
+    is_free = data.groups is None and not data.ordered
+    if isinstance(data.coding, Labels) or data.held is None or not is_free:
+        return data
+    y = data.y.reshape(len(data.y), -1)
+    teaching = y[data.unheld_weights > 0]
+    low, high = extended(np.array([teaching.min(axis=0), teaching.max(axis=0)], np.float64))
+    is_wild = ((y[data.held] < low) | (y[data.held] > high)).any(axis=1)
+    return data if is_wild.all() else replace(data, held=data.held[~is_wild])
 
 
 def _deal(data: Dataset, rows: Array, units: Array | None, count: int) -> Array:
@@ -109,7 +132,10 @@ class Scorer:
     shares: Array  # the weights, scaled to sum to 1
 
     @classmethod
-    def of(cls, data: Dataset, folds: Folds, loss: Loss) -> "Scorer":
+    def of(cls, data: Dataset, folds: Folds, asked: str) -> "Scorer":
+        """Classes are scored by the log loss, unless the loss that was `asked` for is "squared"."""
+        has_rivals = isinstance(data.coding, Labels) and len(data.coding.classes) > 1
+        loss = loss_named("log" if has_rivals and asked != "squared" else "squared", data.coding)
         truth = Holdout(data).judged(Judges(folds.scored, folds.multiples), np.empty(0))
         teaching = data.row_weights(slice(None)) if folds.crossed else data.unheld_weights
         most = min(_MAX_ROWS_FOR_MEANS, 8 * most_judges(data.coding.width))

@@ -1,0 +1,116 @@
+"""Makes the model from the loop's two branches, once they have stopped growing."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._design.design import Design
+from ..._features.concat import Concat
+from ..._features.feature_map import FeatureSpec
+from ..._features.forest import Forest
+from ..._features.network import Network
+from ..._solvers import precision
+from ..._solvers.logistic import Logistic
+from ..._solvers.solution import Solution, Solver
+from ..._types import Array
+from ..curvature import Curvature
+from ..history import StageRecord
+from ..workspace import Workspace
+from .blend import Blend
+from .candidates import describe
+from .ridge import NEARLY_LINEAR, RidgeBranch
+from .smooth import smooth_layer
+from .validation import Scorer
+
+_WORTH_TREES = 0.997  # of the ridge's loss: for less, the simpler model is the better one
+_WORTH_LOG_LOSS, _WORTH_DIGITS = 0.3, 0.8  # the ridge's share of a blend
+_LOG_LOSS_STAGES, _SMOOTH_STAGES = 4, 8  # that take as long as its descent, and as trying sines
+_PLANE_LEAVES = 0.05  # of the variance: a trend that explains the rest is beyond doubt
+
+
+class Grown(NamedTuple):
+    workspace: Workspace  # with the encoding that was chosen
+    design: Design  # of the ridge
+    solution: Solution
+    trend: Array | None = None  # the slopes of a linear model, if one was fitted
+    curvature: Curvature | None = None  # if the solution is a blend, and may go on learning
+    is_smooth: bool = False  # whether the targets seem to have no noise
+    history: tuple[StageRecord, ...] = ()
+
+
+def solve_once(workspace: Workspace, blocks: tuple[FeatureSpec, ...] = ()) -> Grown:
+    """Draw these blocks, or else the config's, and solve for their read-out."""
+    config = workspace.config
+    solved = precision.solve_precisely(config.solver, workspace.draw(blocks), config.precision)
+    return Grown(workspace, *solved)
+
+
+def finish(ridge: RidgeBranch, forest: Forest | None) -> Grown:
+    """Let all the rows teach the ridge, and put the trees beside it if they help."""
+    workspace, scorer = ridge.workspace, ridge.blender.scorer
+    config, say = workspace.config, workspace.data.resources.say
+    if config.chooses_activation and ridge.has_time(_SMOOTH_STAGES):
+        smooth = smooth_layer(workspace, ridge.best.held, ridge.asked)
+        if smooth:
+            return solve_once(smooth)._replace(is_smooth=True)
+
+    mixed, alone = ridge.blend, ridge.blender(ridge.best.held, alone=True)
+    trees_help = (mixed.losses < _WORTH_TREES * alone.losses) | (mixed.ridge_shares < 0.5)
+    if forest is None or not trees_help.any():
+        design, solution = ridge.solve(config.solver, config.precision)
+        why = ", since trees added nothing on the validation rows" if forest else ""
+        say(f"Took {describe(design.features)}{why}.")
+        return Grown(workspace, design, solution, ridge.trend)
+
+    design, solution, mixed = _solve_beside_trees(ridge)
+    rise = scorer.overall(alone.losses / mixed.losses) - 1
+    say(
+        f"Took {forest.n_rules:,} rules in {len(forest.splits):,} trees, and "
+        f"{describe(design.features)} with {mixed.ridge_share:.0%} of the weight. Without the "
+        f"trees, the validation loss is {rise:.1%} higher."
+    )
+    solution = _with_forest(solution, forest, mixed, scorer)
+    curvature = Curvature.of(design, solution) if config.keep_statistics else None
+    return Grown(workspace, design, solution, _trend(ridge, mixed), curvature)
+
+
+def _solve_beside_trees(ridge: RidgeBranch) -> tuple[Design, Solution, Blend]:
+    """Solve the ridge. If it does much of the work, it may get more digits, or the log loss."""
+    config, mixed = ridge.workspace.config, ridge.blend
+    digits = config.precision
+    if digits == "auto" and mixed.ridge_share < _WORTH_DIGITS:
+        digits = ridge.best.design.features.precision
+    solver: Solver = config.ridge
+    may_descend = ridge.blender.scorer.loss.name == "log" and not ridge.folds.crossed
+    if may_descend and mixed.ridge_share >= _WORTH_LOG_LOSS and ridge.has_time(_LOG_LOSS_STAGES):
+        solver = Logistic(config.ridge, optional=True)
+    design, solution = ridge.solve(solver, digits)
+    if solution.loss == "log":
+        mixed = ridge.blender(solution.out_of_sample, log_odds=True)
+    return design, replace(solution, squared=None), mixed
+
+
+def _with_forest(ridge: Solution, forest: Forest, mixed: Blend, scorer: Scorer) -> Solution:
+    """Return the ridge's solution with the forest beside it, each at its weight."""
+    units, network = scorer.units, ridge.network
+    on_ridge, on_trees = units * mixed.on_ridge, units * mixed.on_trees
+    network = Network(
+        Concat((*network.features.blocks, forest)),
+        np.vstack([network.coef * on_ridge, np.diag(on_trees)]),
+        network.intercept * on_ridge + units * mixed.intercept,
+    )
+    held = replace(scorer.truth, scores=units * mixed.scores)
+    return replace(ridge, network=network, out_of_sample=held, loss=scorer.loss.name)
+
+
+def _trend(ridge: RidgeBranch, mixed: Blend) -> Array | None:
+    """Trees level off outside their range. A blend follows the linear trend in full only if the
+    rows are in time order or lie close to a plane, and otherwise by the ridge's share where a plane
+    is about as good as the ridge."""
+    if ridge.linear is None or ridge.trend is None:
+        return None
+    errors, variances = ridge.linear.held.mean_squares(), ridge.blender.scorer.units**2
+    in_full = ridge.workspace.data.ordered | (errors < _PLANE_LEAVES * variances)
+    in_part = errors < NEARLY_LINEAR * ridge.best.held.mean_squares()
+    return ridge.trend * np.select([in_full, in_part], [1, mixed.ridge_shares], 0)
