@@ -94,7 +94,7 @@ def race(folder):
         spent += timed(mlp.partial_fit, X, y, classes=np.unique(y))[1]
         curve[spent] = mlp.score(X_test, y_test)
     print(f"MLP: at best {max(curve.values()):.4f} in {spent:.1f} s")
-    for effort in ("quick", "balanced", "thorough"):
+    for effort in ("quick", "balanced"):
         model, seconds = timed(fastelm.fit, X, y, effort=effort, random_state=0)
         score = model.score(X_test, y_test)
         matched = min((at for at, reached in curve.items() if reached >= score), default=np.inf)

@@ -171,7 +171,7 @@ def large(library, count):
 
 
 def million():
-    for count in ("250000", "500000", "1000000"):
+    for count in ("250000", "1000000"):
         for library in ("fastelm", "lightgbm"):
             subprocess.run([sys.executable, __file__, "large", library, count], check=True)
 

@@ -10,7 +10,7 @@ from .._input.sampling import sample_rows
 from .._types import Array
 from .anchored import Guide
 
-_MOST_ROWS = 1024  # two for each neuron of a trial; the product costs rows x neurons²
+_ROWS_A_NEURON, _MOST_ROWS = 2, 1024  # the product costs rows x neurons²
 _MOST_MIXED = 256  # inputs: beyond this, only the diagonal is worth its cost
 _ROWS_AN_INPUT = 10  # the usual rule for a covariance: the matrix and its diagonal then count alike
 _FLOOR = 0.02  # of the mean importance, so that no input is lost for good
@@ -22,7 +22,8 @@ def guide_from(
     backend: Backend, layer: DenseLayer, coef: Array, x: Array, n_rows: int, sparse: Array
 ) -> Guide:
     """From a layer and read-out fitted on `n_rows` rows like x. `sparse` marks such neurons."""
-    times, x = backend.host.product, np.ascontiguousarray(x[sample_rows(len(x), _MOST_ROWS)])
+    most = min(max(_ROWS_A_NEURON * len(coef), _MOST_ROWS // 4), _MOST_ROWS)
+    times, x = backend.host.product, np.ascontiguousarray(x[sample_rows(len(x), most)])
     above, below = (
         backend.host.encode(replace(layer, bias=layer.bias + nudge), x)
         for nudge in (_NUDGE, -_NUDGE)
@@ -30,7 +31,7 @@ def guide_from(
     # A row's gradient is Wᵀ (slopes ∘ β), so the sum of outer products is Wᵀ (SᵀS ∘ ββᵀ) W.
     slopes, weights = above - below, layer.weights.astype(np.float64)
     coef = coef / (np.abs(coef).max() or 1.0)
-    pulled = times(times(slopes.T, slopes.astype(np.float64)) * times(coef, coef.T), weights)
+    pulled = times((slopes.T @ slopes) * (coef @ coef.T), weights)
     diagonal = np.einsum("ij,ij->j", weights, pulled).clip(0)
     unit = diagonal.mean() or 1.0
     diagonal = diagonal / unit + _FLOOR**2

@@ -76,11 +76,23 @@ class TypedFrame:
         frame = nw.from_native(native, eager_only=True)
         self._series, self.shape = list(frame.iter_columns()), frame.shape
         self._dtypes = [series.dtype for series in self._series]  # slow to ask for
+        self._are_typed = list(map(_is_typed, self._dtypes))
 
     def take(self, index: Index) -> list[Cells]:
         whole = isinstance(index, slice) and len(range(self.shape[0])[index]) == self.shape[0]
-        columns = zip(self._series, self._dtypes, strict=True)
-        return [_cells(series if whole else series[index], dtype) for series, dtype in columns]
+        return [self._cells(j, None if whole else index) for j in range(self.shape[1])]
+
+    def _cells(self, column: int, index: Index | None) -> Cells:
+        series = self._series[column]
+        if series.implementation.is_pandas() and not self._are_typed[column]:
+            cells = series.to_native().array
+            with suppress(TypeError):  # from a cell such as a list, which the readers of lists name
+                return _coded(cells if index is None else cells[index])
+        series = series if index is None else series[index]
+        if self._are_typed[column] and (values := series.to_numpy()).dtype.kind in "fiubmM":
+            zone = getattr(self._dtypes[column], "time_zone", None)
+            return Instants(values, zone) if zone else values
+        return series.to_list()
 
     def declared(self, column: int) -> Declared:
         series, dtype = self._series[column], self._dtypes[column]
@@ -133,20 +145,14 @@ def is_plain(X: Any) -> bool:
     return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in types)
 
 
-def _cells(series: Any, dtype: Any) -> Cells:
-    if (dtype.is_numeric() and not dtype.is_decimal()) or dtype in _TYPED:
-        values = series.to_numpy()
-        if values.dtype.kind in "fiubmM":
-            zone = getattr(dtype, "time_zone", None)
-            return Instants(values, zone) if zone else values
-    if series.implementation.is_pandas():
-        with suppress(TypeError):  # from a cell such as a list, which the readers of lists name
-            return _coded(series.to_native())
-    return series.to_list()
+def _is_typed(dtype: Any) -> bool:
+    """Whether NumPy has a type for such a column."""
+    return (dtype.is_numeric() and not dtype.is_decimal()) or dtype in _TYPED
 
 
-def _coded(series: Any) -> Coded:
-    codes, distinct = series.factorize()
+def _coded(cells: Any) -> Coded:
+    """From the array of a pandas column."""
+    codes, distinct = cells.factorize()
     if (gaps := codes < 0).any():
         return Coded([*distinct.tolist(), None], np.where(gaps, len(distinct), codes))
     return Coded(distinct.tolist(), codes)

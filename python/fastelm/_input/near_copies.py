@@ -24,7 +24,8 @@ def find_near_copies(points: Array, targets_of: Callable[[Array], Array]) -> Arr
     if count < 3:
         return None
     norms = np.einsum("ij,ij->i", points, points)
-    squares = norms[probes, None] + norms - 2 * points[probes] @ points.T
+    squares = -2 * points[probes] @ points.T  # less each probe's own norm, which orders nothing
+    squares += norms
     nearest = np.argpartition(squares, count, axis=1)[:, :count]
     distances = np.linalg.norm(points[nearest] - points[probes, None], axis=2)
     order, each = np.argsort(distances, axis=1, kind="stable"), np.arange(len(probes))

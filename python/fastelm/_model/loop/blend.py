@@ -96,7 +96,12 @@ def _fit_weights(scorer: Scorer, terms: Array, outputs: slice, prior: Array) -> 
         return float(np.sum(shares * losses)), means
 
     weights, (value, means) = prior, evaluate(prior)
-    pull = 2 * _PRIOR_ROWS * max(value + scorer.floor, 1e-30) / len(targets)
+    pull = (
+        2
+        * _PRIOR_ROWS
+        * max(value + scorer.floor, 1e-30)
+        / _effective_rows(scorer, prior @ flat, outputs)
+    )
     for _ in range(_NEWTON_STEPS):
         gradient = flat @ (shares * (means - targets)).ravel() + pull * (weights - prior)
         changes = np.array([(shares * loss.curvature_times(means, t)).ravel() for t in terms])
@@ -113,3 +118,13 @@ def _fit_weights(scorer: Scorer, terms: Array, outputs: slice, prior: Array) -> 
                 break
         weights, value = moved, reached
     return weights
+
+
+def _effective_rows(scorer: Scorer, scores: Array, outputs: slice) -> float:
+    """Return how many rows the loss rests on. With heavy-tailed errors they are few."""
+    targets = scorer.targets[:, outputs]
+    losses = scorer.loss.evaluate(scores.reshape(targets.shape), targets)[0].sum(axis=1)
+    parts = scorer.shares * losses
+    if not scorer.separate or not parts.any():
+        return len(targets)
+    return float(1 / np.sum((parts / parts.sum()) ** 2))
