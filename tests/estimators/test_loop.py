@@ -385,3 +385,11 @@ def test_what_trees_cannot_follow_is_refused_or_gets_one_solve(regressor):
 def test_trees_need_no_neurons():
     model = ELMRegressor(0, n_rules="auto", random_state=0).fit(*mixed(3000))
     assert (model.n_neurons_, model.score(*mixed(500, 1)) > 0.9) == (0, True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_intervals_hold_with_a_few_hundred_groups_of_copies(seed):
+    X, y = mixed(2200, seed)
+    groups = np.arange(200).repeat(10)
+    low, high = fit(X[groups], y[groups], groups=groups).predict_interval(X[200:])
+    assert np.mean((low < y[200:]) & (y[200:] < high)) > 0.84

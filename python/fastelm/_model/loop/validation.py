@@ -21,7 +21,7 @@ from ..bounds import extended
 # Of a cross-validation. Very few rows get twice as many, since they miss a quarter most.
 _FOLDS, _VERY_FEW_ROWS = 4, 300
 # With fewer independent rows or groups, a fifth of them gives a loss to worse than a tenth.
-_MIN_ROWS_TO_SPLIT, _MIN_GROUPS_TO_SPLIT = 1500, 100
+_MIN_ROWS_TO_SPLIT, _MIN_GROUPS_TO_SPLIT = 1500, 500
 _MIN_EXCEPTIONS_TO_SPLIT = 50  # a fifth of so many is ten
 _MAX_ROWS_FOR_MEANS = 1 << 16  # that give the targets' mean and deviation
 NEVER_HELD = -1
