@@ -45,7 +45,7 @@ def estimator_for(X: Any, model: str, task: str, given: dict[str, Any], *, weigh
     elif model == "cascade":
         recipe = {"extrapolation": "bounded", "reorder_columns": True}
     elif model == "series":
-        recipe = {"precision": precision.for_recipe(1, classes=classes, weighted=weighted)}
+        recipe = {"precision": precision.for_series(classes=classes, weighted=weighted)}
         # Even when told that these are series: a filter is longer than such a last axis.
         last = len(shape) == 3 and shape[1] > shape[2] and (guessed or shape[2] < 9 <= shape[1])
         recipe |= {"time_axis": 1 if last else 2, "keep_statistics": "approximate"}

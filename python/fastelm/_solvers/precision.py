@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._backend.layers import MAX_ROUNDED_INPUTS
 from .._design.dataset import Dataset
 from .._design.design import Design
 from .._design.statistics import has_few_levels
@@ -58,10 +57,9 @@ def for_given_features(precision: str, *, searching: bool) -> str:
     return "auto" if precision == "float32" and searching else precision
 
 
-def for_recipe(n_columns: int, *, classes: bool, weighted: bool) -> str:
-    """What `fastelm.fit` asks for on many rows: a boundary gains more from width than from digits.
-    The flags of gaps may double the columns."""
-    return "int8" if classes and not weighted and 2 * n_columns <= MAX_ROUNDED_INPUTS else "auto"
+def for_series(*, classes: bool, weighted: bool) -> str:
+    """What `fastelm.fit` asks for on series: a boundary gains more from width than from digits."""
+    return "int8" if classes and not weighted else "auto"
 
 
 def extrapolates(asked: str, *, classes: bool) -> bool:

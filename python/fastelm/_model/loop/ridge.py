@@ -35,7 +35,7 @@ from .trees import suits_trees
 from .validation import Folds
 
 MIN_RIDGE_SHARE = 0.08  # of a blend: with less, other blocks and more rows change nothing
-_LEADING_SHARE = 0.75
+_LEADING_SHARE = 0.75  # of a blend: with more, only better neurons can improve the model
 # These compare one ridge's validation error with another's.
 _CLEAR_GAIN = 0.9  # more than a stage's own noise
 _WORTH_A_ROUND = 0.98  # after a smaller gain, the next is mere noise
@@ -43,16 +43,15 @@ _BEYOND_LUCK = 0.95  # for a guide, where the validation rows are few
 _FAST_GAIN = 0.8  # from a doubling
 NEARLY_LINEAR = 1.1  # a plane that does so well beside neurons is worth having as it is
 # These compare a ridge's loss with that of its blend with the trees.
-_LEVEL, _FAR_BEHIND = 1.1, 1.5
+_LEVEL = 1.1  # up to this, the two have met much the same noise
+_FAR_BEHIND = 1.5  # beyond this, the neurons are missing something that the trees have found
 _NEURONS_A_GAIN = 128  # a doubling must bring the effort's least gain for each so many
 _TURN_AFTER_TREES = 0.25  # under a time limit, of the time that has gone so far
 _RAMP_HEIGHT, _RULE_HEIGHT = 2.0, 1.0  # beside 512 neurons: a higher block is penalised less
 _ROUNDABLE = 0.02  # of the variance: 8-bit links add a hundredth of that
-_LINK_HEIGHTS = (
-    4.0,
-    64.0,
-    1024.0,
-)  # from links that help the neurons to ones that leave them nothing
+_OFFER_COST = 4  # times a stage's: another block can double the width
+# From links that help the neurons to links that leave them nothing.
+_LINK_HEIGHTS = (4.0, 64.0, 1024.0)
 
 
 class RidgeBranch:
@@ -148,7 +147,11 @@ class RidgeBranch:
         room = self._effort.narrow // 2  # more columns would get one ramp each, which is a plane
         if AdditiveSpec in config.optional_blocks and data.rows.encoding.shape[0] <= room:
             yield from self._offer(AdditiveSpec(_RAMP_HEIGHT, room))
-        if RulesSpec not in config.optional_blocks or self.folds.crossed or not self.has_time(4):
+        if (
+            RulesSpec not in config.optional_blocks
+            or self.folds.crossed
+            or not self.has_time(_OFFER_COST)
+        ):
             return
         # Where trees add much, y may be a sum of steps and curves, which neither branch fits alone
         # and no average of the two does. Then the ridge needs rules for what it gets wrong.
@@ -170,7 +173,7 @@ class RidgeBranch:
         held, layout = self.linear.held, self.best.layout
         is_noisy = bool((held.mean_squares() > _ROUNDABLE * held.targets.var(axis=0)).all())
         for height in _LINK_HEIGHTS:
-            if not self.has_time(4):
+            if not self.has_time(_OFFER_COST):
                 return
             tried = self._fit(layout._replace(offered=(DirectLinks(height, may_round=is_noisy),)))
             ratio = _ratio(tried, self.best)
@@ -181,7 +184,7 @@ class RidgeBranch:
                 return
 
     def _offer(self, spec: FeatureSpec) -> Iterator[Stage]:
-        if not self.has_time(4):
+        if not self.has_time(_OFFER_COST):
             return
         layout = self.best.layout
         tried = self._fit(layout._replace(offered=(*layout.offered, spec)))
@@ -204,10 +207,8 @@ class RidgeBranch:
                 return
             layout = self.best.layout
             if layout.guides and self._rounds_left and self.best is not first:
-                self._rounds_left, layout = (
-                    self._rounds_left - 1,
-                    self._candidates.guided(self.best),
-                )
+                self._rounds_left -= 1
+                layout = self._candidates.guided(self.best)
             before, last = self.best, self._fit(layout.with_width(width), width / self.best.width)
             progresses = self._progresses(before, last, most)
             # A wider layer is no worse on average, so where it is cheap, it needs no proof.
@@ -302,7 +303,7 @@ class RidgeBranch:
         """Return whether a doubling helped the blend, or gained so fast that more would."""
         before, after = self.blender(narrower.held), self.blender(wider.held)
         ratio = wider.error / narrower.error
-        measured = 1 - float(np.exp(np.log(after.losses / before.losses).mean()))
+        measured = 1 - self.blender.scorer.overall(after.losses / before.losses)
         expected = after.ridge_share**2 * (1 - ratio)  # which a few far rows cannot hide
         if max(measured, expected) > self._effort.min_gain * wider.width / _NEURONS_A_GAIN:
             return True
