@@ -65,16 +65,16 @@ void draw_rows(Stream stream, bool uniform, std::uint64_t seed, Array out) {
 }
 
 // Calls visit(Input{}, Code{}).
-template <class Visit>
+template <class... OtherInputs, class Visit>
 void with_types(Array inputs, Array codes, Visit visit) {
-  with_type<std::uint8_t, float, double>(inputs, [&](auto input) {
+  with_type<OtherInputs..., std::uint8_t, float, double>(inputs, [&](auto input) {
     with_type<std::int8_t, float, double>(codes, [&](auto code) { visit(input, code); });
   });
 }
 
 void read_rows(Stream stream, Array inputs, Array centre, Array gain, int digits, int levels,
-               Array lines, Array units, Array refused) {
-  with_types(inputs, lines, [&](auto input, auto code) {
+               bool normalises, Array lines, Array units, Array refused) {
+  with_types<std::int8_t>(inputs, lines, [&](auto input, auto code) {
     using Input = decltype(input);
     using Code = decltype(code);
     require_levels(levels);
@@ -82,7 +82,7 @@ void read_rows(Stream stream, Array inputs, Array centre, Array gain, int digits
     const auto x = matrix<const Input>(inputs);
     cuda::launch(cuda::read_rows<Input, Code>, x.rows, stream, x,
                  vector<const double>(centre, x.cols), vector<const double>(gain, x.cols), digits,
-                 levels, matrix<Code>(lines, x.rows * digits, x.cols),
+                 levels, normalises, matrix<Code>(lines, x.rows * digits, x.cols),
                  vector<Real<Code>>(units, x.rows), vector<int>(refused, 1));
   });
 }

@@ -14,13 +14,13 @@ namespace {
 Layer dense_layer(Context& context, int code_bytes, const py::array& weights,
                   const py::array& centre, const py::array& input_gain, const py::array& bias,
                   const py::array& offset, const py::array& gain, int activation, int digits,
-                  int levels) {
+                  int levels, bool normalises) {
   require_levels(levels);
   require(activation >= 0 && activation < kActivationCount, "unknown activation");
   require(digits == 1 || digits == 2, "inputs have 1 or 2 digits");
   return with_precision(code_bytes, [&](auto code) {
     using Code = decltype(code);
-    return with_type<float, double>(weights, [&](auto weight) {
+    return with_type<float, double, std::int8_t>(weights, [&](auto weight) {
       const auto w = matrix<const decltype(weight)>(weights);
       require(w.rows > 0 && w.cols > 0, "a layer needs inputs and neurons");
       DenseParameters<Code> parameters{copied<double>(centre, w.cols),
@@ -30,9 +30,10 @@ Layer dense_layer(Context& context, int code_bytes, const py::array& weights,
                                        copied<Real<Code>>(gain, w.rows),
                                        Activation(activation),
                                        digits,
-                                       levels};
+                                       levels,
+                                       normalises};
       const py::gil_scoped_release unlocked;
-      return wrap<Code>(
+      return wrap<Code, std::int8_t>(
           std::make_shared<DenseLayer<Code>>(context, active_kernels(), w, std::move(parameters)));
     });
   });

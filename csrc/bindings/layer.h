@@ -13,10 +13,11 @@ struct Layer {
   std::function<bool(Context&, const py::array&, const py::array&)> encode;
 };
 
-template <class Code, class Implementation>
+// Every layer reads doubles, floats and pixels. One that reads other layers names their codes too.
+template <class Code, class... OtherInputs, class Implementation>
 Layer wrap(std::shared_ptr<Implementation> layer) {
   return {[layer](Context& context, const py::array& inputs, const py::array& out) {
-    return with_type<double, float, std::uint8_t>(inputs, [&](auto input) {
+    return with_type<double, float, std::uint8_t, OtherInputs...>(inputs, [&](auto input) {
       const auto x = rows<const decltype(input)>(inputs);
       const auto codes = rows<Code>(out);
       require(x.cols == layer->inputs() && codes.cols == layer->outputs() &&

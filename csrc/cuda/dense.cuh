@@ -41,12 +41,12 @@ __global__ void survey_rows(Matrix<const Input> x, Matrix<const double> scaling,
   }
 }
 
-// Standardises row i of x into `digits` rows of `lines`, and gives it a unit. Sets `refused` if a
-// value is not finite. A block takes a row.
+// Standardises row i of x into `digits` rows of `lines`, and gives it a unit, in which its length
+// is 1 if `normalises`. Sets `refused` if a value is not finite. A block takes a row.
 template <class Input, class Code>
 __global__ void read_rows(Matrix<const Input> x, const double* centre, const double* gain,
-                          int digits, int levels, Matrix<Code> lines, Real<Code>* units,
-                          int* refused) {
+                          int digits, int levels, bool normalises, Matrix<Code> lines,
+                          Real<Code>* units, int* refused) {
   for (Index i = blockIdx.x; i < x.rows; i += gridDim.x) {
     const auto value = [&](Index j) {
       return math::standardise<Real<Code>>(x(i, j), centre[j], gain[j]);
@@ -65,6 +65,13 @@ __global__ void read_rows(Matrix<const Input> x, const double* centre, const dou
         lines(i * digits, j) = math::first_digit(value(j) * per_unit);
         if (digits == 2) lines(i * digits + 1, j) = math::second_digit(value(j) * per_unit);
       }
+    }
+    if (normalises) {
+      double squares = 0;  // of the values that this thread has written
+      for (Index j = threadIdx.x; j < x.cols; j += kThreads) {
+        squares += double(lines(i * digits, j)) * double(lines(i * digits, j));
+      }
+      unit = math::normalising_unit<Real<Code>>(block_sum(squares));
     }
     if (threadIdx.x == 0) units[i] = unit;
   }

@@ -30,20 +30,29 @@ __device__ void for_each(Index rows, Index cols, Body body) {
   }
 }
 
-// The largest of the block's values. Every thread must call it, and every thread gets the result.
-__device__ inline double block_max(double value) {
+// Combines the block's values. Every thread must call it, and every thread gets the result.
+template <class Combine>
+__device__ double block_reduce(double value, Combine combine) {
   __shared__ double values[kThreads];
   values[threadIdx.x] = value;
   __syncthreads();
   for (unsigned half = kThreads / 2; half > 0; half /= 2) {
     if (threadIdx.x < half) {
-      values[threadIdx.x] = math::max(values[threadIdx.x], values[threadIdx.x + half]);
+      values[threadIdx.x] = combine(values[threadIdx.x], values[threadIdx.x + half]);
     }
     __syncthreads();
   }
-  const double largest = values[0];
+  const double result = values[0];
   __syncthreads();
-  return largest;
+  return result;
+}
+
+__device__ inline double block_max(double value) {
+  return block_reduce(value, [](double a, double b) { return math::max(a, b); });
+}
+
+__device__ inline double block_sum(double value) {
+  return block_reduce(value, [](double a, double b) { return a + b; });
 }
 
 template <class T>

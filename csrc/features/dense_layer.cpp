@@ -10,6 +10,14 @@ constexpr Index kTaskBytes = 400 << 10, kStripBytes = 192 << 10;
 constexpr Index kTaskLines = 16 * kMaxTileRows;
 constexpr Index kStripCols = 4 * kMaxTileCols;
 
+template <class Code>
+double sum_of_squares(const Code* line, Index count) {
+  using Total = std::conditional_t<kRounded<Code>, std::int32_t, double>;
+  Total total = 0;
+  for (Index k = 0; k < count; ++k) total += Total(line[k]) * Total(line[k]);
+  return total;
+}
+
 }  // namespace
 
 // Writes `input_digits` lines for each row of x.
@@ -34,6 +42,9 @@ bool DenseLayer<Code>::standardise(Matrix<const Input> x, Real<Code>* scratch, M
       largest = input.to_double(x.row(i), centre, gain, x.cols, line);
     }
     if (!std::isfinite(largest)) return false;
+    if (p_.normalises) {
+      row_units[i] = math::normalising_unit<Real<Code>>(sum_of_squares(line, x.cols));
+    }
   }
   return true;
 }
@@ -107,10 +118,11 @@ bool DenseLayer<Code>::encode(Context& context, Matrix<const Input> x, Matrix<Co
   return finite;
 }
 
-#define FASTELM_INSTANTIATE(Code)                                                            \
-  template bool DenseLayer<Code>::encode(Context&, Matrix<const std::uint8_t>, Matrix<Code>) \
-      const;                                                                                 \
-  template bool DenseLayer<Code>::encode(Context&, Matrix<const float>, Matrix<Code>) const; \
+#define FASTELM_INSTANTIATE(Code)                                                                  \
+  template bool DenseLayer<Code>::encode(Context&, Matrix<const std::uint8_t>, Matrix<Code>)       \
+      const;                                                                                       \
+  template bool DenseLayer<Code>::encode(Context&, Matrix<const std::int8_t>, Matrix<Code>) const; \
+  template bool DenseLayer<Code>::encode(Context&, Matrix<const float>, Matrix<Code>) const;       \
   template bool DenseLayer<Code>::encode(Context&, Matrix<const double>, Matrix<Code>) const;
 FASTELM_INSTANTIATE(std::int8_t)
 FASTELM_INSTANTIATE(float)

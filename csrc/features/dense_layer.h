@@ -9,6 +9,9 @@
 namespace fastelm {
 
 // code = (activation(weights * ((x - centre) * input_gain) + bias) - offset) * gain
+//
+// If `normalises`, the standardised row is divided by its length first. In 8 bits that is the
+// length of its first digits, whose squares add up exactly.
 template <class Code>
 struct DenseParameters {
   std::vector<double> centre, input_gain;
@@ -16,6 +19,7 @@ struct DenseParameters {
   Activation activation;
   Index input_digits;  // 8-bit digits of a standardised input: 1 or 2
   int weight_levels;
+  bool normalises;
 };
 
 template <class Code>

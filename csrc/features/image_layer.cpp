@@ -35,7 +35,8 @@ struct ImageLayer<Code>::Scratch {
         panel_stride(g.height * layer.row_steps_ * layer.kernels_.tile_rows),
         // Lines are packed in whole panels and whole words, which read a little past the image.
         pixels(g.pixels() + kMaxTileRows * g.channels + 4),
-        patches(g.map_rows() * g.map_cols()),
+        patches(g.map_rows() * g.width),
+        totals(3 * g.height * g.width),
         panels(memory[0].reserve<Word<Code>>(positions / layer.kernels_.tile_rows * panel_stride)),
         sums(memory[1].reserve<Sum<Code>>(positions * kMaxTileCols)),
         terms(memory[2].reserve<Real<Code>>(g.signs * positions * kMaxTileCols)) {
@@ -48,6 +49,7 @@ struct ImageLayer<Code>::Scratch {
   const Index positions, panel_stride;
   std::vector<Code> pixels;
   std::vector<PixelScale<Real<Code>>> patches;
+  std::vector<math::PatchTotal<Code>> totals;
   Buffer memory[3];
   Word<Code>* panels;
   Sum<Code>* sums;
@@ -117,15 +119,15 @@ void ImageLayer<Code>::encode_image(Scratch& scratch, PixelScale<Real<Code>> sca
     }
   }
 
-  const Panels<Code>& right = filters_.panels;
-  const Index map_cols = g.map_cols();
-  for (Index y = 0; y < g.map_rows(); ++y) {
-    for (Index x = 0; x < map_cols; ++x) {
-      scratch.patches[y * map_cols + x] = math::patch_scale(
-          &scratch.pixels[(y * g.width + x) * g.channels], g, scale, p_.receptor.contrast_floor);
-    }
+  if (const double floor = p_.receptor.contrast_floor; floor > 0) {
+    kernels_.normalise_patches(scratch.pixels.data(), g, scale.unit, floor, scratch.totals.data(),
+                               scratch.patches.data());
+  } else {
+    std::fill(scratch.patches.begin(), scratch.patches.end(), scale);
   }
 
+  const Panels<Code>& right = filters_.panels;
+  const Index map_cols = g.map_cols();
   for (Pooler<Code>& pooler : scratch.poolers) pooler.clear();
   for (Index first = 0; first < g.filters; first += kMaxTileCols) {
     const Index count = std::min(kMaxTileCols, g.filters - first);
@@ -139,7 +141,7 @@ void ImageLayer<Code>::encode_image(Scratch& scratch, PixelScale<Real<Code>> sca
                                  scratch.sums + x * kMaxTileCols + f, kMaxTileCols, left);
         }
       }
-      kernels_.respond(scratch.sums, map_cols, filters, &scratch.patches[y * map_cols],
+      kernels_.respond(scratch.sums, map_cols, filters, &scratch.patches[y * g.width],
                        scratch.terms);
       for (Index v = 0; v < views(); ++v) {
         const auto [top, left] = p_.corners[v];

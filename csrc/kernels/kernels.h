@@ -68,6 +68,12 @@ struct PrecisionKernels {
   void (*activate)(const Sum<Code>* sums, const Sum<Code>* second_sums, Real<Code> row_unit,
                    Neurons<Code> neurons, Index count, Code* codes);
 
+  // As math::patch_scale, for every patch of an image. The one whose corner is pixel i of the image
+  // goes to patches[i]. `scratch` has room for three totals a pixel.
+  void (*normalise_patches)(const Code* pixels, const ImageGeometry& geometry, double unit,
+                            double floor, math::PatchTotal<Code>* scratch,
+                            PixelScale<Real<Code>>* patches);
+
   // What pooling will add up, for a row of a map. `sums` and `terms` have kMaxTileCols a position.
   // Under kRectified, the terms of the negated responses follow those of the last position.
   void (*respond)(const Sum<Code>* sums, Index positions, Filters<Code> filters,
@@ -121,6 +127,7 @@ struct Kernels : PrecisionKernels<std::int8_t>,
                  PrecisionKernels<float>,
                  PrecisionKernels<double>,
                  InputKernels<std::uint8_t>,
+                 InputKernels<std::int8_t>,
                  InputKernels<float>,
                  InputKernels<double> {
   const char* name;

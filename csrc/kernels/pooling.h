@@ -1,4 +1,4 @@
-// The loops that follow a convolution. Like elementwise.h, but over kPoolingLanes filters at a
+// The loops around a convolution. Like elementwise.h, but over kPoolingLanes filters at a
 // time, so that a window's sum stays in a register.
 #pragma once
 
@@ -17,6 +17,48 @@ void with_constant(Pooling pooling, Loop loop) {
       return loop(std::integral_constant<Pooling, Pooling::kSqrt>());
     case Pooling::kRectified:
       return loop(std::integral_constant<Pooling, Pooling::kRectified>());
+  }
+}
+
+// out[i] = the sum of values[i + k * stride], for k below `terms`.
+template <class Total>
+void sum_shifted(const Total* values, Index terms, Index stride, Index count,
+                 Total* __restrict out) {
+  for (Index i = 0; i < count; ++i) out[i] = values[i];
+  for (Index k = 1; k < terms; ++k) {
+    for (Index i = 0; i < count; ++i) out[i] += values[i + k * stride];
+  }
+}
+
+// Sums over a pixel's channels, then down, then across. Each loop runs over the whole image as one
+// line, so it also sums the windows that wrap around an edge, which are never read.
+template <class Code>
+void normalise_patches(const Code* pixels, const ImageGeometry& g, double unit, double floor,
+                       math::PatchTotal<Code>* scratch,
+                       PixelScale<Real<Code>>* __restrict patches) {
+  using Total = math::PatchTotal<Code>;
+  const Index area = g.height * g.width, size = g.filter_size;
+  const Index columns = g.map_rows() * g.width, corners = columns - size + 1;
+  Total* __restrict sums = scratch;
+  Total* __restrict squares = scratch + area;
+  Total* __restrict down = scratch + 2 * area;
+  for (Index i = 0; i < area; ++i) sums[i] = squares[i] = 0;
+  for (Index c = 0; c < g.channels; ++c) {
+    for (Index i = 0; i < area; ++i) {
+      const Total code = pixels[i * g.channels + c];
+      sums[i] += code;
+      squares[i] += code * code;
+    }
+  }
+  const auto sum_patches = [&](Total* totals) {
+    sum_shifted(totals, size, g.width, columns, down);
+    sum_shifted(down, size, 1, corners, totals);
+  };
+  sum_patches(sums);
+  sum_patches(squares);
+  const Index count = size * size * g.channels;
+  for (Index i = 0; i < corners; ++i) {
+    patches[i] = math::normalised_scale<Real<Code>>(sums[i], squares[i], count, unit, floor);
   }
 }
 

@@ -17,11 +17,17 @@ PrecisionKernels<typename V::Code> precision_kernels() {
   using Code = typename V::Code;
   constexpr Index tile_cols = V::kVectors * V::kLanes;
   static_assert(kMaxTileRows % V::kRows == 0 && V::kRows % 2 == 0 && kMaxTileCols % tile_cols == 0);
-  return {V::kRows,           tile_cols,
-          V::kDepth,          pack<V, V::kLeftBias, V::kRows>,
-          pack_right<V>,      multiply_tile<V>,
-          accumulate<Code>,   activate<Code>,
-          respond<Code>,      pool_row<Real<Code>>,
+  return {V::kRows,
+          tile_cols,
+          V::kDepth,
+          pack<V, V::kLeftBias, V::kRows>,
+          pack_right<V>,
+          multiply_tile<V>,
+          accumulate<Code>,
+          activate<Code>,
+          normalise_patches<Code>,
+          respond<Code>,
+          pool_row<Real<Code>>,
           encode_pooled<Code>};
 }
 
@@ -36,6 +42,7 @@ Kernels make_table(const char* name, SweepKernels sweep) {
           precision_kernels<Float>(),
           precision_kernels<Double>(),
           input_kernels<std::uint8_t>(),
+          input_kernels<std::int8_t>(),
           input_kernels<float>(),
           input_kernels<double>(),
           name,

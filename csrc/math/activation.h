@@ -4,9 +4,9 @@
 
 namespace fastelm {
 
-// In the order of ACTIVATIONS in _backend/layers.py.
-enum class Activation { kRelu, kSigmoid, kTanh, kThreshold, kSine };
-inline constexpr int kActivationCount = 5;
+// In the order of KERNEL_ACTIVATIONS in _backend/layers.py.
+enum class Activation { kRelu, kSigmoid, kTanh, kThreshold, kSine, kIdentity, kSquaredRelu };
+inline constexpr int kActivationCount = 7;
 
 namespace math {
 
@@ -21,8 +21,12 @@ FASTELM_INLINE Real activate(Activation activation, Real z) {
       return 1 - 2 / (1 + exp(2 * z));
     case Activation::kThreshold:
       return z > 0 ? Real(1) : Real(0);
-    default:
+    case Activation::kSine:
       return sin(z);
+    case Activation::kSquaredRelu:
+      return max(z, Real(0)) * max(z, Real(0));
+    default:
+      return z;
   }
 }
 

@@ -79,24 +79,35 @@ struct PixelLevels {
   }
 };
 
-// The scale of the patch that starts at `corner`. Normalising takes away the patch's mean, and
-// divides it by the root of its variance plus the floor.
+// What a patch's codes, and their squares, add up in.
+template <class Code>
+using PatchTotal = std::conditional_t<kRounded<Code>, std::int32_t, double>;
+
+// The scale of a normalised patch of `count` codes, from their sum and that of their squares.
+// Normalising takes away the patch's mean, and divides it by the root of its variance plus the
+// floor.
+template <class Real>
+FASTELM_INLINE PixelScale<Real> normalised_scale(double sum, double squares, Index count,
+                                                 double unit, double floor) {
+  const double share = 1 / double(count), mean = sum * share;
+  const double variance = max(squares * share - mean * mean, 0.0) * unit * unit;
+  return {Real(-mean), Real(unit / sqrt(variance + floor))};
+}
+
+// The scale of the patch that starts at `corner`. It is normalised if the floor is above 0.
 template <class Code>
 FASTELM_INLINE PixelScale<Real<Code>> patch_scale(const Code* corner, const ImageGeometry& g,
                                                   PixelScale<Real<Code>> image, double floor) {
   if (!(floor > 0)) return image;
-  using Total = std::conditional_t<kRounded<Code>, std::int32_t, double>;
   const Index run = g.filter_size * g.channels;
-  Total sum = 0, squares = 0;
+  PatchTotal<Code> sum = 0, squares = 0;
   for (Index y = 0; y < g.filter_size; ++y, corner += g.width * g.channels) {
     for (Index k = 0; k < run; ++k) {
       sum += corner[k];
-      squares += Total(corner[k]) * corner[k];
+      squares += PatchTotal<Code>(corner[k]) * corner[k];
     }
   }
-  const double share = 1 / double(run * g.filter_size), mean = sum * share, unit = image.unit;
-  const double variance = max(squares * share - mean * mean, 0.0) * unit * unit;
-  return {Real<Code>(-mean), Real<Code>(unit / sqrt(variance + floor))};
+  return normalised_scale<Real<Code>>(sum, squares, run * g.filter_size, image.unit, floor);
 }
 
 // `total` is the sum of the filter's codes, and `unit` what one of them is worth.

@@ -60,6 +60,12 @@ FASTELM_INLINE float row_unit(float largest, int levels = 127) {
   return max(largest, 1e-30f) / float(levels);
 }
 
+// The unit in which a row with this sum of squares has a length of 1. A row of zeros stays so.
+template <class Real>
+FASTELM_INLINE Real normalising_unit(double squares) {
+  return Real(1 / sqrt(max(squares, 1e-60)));
+}
+
 // Narrow inputs get a second digit, which counts what the first left over in these parts of a unit.
 inline constexpr float kSecondDigit = 254;
 

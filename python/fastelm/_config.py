@@ -1,5 +1,6 @@
 """An estimator's parameters, checked once. No later step reads the estimator."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -64,7 +65,8 @@ class Config:
     loss: str = "squared"
     effort: str = "balanced"
     time_limit: float | None = None
-    seed: int = 0  # of the trees
+    seed: int = 0  # of the trees and prototypes
+    max_stages: float = 0  # of prototypes, on the features of images or series
 
     @classmethod
     def read(cls, p: Any, family: str, task: str | None) -> "Config":
@@ -83,7 +85,8 @@ class Config:
             fields["reorders_columns"] = flag("reorder_columns", p.reorder_columns)
         precision = one_of("precision", p.precision, ("auto", *PRECISIONS))
         resources, owner = read_resources(p), type(p).__name__
-        return cls(owner, task, resources, precision, bool(scale), scale == "robust", **fields)
+        config = cls(owner, task, resources, precision, bool(scale), scale == "robust", **fields)
+        return replace(config, max_stages=0) if config.promises_one_solve else config
 
     @property
     def classifies(self) -> bool:
@@ -115,7 +118,7 @@ class Config:
     def is_staged(self) -> bool:
         """Whether the fit has choices to make or rules to grow, and so runs the loop."""
         chooses = self.n_refine or self.optional_blocks or self.chooses_links
-        return bool(chooses or self.chooses_activation or self.has_rules)
+        return bool(chooses or self.chooses_activation or self.has_rules or self.max_stages)
 
     @property
     def searches_freely(self) -> bool:
@@ -123,12 +126,15 @@ class Config:
         return self.ridge.alphas is None and self.ridge.route == "auto"
 
     @property
+    def promises_one_solve(self) -> bool:
+        """Whether the caller has given a setting that speaks of one solve for all the features."""
+        exact = self.keep_statistics is True or self.forgetting_factor < 1
+        return exact or not self.fit_intercept or not self.searches_freely
+
+    @property
     def blends(self) -> bool:
-        """Whether the model may have trees beside its ridge. The other settings here promise one
-        solve for all the features, so with those it gets rules."""
-        one_solve = self.keep_statistics is True or not self.fit_intercept
-        one_solve |= self.forgetting_factor < 1
-        return RulesSpec in self.optional_blocks and self.searches_freely and not one_solve
+        """Whether the model may have trees beside its ridge. Under one solve it gets rules."""
+        return RulesSpec in self.optional_blocks and not self.promises_one_solve
 
     def with_layer(self, **changes: Any) -> "Config":
         return replace(self, blocks=(replace(self.layer, **changes), *self.blocks[1:]))
@@ -242,15 +248,22 @@ def _read_lrf(p: Any, ridge: Ridge | None) -> dict[str, Any]:
         one_of("pooling", p.pooling, ("sqrt", "rectified")),
         seed(p.random_state),
     )
-    if ridge is None or p.augment is None:
+    if ridge is None:
         return {"blocks": (spec,)}
-    augment = one_of("augment", p.augment, ("auto", *filter(None, AUGMENTS)))
-    return {"blocks": (spec,), "augment": augment}
+    augments = ("auto", *filter(None, AUGMENTS))
+    augment = None if p.augment is None else one_of("augment", p.augment, augments)
+    return {"blocks": (spec,), "augment": augment, **_read_stages(p, spec.seed)}
 
 
 def _read_series(p: Any, ridge: Ridge | None) -> dict[str, Any]:
     spec = SeriesSpec(count("n_filters", p.n_filters), seed(p.random_state))
-    return {"blocks": (spec,), "time_axis": count("time_axis", p.time_axis, 1, 2)}
+    fields = {"blocks": (spec,), "time_axis": count("time_axis", p.time_axis, 1, 2)}
+    return fields | _read_stages(p, spec.seed) if ridge else fields
+
+
+def _read_stages(p: Any, seed: int) -> dict[str, Any]:
+    most = math.inf if is_auto(p.max_stages) else count("max_stages", p.max_stages, 0)
+    return {"max_stages": most, "seed": seed, "loss": "auto"}
 
 
 _FAMILIES = {"elm": _read_elm, "cascade": _read_cascade, "lrf": _read_lrf, "series": _read_series}

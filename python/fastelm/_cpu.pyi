@@ -32,6 +32,7 @@ def dense_layer(
     activation: int,
     input_digits: int,
     weight_levels: int,
+    normalises: bool,
     /,
 ) -> Layer: ...
 def draw_rows(context: Context, uniform: bool, seed: int, out: _Array, /) -> None: ...

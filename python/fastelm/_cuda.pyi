@@ -9,6 +9,7 @@ def read_rows(
     gain: _Array,
     digits: int,
     levels: int,
+    normalises: bool,
     lines: _Array,
     units: _Array,
     refused: _Array,

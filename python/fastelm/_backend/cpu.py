@@ -10,7 +10,7 @@ from .. import _cpu
 from .._types import Array, DeviceArray
 from .arrays import on_host
 from .base import BLOCK, Backend, NotFiniteError, in_16_bits
-from .layers import ACTIVATIONS, DenseLayer, Geometry, ImageLayer, Layer, Shifts
+from .layers import KERNEL_ACTIVATIONS, DenseLayer, Geometry, ImageLayer, Layer, Shifts
 from .threads import thread_count
 from .triangle import Triangle
 
@@ -203,9 +203,10 @@ def _compile_dense(context: _cpu.Context, layer: DenseLayer) -> _cpu.Layer:
         layer.bias,
         layer.offset,
         1 / layer.step,
-        list(ACTIVATIONS).index(layer.activation),
+        KERNEL_ACTIVATIONS.index(layer.activation),
         layer.input_digits,
         layer.weight_levels,
+        layer.normalises,
     )
 
 

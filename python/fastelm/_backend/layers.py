@@ -9,7 +9,7 @@ import numpy as np
 from .._types import Array
 from .arrays import aligned
 
-# With the range of each, in the order of Activation in csrc/math/activation.h.
+# Those that a caller may name, with the range of each.
 ACTIVATIONS = {
     "relu": (0.0, math.inf),
     "sigmoid": (0.0, 1.0),
@@ -17,6 +17,8 @@ ACTIVATIONS = {
     "threshold": (0.0, 1.0),
     "sine": (-1.0, 1.0),
 }
+# In the order of Activation in csrc/math/activation.h.
+KERNEL_ACTIVATIONS = (*ACTIVATIONS, "identity", "squared_relu")
 POOLINGS = ("none", "sqrt", "rectified")  # in the order of Pooling in csrc/math/pooling.h
 PRECISIONS = ("int8", "float32", "float64")
 MAX_ROUNDED_INPUTS = 131_071  # more could overflow a 32-bit sum of 8-bit products
@@ -60,6 +62,7 @@ class DenseLayer(Layer):
     bias: Array
     activation: str
     input_digits: int  # how many bytes an input is rounded to when the precision is int8
+    normalises: bool = False  # whether each scaled row is divided by its length
 
 
 class Geometry(NamedTuple):

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .._types import DeviceArray
+import numpy as np
+
+from .._types import Array, DeviceArray
 from .arrays import aligned
 
 
@@ -57,3 +59,11 @@ class Triangle:
             width = panel.shape[1]
             if width > top:
                 panel[max(top - first, 0) :] += rows[max(first - top, 0) : width - top, :width]
+
+    def submatrix(self, columns: Array) -> Array:
+        """Return some rising rows and the same columns of a symmetric matrix on the host."""
+        lower = np.zeros((len(columns), len(columns)))
+        for first, panel in self.panels():
+            start, stop = np.searchsorted(columns, [first, panel.shape[1]])
+            lower[start:stop, :stop] = panel[np.ix_(columns[start:stop] - first, columns[:stop])]
+        return np.tril(lower) + np.tril(lower, -1).T

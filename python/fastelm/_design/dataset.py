@@ -107,9 +107,10 @@ class Dataset:
         return replace(data, strata=strata, held=held)
 
     def held_ready(self, rows: Array, fill: Array) -> "Dataset":
-        """Return some rising rows. Inputs that are small are held, with their gaps filled."""
+        """Return some rising rows. A small table is held, with its gaps filled."""
         data = self if len(rows) == self.rows.count else self.subset(rows)
-        if len(rows) * data.rows.row_bytes > self.backend.piece_bytes:
+        is_table = len(data.rows.shape) == 1
+        if not is_table or len(rows) * data.rows.row_bytes > self.backend.piece_bytes:
             return data
         x = data.rows.take(slice(None))
         xp = data.rows.xp
@@ -130,14 +131,15 @@ class Dataset:
 
     def augmented(self) -> "Dataset":
         """With a row for each view of each image, in that image's group."""
-        if self.rows.encoding.augment is None:
+        if self.rows.encoding.augment is None or self.rows.views > 1:
             return self
         rows = self.rows.augmented()
         strata = [stratum * rows.views for stratum in self.strata]
         groups = np.arange(self.rows.count) if self.groups is None else self.groups
         weights = None if self.weights is None else self.weights.repeat(rows.views)
         y, groups = self.y.repeat(rows.views, axis=0), groups.repeat(rows.views)
-        return replace(self, rows=rows, y=y, weights=weights, groups=groups, strata=strata)
+        data = replace(self, rows=rows, y=y, weights=weights, groups=groups, strata=strata)
+        return replace(data, held=None, copies=None)
 
     def faded(self, factor: float) -> "Dataset":
         """With each row weighing `factor` times as much as the next."""

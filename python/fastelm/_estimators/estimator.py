@@ -149,7 +149,7 @@ class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     def transform(self, X: Any) -> Array:
         """The features of each row, in float64."""
         mapping = self._fitted()
-        return self._apply(mapping.features.transform, mapping.encoding, X)
+        return self._apply(mapping.transform, mapping.encoding, X)
 
     @property
     def _n_features_out(self) -> int:

@@ -26,10 +26,15 @@ COMMON = """
         Which rows judge alpha, probabilities and intervals: any, or the last fifth. "auto" takes
         "time" if neighbouring rows are not independent, and keeps near-copies together.
     effort : "quick", "balanced" or "thorough"
-        How long a model of a table grows, if it has choices to make, as that of `fastelm.fit` has.
+        How long a model grows, if it grows in stages, as those of `fastelm.fit` do.
     time_limit : float or None
         Seconds. Such a model stops growing in time to return the best one so far. Reading the rows
         and the first stage cannot be cut short, and nor can a model that is one solve.
+    max_stages : int or "auto"
+        The most stages of prototypes, which are neurons on the pooled features. They are added for
+        as long as they help on validation rows, and `effort` allows; a last one then learns from
+        those rows. `alpha`, `solver`, ``keep_statistics=True``, a `forgetting_factor` or no
+        intercept ask for one solve, which has none.
     device : "auto", "cpu" or "cuda"
         "auto" follows X: an array in host memory goes to the GPU only with "cuda".
     n_jobs : int or None
@@ -41,7 +46,7 @@ COMMON = """
         Seeds the random weights.
     coef_ : (outputs, features)
         A regressor's is (features,) if y was 1-D. The sum of any trees is one feature for each
-        output, and comes last.
+        output, and comes last, as do any prototypes.
     intercept_ : (outputs,)
     classes_ : (classes,)
     features_ : transformer
@@ -127,6 +132,8 @@ FILTERS = """
     n_filters : int or "auto"
         "auto" gives about a feature for each image, from 4,096 to 23,500, and fewer of those under
         a `memory_limit` or if the fit would be very long. A stream or a transformer gets 4,096.
+        With `max_stages` it is 1, 2 or 5 filters for each value of a patch, by `effort`, and more
+        if the images are few.
     filter_size : int
         The side of a filter, which spans all channels and moves one pixel at a time.
     pool_size : int

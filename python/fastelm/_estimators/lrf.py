@@ -46,6 +46,7 @@ class LRFFeatures(ReceptiveFields, Transformer):
 @dataclass(eq=False, repr=False, kw_only=True)
 class ImagePredictor(ReceptiveFields):
     augment: str | None = None
+    max_stages: int | str = 0
 
     _transformer = LRFFeatures
 

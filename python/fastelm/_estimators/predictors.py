@@ -155,7 +155,7 @@ class Predictor(Estimator):
 
     def _stream(self, config: Config) -> Any:
         state = self._fitted()
-        if state.features.has_forest:
+        if not state.features.is_one_solve:
             return BlendUpdates(state)
         return SparseUpdates(state) if state.features.is_sparse else Stream.resume(config, state)
 

@@ -49,6 +49,7 @@ def estimator_for(X: Any, model: str, task: str, given: dict[str, Any], *, weigh
         # Even when told that these are series: a filter is longer than such a last axis.
         last = len(shape) == 3 and shape[1] > shape[2] and (guessed or shape[2] < 9 <= shape[1])
         recipe |= {"time_axis": 1 if last else 2, "keep_statistics": "approximate"}
+        recipe["max_stages"] = "auto"
         if guessed and len(shape) == 3 and (last or not ragged):
             layout = "time, channels" if last else "channels, time"
             _warn(f"X of shape {shape} is read as series of (n, {layout})")
@@ -116,5 +117,6 @@ def for_images(shape: tuple[int, ...], given: dict[str, Any]) -> dict[str, Any]:
         "filters": "patches",
         "pooling": "rectified",
         "augment": "auto",
+        "max_stages": "auto",
         "keep_statistics": "approximate",
     }

@@ -29,9 +29,16 @@ class SeriesFeatures(DilatedFilters, Transformer):
     """
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
+class SeriesPredictor(DilatedFilters):
+    max_stages: int | str = 0
+
+    _transformer = SeriesFeatures
+
+
 @documented(COMMON, SERIES)
 @dataclass(eq=False, repr=False, kw_only=True)
-class SeriesELMClassifier(DilatedFilters, Classifier):
+class SeriesELMClassifier(SeriesPredictor, Classifier):
     """Random dilated filters, pooling and a ridge solve, to classify time series.
 
     X is (n, time), (n, channels, time), or a list of series of different lengths. NaN is a gap.
@@ -46,12 +53,10 @@ class SeriesELMClassifier(DilatedFilters, Classifier):
     1.0
     """
 
-    _transformer = SeriesFeatures
-
 
 @documented(COMMON, SERIES)
 @dataclass(eq=False, repr=False, kw_only=True)
-class SeriesELMRegressor(DilatedFilters, Regressor):
+class SeriesELMRegressor(SeriesPredictor, Regressor):
     """Random dilated filters, pooling and a ridge solve, for real targets of whole series.
 
     X is (n, time), (n, channels, time), or a list of series of different lengths. NaN is a gap.
@@ -65,5 +70,3 @@ class SeriesELMRegressor(DilatedFilters, Regressor):
     >>> SeriesELMRegressor(random_state=0).fit(X[:70], pitch[:70]).score(X[70:], pitch[70:]) > 0.9
     True
     """
-
-    _transformer = SeriesFeatures

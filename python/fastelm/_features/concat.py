@@ -20,6 +20,7 @@ from .feature_map import Extent, FeatureMap, FeatureSpec
 from .forest import Forest
 from .identity import Identity, RoundedIdentity
 from .image import Convolution
+from .prototypes import Prototypes
 from .rules import Rules
 from .sample import InputSample
 from .series import SeriesFilters
@@ -35,6 +36,7 @@ BLOCKS: dict[str, type[FeatureMap]] = {
         Additive,
         Rules,
         Forest,
+        Prototypes,
         SeriesFilters,
         SparseLinks,
     )
@@ -103,7 +105,10 @@ class Tile:
 
 @dataclass(frozen=True, eq=False)
 class Concat:
-    """The first block is the hidden layer. Its precision and fill are those of the whole."""
+    """The first block is the hidden layer. Its precision and fill are those of the whole.
+
+    Every block reads the inputs, but for prototypes: they come second of two, and read the first.
+    """
 
     blocks: tuple[FeatureMap, ...]
 
@@ -124,6 +129,15 @@ class Concat:
     @property
     def has_forest(self) -> bool:
         return isinstance(self.blocks[-1], Forest)
+
+    @property
+    def has_prototypes(self) -> bool:
+        return isinstance(self.blocks[-1], Prototypes)
+
+    @property
+    def is_one_solve(self) -> bool:
+        """Whether a solve on these features' sums could have given their read-out."""
+        return not (self.has_forest or self.has_prototypes)
 
     @cached_property
     def extent(self) -> Extent:
@@ -166,6 +180,8 @@ class Concat:
         )
 
     def dequantized(self, precision: str) -> "Concat":
+        if self.has_prototypes:  # they read codes
+            return self
         return Concat(tuple(block.dequantized(precision) for block in self.blocks))
 
     def select(self, columns: int) -> list[tuple[Array, "Concat"]]:
@@ -214,6 +230,7 @@ class Concat:
     def _encode_piece(self, backend: Backend, rows: Rows, index: Index, out: Tile | None) -> Tile:
         if (
             rows.views > 1
+            and len(self.blocks) == 1
             and isinstance(backend, CpuBackend)
             and (found := rows.padded_images(index))
         ):
@@ -245,9 +262,13 @@ class Concat:
         if len(self.blocks) == 1:
             return Tile([self.blocks[0].encode(backend, x, None if out is None else out.parts[0])])
         out, blocks = self.empty(backend, len(x)) if out is None else out, iter(self.blocks)
+        codes = None
         for part in out.parts:
             start = 0
             while start < part.shape[1]:
                 block = next(blocks)
-                block.encode(backend, x, part[:, start : (start := start + len(block.step))])
+                inputs = codes if isinstance(block, Prototypes) else x
+                codes = part[:, start : start + len(block.step)]
+                block.encode(backend, inputs, codes)
+                start += len(block.step)
         return out

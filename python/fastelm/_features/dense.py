@@ -50,7 +50,8 @@ def default_neurons(n_inputs: int, *, in_a_stage: bool) -> int:
     return in_a_stage_of_16 if in_a_stage else 16 * in_a_stage_of_16
 
 
-def _extent(n_inputs: int, n_neurons: int) -> Extent:
+def dense_extent(n_inputs: int, n_neurons: int) -> Extent:
+    """Return the size of a layer of neurons."""
     operations = n_neurons * (2 * n_inputs + _ACTIVATION_COST)
     return Extent(n_neurons, 0, n_inputs * n_neurons, n_inputs, operations)
 
@@ -67,7 +68,7 @@ class Dense(LayerBlock[DenseLayer]):
 
     @property
     def extent(self) -> Extent:
-        return _extent(len(self.fill), len(self.step))
+        return dense_extent(len(self.fill), len(self.step))
 
     @property
     def saturates(self) -> bool:
@@ -130,7 +131,7 @@ class DenseSpec:
 
     def extent(self, shape: tuple[int, ...]) -> Extent:
         n_inputs = math.prod(shape)
-        return _extent(n_inputs, self.stage_size(n_inputs) * (self.stages or 1))
+        return dense_extent(n_inputs, self.stage_size(n_inputs) * (self.stages or 1))
 
     def with_width(self, width: int) -> Self:
         return replace(self, n_neurons=width, stages=None, kept=None)

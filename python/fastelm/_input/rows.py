@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from .._types import Array, DeviceArray, Index
 from .encoding import Encoding, Folds
 from .sampling import row_numbers
 from .source import Source
-from .views import as_shifts, make_views, view_count
+from .views import as_shifts, make_views, mirrors, view_count
 
 
 class Rows:
@@ -153,6 +154,14 @@ class Rows:
         if self._picks is not None:
             rows._picks = (self._picks[:, None] * views + np.arange(views)).ravel()
         return rows
+
+    def mean_with_mirrors(self, function: Callable[["Rows"], DeviceArray]) -> DeviceArray:
+        """Return a function of the rows. If the encoding mirrors images, it is the mean of that of
+        each image and that of its mirror image."""
+        if not mirrors(self.encoding.augment):
+            return function(self)
+        both = function(self.with_encoding(replace(self.encoding, augment="flip")).augmented())
+        return (both[0::2] + both[1::2]) / 2
 
     def not_finite(self, index: Index) -> ValueError:
         """The error that names the value which a layer refused in these rows."""

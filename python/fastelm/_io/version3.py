@@ -15,11 +15,13 @@ from .._design.statistics import Statistics
 from .._design.summary import Summary
 from .._features.additive import Additive
 from .._features.concat import BLOCKS, Concat
+from .._features.feature_map import FeatureMap
 from .._features.network import Network
+from .._features.prototypes import Prototypes
 from .._input.encoding import Encoding
 from .._input.targets import Coding, Labels, Responses
 from .._model.bounds import Bounds
-from .._model.curvature import Curvature
+from .._model.curvature import Curvature, first_features
 from .._model.history import StageRecord
 from .._model.model import Mapping, Model
 from .._model.prior import Prior
@@ -72,11 +74,8 @@ def write(state: State) -> Fields:
 
 def read(record: Record, task: str | None) -> State:
     encoding = read_encoding(record["encoding"])
-    shape, blocks = encoding.input_shape, record.records("blocks")
-    record.require(blocks, "blocks")
-    features = Concat(
-        tuple(BLOCKS[each.choice("kind", BLOCKS)].read(each, shape) for each in blocks)
-    )
+    shape = encoding.input_shape
+    features = _read_features(record, shape)
     if task is None:
         return Mapping(encoding, features)
     extrapolates, summary = record.value("extrapolates", bool), None
@@ -113,6 +112,7 @@ def read(record: Record, task: str | None) -> State:
             else (),
         )
     record.require(summary.root is None, "root")
+    record.require(features.is_one_solve, "blocks")
     solver = SOLVERS[record["solver"].choice("kind", SOLVERS)].read(record["solver"])
     declared = _read_classes(record, "declared") if "declared" in record else None
     bounds, saturation = _read_bounds(record, encoding, summary.coding), record.number("saturation")
@@ -122,6 +122,19 @@ def read(record: Record, task: str | None) -> State:
     return Stream(
         encoding, summary, solver, extrapolates, declared, saturation, bounds, prior, profile
     )
+
+
+def _read_features(record: Record, shape: tuple[int, ...]) -> Concat:
+    records = record.records("blocks")
+    record.require(records, "blocks")
+    blocks: list[FeatureMap] = []
+    for each in records:
+        kind = BLOCKS[each.choice("kind", BLOCKS)]
+        if kind is Prototypes:
+            record.require(len(blocks) == 1 and len(records) == 2, "blocks")
+            shape = blocks[0].step.shape
+        blocks.append(kind.read(each, shape))
+    return Concat(tuple(blocks))
 
 
 def _write_calibration(model: Model) -> Fields | None:
@@ -140,7 +153,8 @@ def _read_calibration(record: Record) -> Pieces:
 
 def _read_curvature(record: Record, features: Concat) -> Curvature:
     width = len(record.array("centre", None))
-    record.require(features.has_forest and width <= features.columns[0].stop, "centre")
+    record.require(not features.is_one_solve, "centre")
+    record.require(first_features(features, width)[1].width == width, "centre")
     return Curvature(
         record.array("centre", width),
         record.array("packed", (width + 1) * (width + 2) // 2, dtype=np.float32),

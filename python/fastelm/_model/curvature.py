@@ -1,10 +1,11 @@
-"""What a blend of a ridge and trees keeps of its rows, so that it can go on learning."""
+"""What a model with trees or prototypes keeps of its rows, so that it can go on learning."""
 
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from .._design.dataset import Dataset
 from .._design.design import Design
 from .._design.statistics import Statistics
 from .._features.concat import Concat
@@ -32,16 +33,15 @@ class Curvature:
     of_loss: float
 
     @classmethod
-    def of(cls, design: Design, solution: Solution) -> Self:
-        """From the design of a blend's ridge. A sample stands in for rows that were not summed."""
-        data, held = design.data, solution.out_of_sample
-        features = first_features(design.features, int(np.clip(data.rows.count, *_FEATURES)))
+    def of(cls, design: Design, solution: Solution, data: Dataset) -> Self:
+        """From the design of the model's ridge, whose rows stand in for all of `data`."""
+        held, n_rows = solution.out_of_sample, design.count
+        columns, features = first_features(design.features, int(np.clip(n_rows, *_FEATURES)))
         if Statistics not in design.sums:
-            design = Design(
-                data.subset(data.sample_index(_ROWS_A_FEATURE * features.width)), features
-            )
+            some = design.data.sample_index(_ROWS_A_FEATURE * features.width)
+            design, columns = Design(design.data.subset(some), features), np.arange(features.width)
         sums = design.statistics.on(design.backend.host)
-        mean_codes = sums.cross[: features.width, -1] / sums.totals[-1]
+        mean_codes = sums.cross[columns, -1] / sums.totals[-1]
         centre = features.offset + features.step * mean_codes
         of_loss = 1.0
         if solution.loss == "log":
@@ -50,17 +50,18 @@ class Curvature:
             of_loss = max(float(np.mean(means * (1 - means))), _MIN_LOSS_CURVATURE)
         empty = cls(centre, np.zeros(0, np.float32), 0.0, of_loss)
         weight = float(data.row_weights(slice(None)).sum())
-        return replace(empty.holding(empty.products(design)), weight=weight)
+        return replace(empty.holding(empty.products(design, columns)), weight=weight)
 
-    def products(self, design: Design) -> Array:
-        """Return Σ w φ φᵀ over the design's rows."""
+    def products(self, design: Design, columns: Array | None = None) -> Array:
+        """Return Σ w φ φᵀ over the design's rows. φ is some rising `columns`, or else all."""
         host, width = design.backend.host, len(self.centre)
-        sums, step = design.statistics.on(host), design.features.step[:width]
-        weight, shift = sums.totals[-1], design.features.offset[:width] - self.centre
-        scaled = step * sums.cross[:width, -1]
+        columns = np.arange(width) if columns is None else columns
+        sums, step = design.statistics.on(host), design.features.step[columns]
+        weight, shift = sums.totals[-1], design.features.offset[columns] - self.centre
+        scaled = step * sums.cross[columns, -1]
         crossed = np.outer(shift, scaled + weight / 2 * shift)
         products = np.empty((width + 1, width + 1))
-        gram = host.rows_of(sums.gram, 0, width) * step * step[:, None]
+        gram = sums.gram.submatrix(columns) * step * step[:, None]
         products[:-1, :-1] = gram + crossed + crossed.T
         products[-1] = products[:, -1] = np.append(scaled + weight * shift, weight)
         return products
@@ -78,9 +79,11 @@ class Curvature:
         return self.weight * (lower + np.tril(lower, -1).T)
 
 
-def first_features(features: Concat, count: int) -> Concat:
-    """Return at most so many features of the first block."""
+def first_features(features: Concat, count: int) -> tuple[Array, Concat]:
+    """Return the columns of the first block's first neurons or filters, and those alone. They
+    have at most so many features, unless one filter has more."""
     block = features.blocks[0]
-    if block.extent.width > count:
-        block = block.select(slice(0, count))[1]
-    return Concat((block,))
+    if block.extent.width <= count:
+        return np.arange(block.extent.width), Concat((block,))
+    columns, part = block.select(slice(0, max(count // block.extent.unit_width, 1)))
+    return columns, Concat((part,))

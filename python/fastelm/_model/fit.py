@@ -18,7 +18,7 @@ from .._solvers.solution import Solution
 from .bounds import Bounds, linear_trend
 from .growth import continue_cascade, grow_cascade
 from .history import Clock, StageRecord
-from .images import choose_augment, count_filters
+from .images import settle_images
 from .loop.finish import Grown, solve_once
 from .loop.grow import grow
 from .loop.rules import with_rules
@@ -35,6 +35,8 @@ def fit_model(config: Config, data: Data, previous: Model | None = None) -> Mode
     """Fit a model, or with a `previous` cascade, add stages to it."""
     clock = Clock(config.time_limit)
     dataset = read_dataset(config, data, previous.encoding if previous else None)
+    if dataset.rows.partitions is not None:  # one solve sums them where they lie
+        config = replace(config, max_stages=0)
     dataset = dataset.faded(config.forgetting_factor)
     if config.optional_blocks and config.validation != "time":
         dataset = in_canonical_order(dataset)
@@ -54,16 +56,18 @@ def _fit_dense(config: Config, data: Dataset, previous: Model | None, clock: Clo
         workspace = mark_rare_rows(continue_cascade(workspace, previous))
     else:
         workspace = prepare(config, data)
+    validation = workspace.data.validation
+    workspace = settle_images(workspace, clock)
     if config.is_staged:
         workspace.plan()
         grown = grow(workspace, clock)
     else:
-        grown = solve_once(grow_cascade(count_filters(choose_augment(workspace))))
+        grown = solve_once(grow_cascade(workspace))
     if config.bounded and not config.classifies and grown.trend is None:
         grown = grown._replace(trend=linear_trend(grown.workspace))
 
     (_, data, sample), design, solution = grown.workspace, grown.design, grown.solution
-    is_blend = solution.network.features.has_forest
+    is_blend = not solution.network.features.is_one_solve
     _warn_if_constant(design, sample)
     pieces, spread = None, None
     if is_blend and solution.loss == "log":
@@ -81,7 +85,7 @@ def _fit_dense(config: Config, data: Dataset, previous: Model | None, clock: Clo
         extrapolates=extrapolates and not is_blend,  # a blend was validated as it saturates
         summary=None if is_blend else _summarise(config, design, solution),
         bounds=_bounds(grown, previous),
-        validation=data.validation,
+        validation=validation,
         knots=logistic.KNOTS if solution.squared else None,
         spread=spread,
         profile=Profile.of(sample, data.rows.encoding),

@@ -15,6 +15,7 @@ from .._features.feature_map import FeatureMap
 from .._features.forest import Forest
 from .._features.host_block import TOP_CODE
 from .._features.identity import Identity
+from .._features.prototypes import Prototypes
 from .._input.rows import Rows
 from .._input.sampling import runs
 from .._types import Array
@@ -57,6 +58,8 @@ def _in_inputs(model: Model, x: Array) -> Array:
     slopes = np.sum([_of_block(block, coef[own], held) for block, own in blocks], axis=0)
     if features.has_forest:
         slopes += _of_forest(features, coef, held)
+    if features.has_prototypes:
+        slopes += _of_prototypes(features, coef, held)
     slopes *= (held == x)[:, None]
     if bounds and bounds.trend is not None:
         low, high = bounds.trend_ends(model.encoding)
@@ -98,6 +101,24 @@ def _of_forest(features: Concat, coef: Array, x: Array) -> Array:
         rise = forest.encode(host, above, None) - forest.encode(host, below, None)
         slopes[..., j] = rise @ on_trees / (2 * reach)
     return slopes
+
+
+def _of_prototypes(features: Concat, coef: Array, x: Array) -> Array:
+    """A regressor's prototypes on a table read its direct links."""
+    links, block = features.blocks
+    assert isinstance(links, Identity) and links.scaling and isinstance(block, Prototypes)
+    (centre, scale, _), embedding = links.scaling, block.embedding
+    embedded = ((x - centre) / scale - embedding.centre) @ embedding.projection.T
+    lengths = np.linalg.norm(embedded, axis=1, keepdims=True).clip(1e-30)
+    directions, weights = embedded / lengths, block.weights / block.length
+    excess = (directions @ weights.T - block.threshold).clip(0)
+    pulls = 2 * excess * (excess**2 < 255 * block.code_step)
+    slopes = []
+    for own in coef[features.columns[1]].T:
+        along = (pulls * own) @ weights
+        across = along - directions * np.sum(along * directions, axis=1, keepdims=True)
+        slopes.append(across / lengths @ embedding.projection / scale)
+    return np.stack(slopes, axis=1)
 
 
 def _of_encoding(model: Model, rows: Rows, index: slice, x: Array) -> Array:

@@ -4,6 +4,9 @@ import math
 import time
 from typing import NamedTuple
 
+import numpy as np
+
+from .._backend import Backend
 from .._types import Array
 
 
@@ -31,3 +34,16 @@ class Clock:
     def allows(self, seconds: float) -> bool:
         """Return whether work that takes so long would end within the limit."""
         return self.elapsed + seconds <= self.limit
+
+    def operations_left(self, backend: Backend) -> float:
+        """Return how many int8 operations would end within the limit, by timing a Gram matrix."""
+        if self.limit == math.inf:
+            return math.inf
+        codes = backend.to_device(np.full((2048, 512), 100, np.int8))
+        gram, seconds = backend.triangle(512), math.inf
+        for _ in range(3):
+            start = time.perf_counter()
+            backend.add_gram(codes, 1, gram)
+            backend.diagonal(gram)  # a device may not have finished until it is read
+            seconds = min(seconds, time.perf_counter() - start)
+        return max(self.limit - self.elapsed, 0) * 2048 * 512**2 / seconds

@@ -39,6 +39,12 @@ class Mapping:
     encoding: Encoding
     features: Concat
 
+    def transform(self, backend: Backend, rows: Rows) -> Array:
+        transform = partial(self.features.transform, backend)
+        return (
+            rows.mean_with_mirrors(transform) if self.features.has_prototypes else transform(rows)
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Model:
@@ -53,7 +59,9 @@ class Model:
     spread: Spread | None = None
     profile: Profile | None = None
     calibration: Pieces | None = None  # None to fit it to the out-of-sample scores when needed
-    curvature: Curvature | None = None  # in place of a summary, for a blend with trees
+    curvature: Curvature | None = (
+        None  # in place of a summary, for a model with trees or prototypes
+    )
     history: tuple[StageRecord, ...] = ()
 
     @property
@@ -136,6 +144,8 @@ class Model:
             yield from map(self.coding.decode, np.hsplit(scores, len(coef)))
 
     def _scores(self, network: Network, backend: Backend, rows: Rows) -> Array:
+        if self.bounds is None and self.features.has_prototypes:
+            return rows.mean_with_mirrors(partial(network.scores, backend))
         if self.bounds is None:
             return network.scores(backend, rows, extrapolate=self.extrapolates)
         scores = self.bounds.scores(network, backend, rows, self.extrapolates)

@@ -1,6 +1,7 @@
 """A model's graph: its input, its read-out and its outputs."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from .._input import parameters
 from .._input.columns import Category, Date
 from .._input.encoding import Encoding
 from .._input.targets import Labels
+from .._input.views import mirrors, view_pixels
 from .._onnx.graph import Graph, Tensor
 from .._solvers.calibration import Pieces
 from .._types import Array
@@ -37,11 +39,13 @@ def to_onnx(state: Mapping | Model, name: str, dtype: Any) -> Any:
     if (fill := features.blocks[0].fill) is not None:
         x = x.replaced(x.is_nan(), fill)
     if isinstance(state, Mapping):
-        values = _codes(x, features) * features.step + features.offset
+        codes = _mean_with_mirrors(x, state, lambda x: _codes(x, features), features.width)
+        values = codes * features.step + features.offset
         graph.output("features", values.astype(real), ("rows", features.width))
         return graph.model(name)
 
-    scores, coding = _bounded_scores(x, state), state.coding
+    coding = state.coding
+    scores = _mean_with_mirrors(x, state, lambda x: _bounded_scores(x, state), coding.width)
     if isinstance(coding, Labels):
         _output_classes(scores, coding, state.pieces, real)
     else:
@@ -98,7 +102,22 @@ def _inputs(x: Tensor, encoding: Encoding) -> Tensor:
     return x
 
 
+def _mean_with_mirrors(
+    x: Tensor, state: Mapping | Model, function: Callable[[Tensor], Tensor], width: int
+) -> Tensor:
+    """As Rows.mean_with_mirrors, for a model with prototypes and a function of this width."""
+    encoding = state.encoding
+    if not (state.features.has_prototypes and mirrors(encoding.augment)):
+        return function(x)
+    pixels = view_pixels(encoding.shape, "flip")
+    both = x.along("Gather", pixels.ravel(), axis=1).along("Reshape", [-1, pixels.shape[1]])
+    return function(both).along("Reshape", [-1, 2, width]).along("ReduceMean", [1], keepdims=0)
+
+
 def _codes(x: Tensor, features: Concat) -> Tensor:
+    if features.has_prototypes:
+        base = features.blocks[0].to_onnx(x).astype(np.float64)
+        return base.beside(features.blocks[1].to_onnx(base))
     first, *others = (block.to_onnx(x) for block in features.blocks)
     return first.beside(*others)
 

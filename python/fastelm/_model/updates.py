@@ -1,4 +1,4 @@
-"""How a blend of a ridge and trees goes on learning: under its own loss, with its trees fixed.
+"""How a model with trees or prototypes goes on learning: under its own loss, with those fixed.
 
 New rows move the ridge's coefficients, and the earlier rows hold those back by their `Curvature`.
 """
@@ -18,6 +18,7 @@ from .._design.dataset import Dataset
 from .._design.design import Design
 from .._design.holdout import OutOfSample
 from .._design.summary import NEVER_LEARNED, NO_STATISTICS
+from .._features.concat import Concat
 from .._input.resources import Resources
 from .._input.sampling import runs
 from .._input.targets import Coding, Labels, read_labels
@@ -82,7 +83,9 @@ class BlendUpdates:
             if share < -1e-9:
                 raise ValueError(NEVER_LEARNED)
             if share < 1e-9:
-                raise ValueError("forget cannot take all the rows out of trees: fit a new model")
+                raise ValueError(
+                    f"forget cannot take all the rows out of {self._fixed}: fit a new model"
+                )
             if not self._is_positive(left):  # the sums are estimates, and these rows exceed them
                 left = share * earlier
             # One Newton step, since the loss of rows of negative weight has no minimum. A blend is
@@ -92,8 +95,8 @@ class BlendUpdates:
             gradient = rows.evaluate(np.zeros((len(left), self.model.coding.width)))[1]
             move = caution * cho_solve((factor, True), gradient)
         warnings.warn(
-            "This model's trees cannot forget, so only its neurons did, in part. To be rid of "
-            "these rows, fit it again without them, or with n_rules=0.",
+            f"This model's {self._fixed} cannot forget, so only its ridge did, in part. To be rid of "
+            "these rows, fit it again without them, or with keep_statistics=True.",
             stacklevel=5,
         )
         return _moved(self.model, move, curvature.holding(left))
@@ -122,6 +125,10 @@ class BlendUpdates:
         return replace(_moved(model, move, self._curvature.holding(products)), bounds=bounds)
 
     @property
+    def _fixed(self) -> str:
+        return "trees" if self.model.features.has_forest else "prototypes"
+
+    @property
     def _curvature(self) -> Curvature:
         if self.model.curvature is None:
             raise ValueError(NO_STATISTICS)
@@ -130,7 +137,7 @@ class BlendUpdates:
     def _chunk(self, config: Config, data: Data) -> Dataset:
         if config.ridge.alphas is not None:
             raise ValueError(
-                "A model with trees keeps the alpha of its fit: fit it again to change it"
+                f"A model with {self._fixed} keeps the alpha of its fit: fit it again to change it"
             )
         self._require_memory(config.resources)
         return read_chunk(config, data, self.model.encoding)
@@ -181,9 +188,7 @@ class _Rows:
 
     def __init__(self, model: Model, chunk: Dataset) -> None:
         assert model.curvature
-        self.design = design = Design(
-            chunk, first_features(model.features, len(model.curvature.centre))
-        )
+        self.design = design = Design(chunk, _moving(model)[1])
         self._shift = design.features.offset - model.curvature.centre
         self._loss = loss_named(model.loss, model.coding)
         self.scores = model.solution.network.scores(chunk.backend, chunk.rows)
@@ -222,16 +227,22 @@ def _with_fresh_errors(model: Model, rows: _Rows, share: float) -> Model:
     return replace(model, solution=solution, spread=None)
 
 
+def _moving(model: Model) -> tuple[Array, Concat]:
+    """Return the columns of the features that go on learning, and those features alone."""
+    assert model.curvature
+    return first_features(model.features, len(model.curvature.centre))
+
+
 def _centred(model: Model, centre: Array) -> Array:
     """Return the ridge's coefficients, and then its intercept for features less `centre`."""
     network = model.solution.network
-    coef = network.coef[: len(centre)]
+    coef = network.coef[_moving(model)[0]]
     return np.vstack([coef, network.intercept + centre @ coef])
 
 
 def _moved(model: Model, move: Array, curvature: Curvature) -> Model:
     network, coef = model.solution.network, model.solution.network.coef.copy()
-    coef[: len(move) - 1] += move[:-1]
+    coef[_moving(model)[0]] += move[:-1]
     intercept = network.intercept + move[-1] - curvature.centre @ move[:-1]
     solution = replace(model.solution, network=replace(network, coef=coef, intercept=intercept))
     return replace(model, solution=solution, curvature=curvature)

@@ -5,7 +5,13 @@ import numpy as np
 from .._backend.layers import DenseLayer, ImageLayer, Layer, rounded_rows
 from .graph import Tensor
 
-_OPERATORS = {"relu": "Relu", "sigmoid": "Sigmoid", "tanh": "Tanh", "sine": "Sin"}
+_OPERATORS = {
+    "relu": "Relu",
+    "sigmoid": "Sigmoid",
+    "tanh": "Tanh",
+    "sine": "Sin",
+    "identity": "Identity",
+}
 _SECOND_DIGIT = 254  # as in csrc/math/rounding.h
 
 
@@ -20,9 +26,16 @@ def dense_codes(x: Tensor, layer: DenseLayer) -> Tensor:
     else:
         weights = x.graph.constant(layer.weights.T).astype(layer.precision)
         sums = z.astype(layer.precision) @ weights + layer.bias
-    if layer.activation == "threshold":
-        return _codes((sums > 0).astype(sums.dtype), layer)
-    return _codes(sums.apply(_OPERATORS[layer.activation]), layer)
+    return _codes(_activated(sums, layer.activation), layer)
+
+
+def _activated(sums: Tensor, activation: str) -> Tensor:
+    if activation == "threshold":
+        return (sums > 0).astype(sums.dtype)
+    if activation == "squared_relu":
+        positive = sums.apply("Relu")
+        return positive * positive
+    return sums.apply(_OPERATORS[activation])
 
 
 def _codes(features: Tensor, layer: Layer) -> Tensor:
@@ -44,6 +57,10 @@ def _rounded_product(z: Tensor, layer: DenseLayer) -> Tensor:
     sums = product(units)
     if layer.input_digits == 2:
         sums += product((units - units.apply("Round")) * _SECOND_DIGIT) * (1 / _SECOND_DIGIT)
+    if layer.normalises:
+        digits = _to_byte(units).astype(np.float64)
+        length = (digits * digits).along("ReduceSum", [1]).apply("Max", 1e-60).apply("Sqrt")
+        unit = (z.graph.constant(1.0) / length).astype(np.float32)
     return sums * unit * weight_units
 
 

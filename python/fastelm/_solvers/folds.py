@@ -8,6 +8,7 @@ import numpy as np
 
 from .._design.design import Design
 from .._design.holdout import Judges, Split
+from .._features.network import Network
 from .._types import Array
 from .alpha import Search
 from .dual import Dual
@@ -21,7 +22,7 @@ _PROBES = 6  # for a trace: they count a hundred parameters to within six
 
 class FoldFit(NamedTuple):
     found: Validation  # with the scores of the folds' rows, in the order of the rows
-    coefs: list[Array]  # (features, outputs), of the fit without each fold
+    networks: list[Network]  # of the fit without each fold
 
 
 class _FoldsPath(Path):
@@ -64,8 +65,8 @@ def fit_folds(
         solutions = [path.solution(found) for path in paths]
         scores = [path.fitted(solution) for path, solution in zip(paths, solutions, strict=True)]
         held = replace(joined.truth, scores=np.concatenate(scores)[joined.order])
-        coefs = [path.system.network(s).coef for path, s in zip(paths, solutions, strict=True)]
-        return FoldFit(found._replace(held=held), coefs)
+        networks = [path.system.network(s) for path, s in zip(paths, solutions, strict=True)]
+        return FoldFit(found._replace(held=held), networks)
 
 
 def degrees_of_freedom(design: Design, fit_intercept: bool, alpha: float) -> float:

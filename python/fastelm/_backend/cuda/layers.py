@@ -5,7 +5,14 @@ import numpy as np
 
 from ... import _cuda
 from ..._types import Array, DeviceArray
-from ..layers import ACTIVATIONS, BYTE_LEVELS, MAX_ROUNDED_INPUTS, DenseLayer, ImageLayer, Layer
+from ..layers import (
+    BYTE_LEVELS,
+    KERNEL_ACTIVATIONS,
+    MAX_ROUNDED_INPUTS,
+    DenseLayer,
+    ImageLayer,
+    Layer,
+)
 from .libraries import gemm, padded
 
 _SCRATCH = 128 << 20  # sums held at once, before they become codes
@@ -26,13 +33,17 @@ def _read_rows(
     digits: int,
     refused: DeviceArray,
     levels: int = BYTE_LEVELS,
+    *,
+    normalises: bool = False,
 ) -> tuple[DeviceArray, DeviceArray]:
     """A padded operand for `gemm`, and each row's unit. `scaling` holds centres, then gains."""
     rows, cols = x.shape
     lines = cupy.zeros((padded(rows * digits), padded(cols)), precision)
     units = cupy.empty(rows, _real(precision))
     filled = lines[: rows * digits, :cols]
-    _cuda.read_rows(stream(), x, scaling[0], scaling[1], digits, levels, filled, units, refused)
+    _cuda.read_rows(
+        stream(), x, scaling[0], scaling[1], digits, levels, normalises, filled, units, refused
+    )
     return lines, units
 
 
@@ -59,7 +70,8 @@ class Dense:
         neurons = np.stack([units.get(), layer.bias, layer.offset, 1 / layer.step])
         self._neurons = cupy.asarray(neurons.astype(_real(layer.precision)))
         self._digits = layer.input_digits if layer.precision == "int8" else 1
-        self._activation = list(ACTIVATIONS).index(layer.activation)
+        self._activation = KERNEL_ACTIVATIONS.index(layer.activation)
+        self._normalises = layer.normalises
 
     def __call__(self, x: DeviceArray, out: DeviceArray, refused: DeviceArray) -> None:
         digits, width = self._digits, out.shape[1]
@@ -67,7 +79,12 @@ class Dense:
         for start in range(0, len(x), step):
             codes = out[start : start + step]
             lines, units = _read_rows(
-                x[start : start + step], self._scaling, out.dtype.name, digits, refused
+                x[start : start + step],
+                self._scaling,
+                out.dtype.name,
+                digits,
+                refused,
+                normalises=self._normalises,
             )
             sums = gemm(lines, self._weights)[: len(codes) * digits, :width]
             _cuda.activate(stream(), sums, digits, units, self._neurons, self._activation, codes)

@@ -1,5 +1,6 @@
 """One stage of neurons: a ridge that is fitted to a sample of the rows, without each fold."""
 
+import math
 import time
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from ..._features.concat import Concat
 from ..._features.dense import Dense, DenseSpec
 from ..._features.feature_map import Extent, FeatureSpec
 from ..._features.gradients import guide_from
+from ..._features.network import Network
 from ..._solvers import precision
 from ..._solvers.folds import fit_folds
 from ..._solvers.route import Sizes
@@ -23,9 +25,18 @@ from ..workspace import Workspace
 from .validation import Folds
 
 _ROWS_A_FEATURE, _MIN_ROWS = 32, 6000  # of a stage: with more rows, its error falls by under 2%
+_BASE_ROWS_A_FEATURE, _MIN_BASE_ROWS = 16, 16_384  # later stages make up for the rows left out
+_MAX_BASE_BYTES = 512 << 20  # so that a default fit stays well under 2 GiB
 _ROUND_STREAM = 0xD6E8FEB86659FD93  # gives each round other neurons
 _HEIGHTS_WIDTH = 512  # the neurons beside which an offered block has its own height
-_NOUNS = {"dense": "neurons", "additive": "ramps", "rules": "rules"}
+_NOUNS = {
+    "dense": "neurons",
+    "additive": "ramps",
+    "rules": "rules",
+    "convolution": "pooled features",
+    "series": "pooled features",
+    "prototypes": "prototypes",
+}
 
 
 class Layout(NamedTuple):
@@ -55,7 +66,8 @@ class Layout(NamedTuple):
 class Candidate(NamedTuple):
     layout: Layout
     designs: list[Design]  # for each fold, of one sample of the rows
-    coefs: list[Array]
+    rows: Array  # that sample
+    networks: list[Network]
     found: Validation
     held: OutOfSample  # the validation rows' scores
     error: float
@@ -78,11 +90,15 @@ class Candidates:
         self.workspace, self._folds = workspace, folds
         self._last_sample: Dataset | None = None
 
-    def fit(self, layout: Layout, near: float | None = None) -> Candidate:
-        """Fit a layout, with a search for alpha that starts `near` one that is given."""
+    def fit(self, layout: Layout, near: float | None = None, *, is_base: bool = False) -> Candidate:
+        """Fit a layout, with a search for alpha that starts `near` one that is given. A base for
+        prototypes needs fewer rows, and keeps their codes if there is room."""
         start, (config, data, sample) = time.perf_counter(), self.workspace
         extent = Extent.total([block.extent(data.rows.shape) for block in layout.blocks(0)])
-        rows = self._folds.with_sample(data, max(_ROWS_A_FEATURE * extent.width, _MIN_ROWS))
+        n_rows = max(_ROWS_A_FEATURE * extent.width, _MIN_ROWS)
+        if is_base:
+            n_rows = _base_rows(data, extent, precision.for_stage(config.precision, data, extent))
+        rows = self._folds.with_sample(data, n_rows)
         some, folds = self._sampled(rows), self._folds.for_a_ridge(rows)
         chosen = precision.for_stage(config.precision, some, extent)
         needed = Sizes(some, extent, chosen).gram_bytes(2)
@@ -94,13 +110,15 @@ class Candidates:
             return design
 
         designs = list(map(draw, range(len(folds)))) if layout.guides else [draw(0)] * len(folds)
-        found, coefs = fit_folds(designs, folds, config.fit_intercept, near)
+        if is_base and data.resources.memory.allows(needed + len(rows) * extent.row_bytes(chosen)):
+            designs[0].cache(len(rows))
+        found, networks = fit_folds(designs, folds, config.fit_intercept, near)
         assert found.held
         held = replace(found.held, rows=self._folds.scored)
         found, seconds = found._replace(held=held), time.perf_counter() - start
         # Among classes, a gain of less than one mistake is none.
         error = held.error(data.coding) + (4 / len(held.scores) if config.classifies else 0)
-        return Candidate(layout, designs, coefs, found, held, error, seconds)
+        return Candidate(layout, designs, rows, networks, found, held, error, seconds)
 
     def guided(self, fitted: Candidate) -> Layout:
         """Return its layout, with new neurons along the directions that its fit depends on."""
@@ -108,12 +126,12 @@ class Candidates:
         # In units of its own error, an output counts for as much as can be learned of it.
         units = 1 if config.classifies else fitted.held.mean_squares().clip(1e-300) ** 0.5
         guides = []
-        for fold, (design, coef) in enumerate(zip(fitted.designs, fitted.coefs, strict=True)):
+        for fold, (design, network) in enumerate(zip(fitted.designs, fitted.networks, strict=True)):
             block = design.features.blocks[0].dequantized("float32")
             assert isinstance(block, Dense)
             earlier = layout.guides[fold] if layout.guides else Guide(np.ones(0))
             sparse = sparse_neurons(data.backend, width, earlier, layout.layer.seed)
-            slopes = coef[:width] / units
+            slopes = network.coef[:width] / units
             guides.append(
                 guide_from(data.backend, block.layer, slopes, sample.x, design.count, sparse)
             )
@@ -127,6 +145,13 @@ class Candidates:
             fill = self.workspace.sample.scaling.fill
             self._last_sample = self.workspace.data.quiet().held_ready(rows, fill)
         return self._last_sample
+
+
+def _base_rows(data: Dataset, extent: Extent, precision: str) -> int:
+    """Return how many rows a base learns from. Their codes take a quarter of a given limit."""
+    budget = min(_MAX_BASE_BYTES, (data.resources.memory.given or math.inf) / 4)
+    wanted = max(_BASE_ROWS_A_FEATURE * extent.width, _MIN_BASE_ROWS)
+    return max(int(min(wanted, budget // extent.row_bytes(precision))), extent.width)
 
 
 def describe(features: Concat) -> str:

@@ -84,7 +84,10 @@ class RidgeBranch:
         """The slopes of a linear model, as (inputs, outputs), if one has been fitted."""
         if self.linear is None or self._config.classifies:
             return None
-        return np.mean(self.linear.coefs, axis=0) / self.workspace.sample.scaling.scale[:, None]
+        return (
+            np.mean([network.coef for network in self.linear.networks], axis=0)
+            / self.workspace.sample.scaling.scale[:, None]
+        )
 
     def first_stages(self, blocks: tuple[FeatureSpec, ...]) -> Iterator[Stage]:
         """Settle the encoding that all later stages share, and fit a narrow layer."""
@@ -102,7 +105,7 @@ class RidgeBranch:
             narrow = self._effort.narrow
             narrow *= 2 if is_wide or not config.blends else 1
             layout = layout.with_width(min(narrow, self.asked))
-        self.best = self._candidates.fit(layout)
+        self.best = self._candidates.fit(layout, is_base=bool(config.max_stages))
         yield self._stage(self.best)
 
     def refining_stages(self) -> Iterator[Stage]:
@@ -157,7 +160,9 @@ class RidgeBranch:
         # and no average of the two does. Then the ridge needs rules for what it gets wrong.
         if self._behind(self.best) > _LEVEL or (not config.blends and suits_trees(data)):
             best = self.best
-            fitted = Network(best.design.features, best.coefs[0], np.zeros(data.coding.width))
+            fitted = Network(
+                best.design.features, best.networks[0].coef, np.zeros(data.coding.width)
+            )
             rules = grow_rules(self.workspace, room if config.blends else None, fitted)
             if rules:
                 yield from self._offer(RulesSpec(None, rules, _RULE_HEIGHT))

@@ -52,6 +52,19 @@ class Folds:
             if own.any()
         ]
 
+    def of_views(self, views: int) -> "Folds":
+        """Return the folds of all the images' views. Only the images themselves are scored."""
+        return replace(self, of_rows=self.of_rows.repeat(views), scored=views * self.scored)
+
+    def only_scored(self, data: Dataset) -> "Folds":
+        """Return folds that let go of the held rows which have nothing to do with a scored one."""
+        units = data.groups if data.groups is not None else data.copies
+        if data.ordered:
+            return self
+        units = np.arange(data.rows.count) if units is None else units
+        is_needed = np.isin(units, units[self.scored])
+        return replace(self, of_rows=np.where(is_needed, self.of_rows, NEVER_HELD))
+
     def with_sample(self, data: Dataset, most: int) -> Array:
         """Return the validation rows and at most `most` others, in rising order."""
         is_taken = np.zeros(data.rows.count, bool)

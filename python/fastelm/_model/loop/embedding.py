@@ -1,0 +1,109 @@
+"""Projects every row's codes, once, on the few directions in which prototypes compare rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._design.design import Design
+from ..._features.network import Network
+from ..._features.prototypes import Embedding
+from ..._input.sampling import row_numbers
+from ..._types import Array, DeviceArray
+
+_ROWS_A_DIMENSION, _MIN_ROWS = 8, 2048  # for the principal axes, which need not be exact
+_SPARE_AXES = 32  # so that one round of subspace iteration finds the wanted ones
+_WHITENING = 0.25  # a power of the variance: 0.5 would make the weakest axis count as the strongest
+_SCORES_LENGTH = 0.3  # beside principal components of length 1
+_CODE_DEVIATION = 127 / 6  # a row may be twice as long as most, and still seldom saturate
+_NEGLIGIBLE = 1e-9  # of the largest variance: a weaker axis is mere rounding
+
+
+class Embedded(NamedTuple):
+    codes: DeviceArray  # (rows, dimensions), in int8
+    scores: list[Array]  # of each network
+
+
+def fit_embedding(design: Design, ridge: Network, dimensions: int, seed: int) -> Embedding:
+    """Return a projection on half-whitened principal axes, and on the scores of a ridge.
+
+    A random rotation then gives all the dimensions one variance, so that one step rounds them all.
+    """
+    backend, random = design.backend, np.random.default_rng(seed)
+    most = min(max(_ROWS_A_DIMENSION * dimensions, _MIN_ROWS), 2 * design.tile_rows)
+    index = row_numbers(design.data.sample_index(most), design.count)
+    sample = _Centred(design, index)
+    axes = _principal_axes(sample, dimensions, random)
+    principal = _of_length(sample, design.features.step[:, None] * axes, 1)
+
+    on_scores = ridge.for_codes[0] / np.abs(ridge.for_codes[0]).max(axis=0).clip(1e-300)
+    on_scores /= sample.times(on_scores).std(axis=0).clip(1e-150)
+    directions = np.hstack([principal, _of_length(sample, on_scores, _SCORES_LENGTH)])
+
+    # With many outputs, or few inputs, this also brings the directions to the number asked for.
+    gaussian = random.standard_normal((max(directions.shape[1], dimensions), dimensions))
+    rotation = np.linalg.qr(gaussian)[0][: directions.shape[1]]
+    projection = backend.host.product(directions, rotation)
+    projection = _of_length(sample, projection, _CODE_DEVIATION * dimensions**0.5)
+    return Embedding(sample.centre, np.ascontiguousarray(projection.T, np.float32))
+
+
+def embed(designs: list[Design], embedding: Embedding, networks: list[Network]) -> Embedded:
+    """Return the embedding and the scores of the designs' rows, from one pass over their codes."""
+    backend, n_rows = designs[0].backend, sum(design.count for design in designs)
+    coefs, intercepts = zip(*(network.for_codes for network in networks), strict=True)
+    coef, intercept = np.hstack(coefs), np.concatenate(intercepts)
+    codes = backend.xp.empty((n_rows, len(embedding.projection)), np.int8)
+    scores, start = np.empty((n_rows, len(intercept))), 0
+    for design in designs:
+        for index in design.passing("embedding"):
+            tile = design.tile(index)
+            own = slice(start, start + len(tile))
+            backend.encode(embedding.layer, tile.parts[0], codes[own])
+            scores[own] = tile.times(backend, coef) + intercept
+            start = own.stop
+    return Embedded(codes, [part.copy() for part in np.hsplit(scores, len(networks))])
+
+
+class _Centred:
+    """The codes of some rows less their mean, as an operator, so that they are never widened."""
+
+    def __init__(self, design: Design, index: Array) -> None:
+        self.backend, self.step = design.backend, design.features.step[:, None]
+        self.codes = design.tile(index).parts[0]
+        self.centre = self.backend.to_host(self.backend.moments(self.codes, None)[0]) / len(index)
+
+    def times(self, factors: Array) -> Array:
+        return self.backend.product(self.codes, factors) - self.centre @ factors
+
+    def transposed_times(self, factors: Array) -> Array:
+        return self.backend.product(self.codes.T, factors - factors.mean(axis=0))
+
+
+def _principal_axes(sample: _Centred, count: int, random: np.random.Generator) -> Array:
+    """Return up to so many axes of the features, each divided by a power of its variance."""
+    n_rows, n_features = sample.codes.shape
+    picks = random.permutation(n_rows)[: min(count + _SPARE_AXES, n_features)]
+    rows = (sample.backend.to_host(sample.codes[picks]) - sample.centre).T * sample.step
+    # Rows already lean toward the principal axes, so they save half a round of the iteration.
+    projected = _orthonormal(sample, sample.times(sample.step * rows))
+    basis = _orthonormal(sample, sample.step * sample.transposed_times(projected))
+    variances, turns = _spectrum(sample, sample.times(sample.step * basis))
+    return sample.backend.host.product(basis, turns[:, :count] * variances[:count] ** -_WHITENING)
+
+
+def _spectrum(sample: _Centred, columns: Array) -> tuple[Array, Array]:
+    """Return the eigenvalues of ``columnsᵀ columns`` that count, largest first, with vectors."""
+    values, vectors = np.linalg.eigh(sample.backend.host.product(columns.T, columns))
+    count = max(np.count_nonzero(values > _NEGLIGIBLE * values[-1]), 1)
+    return values[::-1][:count].clip(1e-300), vectors[:, ::-1][:, :count]
+
+
+def _orthonormal(sample: _Centred, columns: Array) -> Array:
+    values, vectors = _spectrum(sample, columns)
+    return sample.backend.host.product(columns, vectors / values**0.5)
+
+
+def _of_length(sample: _Centred, directions: Array, length: float) -> Array:
+    """Scale the directions, so that a row's projection on them is typically so long."""
+    some = sample.backend.product(sample.codes[:: max(len(sample.codes) // 256, 1)], directions)
+    return directions * (length / max(float(some.var(axis=0).sum()) ** 0.5, 1e-20))
