@@ -1,6 +1,5 @@
 """The estimator and settings that `fastelm.fit` starts from, by the data and the caller's own."""
 
-import math
 import warnings
 from typing import Any
 
@@ -23,6 +22,7 @@ ESTIMATORS: dict[str, dict[str, Any]] = {
     "series": {"classification": SeriesELMClassifier, "regression": SeriesELMRegressor},
 }
 _MOST_CHANNELS = 4  # no picture is so narrow
+_FILTER_SIZE = 5  # larger patches are slower, and no better once prototypes follow
 _ROUNDS = 8  # of refining, at most: it stops when a round gains little
 _LONG, _DOUBTFUL = 6, 3  # times the other side: a series for sure, and perhaps a strip of a picture
 
@@ -104,8 +104,8 @@ def for_a_table(given: dict[str, Any], *, classes: bool) -> dict[str, Any]:
 
 def for_images(shape: tuple[int, ...], given: dict[str, Any]) -> dict[str, Any]:
     """Windows that are half as wide as the map, so that a square image has 3 x 3 of them."""
-    side, grey = max(min(shape[1:3]), 1), math.prod(shape[3:]) == 1
-    filter_size = min(7 if grey else 5, (side + 2) // 3)  # some 50 to 75 values
+    side = max(min(shape[1:3]), 1)
+    filter_size = min(_FILTER_SIZE, (side + 2) // 3)
     filter_size = parameters.count("filter_size", given.get("filter_size", filter_size))
     map_side = side - filter_size + 1
     stride = max(round(map_side / 4), 1)

@@ -15,7 +15,7 @@ from .._types import Array, DeviceArray
 from .dense import dense_extent
 from .feature_map import Extent
 
-_THRESHOLD = 0.15  # of the cosine: most unrelated rows stay under it, and then have no effect
+_FIRING_SHARE = 0.15  # of the pairs of rows, whose cosine passes the threshold
 _STEP = 0.5 / 255  # of the codes, which so level off at a cosine of 0.8: few rows are nearer
 _WEIGHT_DEVIATION = SMALL_WEIGHT / 2.7  # so that under one weight in a hundred is clipped
 
@@ -63,12 +63,11 @@ class Prototypes:
     code_step: float
 
     @classmethod
-    def of(cls, embedding: Embedding, embedded: Array) -> Self:
+    def of(cls, embedding: Embedding, embedded: Array, threshold: float) -> Self:
         """Return a neuron for each of some embedded rows."""
-        rows, length = embedded.astype(np.float32), _WEIGHT_DEVIATION * embedded.shape[1] ** 0.5
-        rows *= length / np.linalg.norm(rows, axis=1, keepdims=True).clip(1)
-        weights = np.rint(rows).clip(-SMALL_WEIGHT, SMALL_WEIGHT).astype(np.int8)
-        return cls(embedding, weights, length, _THRESHOLD, _STEP)
+        length = _WEIGHT_DEVIATION * embedded.shape[1] ** 0.5
+        weights = np.rint(length * _directions(embedded)).clip(-SMALL_WEIGHT, SMALL_WEIGHT)
+        return cls(embedding, weights.astype(np.int8), length, threshold, _STEP)
 
     @classmethod
     def joined(cls, blocks: list[Self]) -> Self:
@@ -146,3 +145,14 @@ class Prototypes:
             record.number("threshold"),
             record.number("code_step", least=1e-30),
         )
+
+
+def firing_threshold(embedded: Array) -> float:
+    """Return the cosine that only the more alike pairs of some embedded rows pass."""
+    directions = _directions(embedded)
+    return float(np.quantile(directions @ directions.T, 1 - _FIRING_SHARE))
+
+
+def _directions(embedded: Array) -> Array:
+    rows = embedded.astype(np.float32)
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1)

@@ -13,6 +13,7 @@ _FARTHEST = 6  # units from its centre that a value may lie: one Gaussian value 
 _WILD = 12  # deviations: twice that, so a column that reaches this far has outliers
 _NEARLY_ALL = 0.99  # of a column at one value: its other values then lie ten deviations out
 _TRIMMED = 0.004  # of each end of a column with outliers: at most 1 / _WILD² of it can be wild
+_RANGE_SLACK = 0.02  # a sample may miss a pixel's last few levels
 _MANY_COLUMNS = 16  # a 4 x 4 image; fewer columns may share a range by chance
 
 
@@ -49,11 +50,17 @@ class ColumnSummary:
     def shares_units(self) -> Array:
         return shares_units(self.low, self.high)
 
+    @property
+    def within_shared_range(self) -> Array:
+        """Which columns also keep under the top of that range, and so have no far values."""
+        low, high = np.median(self.low), np.median(self.high)
+        return self.shares_units & (self.high <= high + _RANGE_SLACK * (high - low))
+
 
 def shares_units(lows: Array, highs: Array) -> Array:
     """Which columns start from the floor of a range that most columns span, as pixels do."""
     low, high = np.median(lows), np.median(highs)
-    slack = (high - low) / 50  # a sample may miss a pixel's last few levels
+    slack = _RANGE_SLACK * (high - low)
     from_floor = np.abs(lows - low) <= slack
     spanning = from_floor & (np.abs(highs - high) <= slack)
     return from_floor & (high > low and spanning.sum() >= max(len(spanning) / 2, _MANY_COLUMNS))

@@ -39,11 +39,12 @@ class Tails:
     units: tuple[float, ...]
 
     @classmethod
-    def of(cls, sample: Array) -> "Tails | None":
-        """The heavy-tailed columns of a sample, or None if it has none."""
+    def of(cls, sample: Array, bounded: Array) -> "Tails | None":
+        """Return the heavy-tailed columns of a sample, but for the `bounded` ones, or else None."""
         found = []
         low, high = np.fmin.reduce(sample), np.fmax.reduce(sample)
-        several = np.flatnonzero(((sample > low) & (sample < high)).any(axis=0))  # no indicators
+        has_three_values = ((sample > low) & (sample < high)).any(axis=0)
+        several = np.flatnonzero(has_three_values & ~bounded)
         for j, column in zip(several.tolist(), sample.T[several].astype(np.float64), strict=True):
             values = np.sort(column[np.isfinite(column)])
             centre = _middle(values)

@@ -9,6 +9,7 @@ from .._design.dataset import Dataset
 from .._design.design import Design
 from .._design.statistics import Statistics
 from .._features.concat import Concat
+from .._input.targets import Coding
 from .._solvers.losses import loss_named
 from .._solvers.solution import Solution
 from .._types import Array
@@ -35,19 +36,16 @@ class Curvature:
     @classmethod
     def of(cls, design: Design, solution: Solution, data: Dataset) -> Self:
         """From the design of the model's ridge, whose rows stand in for all of `data`."""
-        held, n_rows = solution.out_of_sample, design.count
-        columns, features = first_features(design.features, int(np.clip(n_rows, *_FEATURES)))
+        columns, features = first_features(
+            design.features, int(np.clip(data.rows.count, *_FEATURES))
+        )
         if Statistics not in design.sums:
             some = design.data.sample_index(_ROWS_A_FEATURE * features.width)
             design, columns = Design(design.data.subset(some), features), np.arange(features.width)
         sums = design.statistics.on(design.backend.host)
         mean_codes = sums.cross[columns, -1] / sums.totals[-1]
         centre = features.offset + features.step * mean_codes
-        of_loss = 1.0
-        if solution.loss == "log":
-            loss = loss_named("log", data.coding)
-            means = loss.evaluate(held.scores, loss.targets(held.targets))[1]
-            of_loss = max(float(np.mean(means * (1 - means))), _MIN_LOSS_CURVATURE)
+        of_loss = _mean_curvature(solution, data.coding)
         empty = cls(centre, np.zeros(0, np.float32), 0.0, of_loss)
         weight = float(data.row_weights(slice(None)).sum())
         return replace(empty.holding(empty.products(design, columns)), weight=weight)
@@ -77,6 +75,17 @@ class Curvature:
         lower = np.zeros((len(self.centre) + 1,) * 2)
         lower[np.tri(len(lower), dtype=bool)] = self.packed
         return self.weight * (lower + np.tril(lower, -1).T)
+
+
+def _mean_curvature(solution: Solution, coding: Coding) -> float:
+    """Return the loss's second derivative in a score, as a mean over the validation rows."""
+    loss, held = loss_named(solution.loss, coding), solution.out_of_sample
+    means = loss.evaluate(held.scores, loss.targets(held.targets))[1]
+    if solution.loss == "log":  # the diagonal of a softmax's
+        curvatures = means * (1 - means)
+    else:
+        curvatures = loss.curvature_times(means, np.ones_like(means))
+    return max(float(curvatures.mean()), _MIN_LOSS_CURVATURE)
 
 
 def first_features(features: Concat, count: int) -> tuple[Array, Concat]:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,10 @@ class Stage(NamedTuple):
 
     description: str
     losses: Array  # on the validation rows, of each output that is a problem of its own
+
+
+# Runs some stages to their end, and records each.
+Follow = Callable[[Iterable[Stage]], None]
 
 
 class StageRecord(NamedTuple):

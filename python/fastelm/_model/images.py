@@ -57,10 +57,6 @@ def _choose_augment(workspace: Workspace, max_rows: float) -> Workspace:
         return probed.out_of_sample.error(data.coding)
 
     errors = {augment: error(augment) for augment in (None, *choices)}
-    import os
-
-    if os.environ.get("SHOW"):
-        print(errors)
     return _with_augment(workspace, min(errors, key=errors.__getitem__))
 
 

@@ -32,7 +32,7 @@ from .prior import Prior
 from .reading import Data, read_chunk
 
 _ROUNDING = 1e-5  # of the diagonal: a penalty that hides what storing it in float32 does
-_MAX_STEPS = 30  # under the log loss. The squared loss takes one
+_MAX_STEPS = 30  # for classes. The squared loss takes one
 _MIN_SHARE_LEFT = 0.5  # of the curvature, under a step that forgets
 _MAX_LOG_CURVATURE = 0.5  # of a softmax, in any direction
 _SQUARES = 6  # matrices of the ridge's width that an update holds at once
@@ -91,7 +91,7 @@ class BlendUpdates:
             # One Newton step, since the loss of rows of negative weight has no minimum. A blend is
             # not at the optimum of its rows, so the step is kept short of where it could overshoot.
             factor = self._factor(left + max(_MIN_SHARE_LEFT - share, 0) * earlier)
-            caution = 1 if self.model.loss == "squared" else curvature.of_loss / _MAX_LOG_CURVATURE
+            caution = curvature.of_loss / (_MAX_LOG_CURVATURE if self.model.loss == "log" else 1)
             gradient = rows.evaluate(np.zeros((len(left), self.model.coding.width)))[1]
             move = caution * cho_solve((factor, True), gradient)
         warnings.warn(

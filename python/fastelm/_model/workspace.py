@@ -53,7 +53,7 @@ class Workspace(NamedTuple):
                 rows = rows.tamed(limits=limits)
         if config.compress_tails:
             some = data.backend.to_host(rows.take(small_sample(rows.count, rows.size)))
-            if tails := Tails.of(some):
+            if tails := Tails.of(some, workspace.sample.columns.within_shared_range):
                 rows = rows.tamed(tails=tails)
         if rows is workspace.data.rows:
             return workspace

@@ -16,7 +16,7 @@ class Loss(Protocol):
     """All arrays are (rows, outputs), unless a method says otherwise."""
 
     name: ClassVar[str]  # its value of ``loss=``
-    link: ClassVar[int]  # its number in csrc/math/loss.h
+    link: ClassVar[int]  # its number in csrc/math/loss.h, for trees
 
     def targets(self, coded: Array) -> Array:
         """Return what the means should be, for targets as the coding gives them."""
@@ -48,6 +48,19 @@ class SquaredLoss:
 
     def curvature_times(self, means: Array, change: Array) -> Array:
         return change
+
+
+class SquaredHingeLoss(SquaredLoss):
+    """The squared loss for targets of ±1, but none for a score that is past its target."""
+
+    name: ClassVar[str] = "hinge"
+
+    def evaluate(self, scores: Array, targets: Array) -> tuple[Array, Array]:
+        means = np.where(scores * targets > 1, targets, scores)
+        return (means - targets) ** 2 / 2, means
+
+    def curvature_times(self, means: Array, change: Array) -> Array:
+        return change * (np.abs(means) != 1)
 
 
 class LogisticLoss:
@@ -89,12 +102,14 @@ class SoftmaxLoss(LogisticLoss):
         return means * (change - np.einsum("ik,ik->i", means, change)[:, None])
 
 
-LOSSES = ("squared", "log")
+LOSSES = ("squared", "hinge", "log")
 
 
 def loss_named(name: str, coding: Coding) -> Loss:
     """Return the loss of this name that suits the targets."""
     if name == "squared":
         return SquaredLoss()
+    if name == "hinge":
+        return SquaredHingeLoss()
     assert isinstance(coding, Labels)
     return LogisticLoss() if coding.multilabel or coding.width == 1 else SoftmaxLoss()

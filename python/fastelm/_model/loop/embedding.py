@@ -12,7 +12,9 @@ from ..._types import Array, DeviceArray
 
 _ROWS_A_DIMENSION, _MIN_ROWS = 8, 2048  # for the principal axes, which need not be exact
 _SPARE_AXES = 32  # so that one round of subspace iteration finds the wanted ones
-_WHITENING = 0.25  # a power of the variance: 0.5 would make the weakest axis count as the strongest
+# The variances of the axes are made to fall as this power of their rank. With 0, the weakest would
+# count for as much as the strongest; and those of pixels fall so fast that a few would decide.
+_DECAY = 0.5
 _SCORES_LENGTH = 0.3  # beside principal components of length 1
 _CODE_DEVIATION = 127 / 6  # a row may be twice as long as most, and still seldom saturate
 _NEGLIGIBLE = 1e-9  # of the largest variance: a weaker axis is mere rounding
@@ -24,7 +26,7 @@ class Embedded(NamedTuple):
 
 
 def fit_embedding(design: Design, ridge: Network, dimensions: int, seed: int) -> Embedding:
-    """Return a projection on half-whitened principal axes, and on the scores of a ridge.
+    """Return a projection on partly whitened principal axes, and on the scores of a ridge.
 
     A random rotation then gives all the dimensions one variance, so that one step rounds them all.
     """
@@ -39,11 +41,11 @@ def fit_embedding(design: Design, ridge: Network, dimensions: int, seed: int) ->
     on_scores /= sample.times(on_scores).std(axis=0).clip(1e-150)
     directions = np.hstack([principal, _of_length(sample, on_scores, _SCORES_LENGTH)])
 
-    # With many outputs, or few inputs, this also brings the directions to the number asked for.
-    gaussian = random.standard_normal((max(directions.shape[1], dimensions), dimensions))
-    rotation = np.linalg.qr(gaussian)[0][: directions.shape[1]]
+    # With very many outputs, this also brings the directions to a number that is affordable.
+    count = min(directions.shape[1], 2 * dimensions)
+    rotation = np.linalg.qr(random.standard_normal((directions.shape[1], count)))[0]
     projection = backend.host.product(directions, rotation)
-    projection = _of_length(sample, projection, _CODE_DEVIATION * dimensions**0.5)
+    projection = _of_length(sample, projection, _CODE_DEVIATION * count**0.5)
     return Embedding(sample.centre, np.ascontiguousarray(projection.T, np.float32))
 
 
@@ -80,7 +82,7 @@ class _Centred:
 
 
 def _principal_axes(sample: _Centred, count: int, random: np.random.Generator) -> Array:
-    """Return up to so many axes of the features, each divided by a power of its variance."""
+    """Return up to so many axes of the features, whitened in part."""
     n_rows, n_features = sample.codes.shape
     picks = random.permutation(n_rows)[: min(count + _SPARE_AXES, n_features)]
     rows = (sample.backend.to_host(sample.codes[picks]) - sample.centre).T * sample.step
@@ -88,7 +90,17 @@ def _principal_axes(sample: _Centred, count: int, random: np.random.Generator) -
     projected = _orthonormal(sample, sample.times(sample.step * rows))
     basis = _orthonormal(sample, sample.step * sample.transposed_times(projected))
     variances, turns = _spectrum(sample, sample.times(sample.step * basis))
-    return sample.backend.host.product(basis, turns[:, :count] * variances[:count] ** -_WHITENING)
+    return sample.backend.host.product(basis, turns[:, :count] * _whitening(variances[:count]))
+
+
+def _whitening(variances: Array) -> Array:
+    """Return a factor for each axis: a power of its variance, which slows their fall to _DECAY."""
+    if len(variances) == 1:
+        return np.ones(1)
+    ranks = np.arange(1, len(variances) + 1)
+    # With these weights, each doubling of the rank counts alike.
+    decay = -np.polyfit(np.log(ranks), np.log(variances), 1, w=ranks**-0.5)[0]
+    return variances ** ((_DECAY / max(decay, _DECAY) - 1) / 2)
 
 
 def _spectrum(sample: _Centred, columns: Array) -> tuple[Array, Array]:

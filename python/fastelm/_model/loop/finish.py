@@ -71,15 +71,14 @@ def finish(ridge: RidgeBranch, forest: Forest | None) -> Grown:
         f"{describe(design.features)} with {mixed.ridge_share:.0%} of the weight. Without the "
         f"trees, the validation loss is {rise:.1%} higher."
     )
-    solution = _blended(solution, mixed, scorer, forest)
+    solution = _with_forest(solution, forest, mixed, scorer)
     curvature = Curvature.of(design, solution, design.data) if config.keep_statistics else None
     return Grown(workspace, design, solution, _trend(ridge, mixed), curvature)
 
 
 def finish_prototypes(ridge: RidgeBranch, prototypes: PrototypeBranch) -> Grown:
     """Return the model of a ridge with prototypes on its features."""
-    workspace, mixed = ridge.workspace, prototypes.blend
-    solution = _blended(prototypes.finish(), mixed, ridge.blender.scorer)
+    workspace, solution = ridge.workspace, prototypes.finish()
     workspace.data.resources.say(f"Took {describe(solution.network.features)}.")
     design, keeps = prototypes.design, workspace.config.keep_statistics
     curvature = Curvature.of(design, solution, workspace.data) if keeps else None
@@ -102,17 +101,15 @@ def _solve_beside_trees(ridge: RidgeBranch) -> tuple[Design, Solution, Blend]:
     return design, replace(solution, squared=None), mixed
 
 
-def _blended(
-    ridge: Solution, mixed: Blend, scorer: Scorer, forest: Forest | None = None
-) -> Solution:
-    """Return the ridge's solution with any forest beside it, each at its weight."""
-    units, features = scorer.units, ridge.network.features
-    on_ridge = units * mixed.on_ridge
-    coef = ridge.network.coef * on_ridge
-    if forest:
-        features = Concat((*features.blocks, forest))
-        coef = np.vstack([coef, np.diag(units * mixed.on_trees)])
-    network = Network(features, coef, ridge.network.intercept * on_ridge + units * mixed.intercept)
+def _with_forest(ridge: Solution, forest: Forest, mixed: Blend, scorer: Scorer) -> Solution:
+    """Return the ridge's solution with the forest beside it, each at its weight."""
+    units, network = scorer.units, ridge.network
+    on_ridge, on_trees = units * mixed.on_ridge, units * mixed.on_trees
+    network = Network(
+        Concat((*network.features.blocks, forest)),
+        np.vstack([network.coef * on_ridge, np.diag(on_trees)]),
+        network.intercept * on_ridge + units * mixed.intercept,
+    )
     held = replace(scorer.truth, scores=units * mixed.scores)
     return replace(ridge, network=network, out_of_sample=held, loss=scorer.loss.name)
 

@@ -15,13 +15,13 @@ from ..._design.design import Design
 from ..._design.holdout import OutOfSample
 from ..._features.concat import Concat
 from ..._features.network import Network
-from ..._features.prototypes import Prototypes
+from ..._features.prototypes import Prototypes, firing_threshold
+from ..._input.sampling import sample_rows
 from ..._input.views import mirrors
 from ..._solvers.newton import Codes, Problem, Step, newton_step
 from ..._solvers.solution import Solution
 from ..._types import Array
 from ..history import Clock, Stage
-from .blend import Blend
 from .candidates import Candidate
 from .effort import PrototypeEffort
 from .embedding import embed, fit_embedding
@@ -29,8 +29,9 @@ from .ridge import RidgeBranch
 from .validation import NEVER_HELD
 
 _FEATURES_A_DIMENSION, _MIN_DIMENSIONS = 7, 192  # more dimensions than these add mostly noise
-_FIRST_PENALTY, _PENALTY_GROWTH = 0.06, 8.0  # the second follows a stage that did not help
+_FIRST_PENALTY, _PENALTY_GROWTH = 0.06, 4.0  # the second follows a stage that did not help
 _MAX_BYTES = 512 << 20  # for the rows that stages learn from; and as much for a stage's codes
+_THRESHOLD_ROWS = 256  # their pairs give a quantile to a hundredth
 _SCORE_COPIES = 10  # of each row's outputs, in float64, that a stage holds at once
 
 
@@ -45,7 +46,8 @@ class PrototypeBranch:
         self, ridge: RidgeBranch, first: Candidate, effort: PrototypeEffort, clock: Clock
     ) -> None:
         """Embed the rows, and start from the scores of the `first` ridge."""
-        (config, data, _), folds = ridge.workspace, ridge.folds
+        config, data, _ = ridge.workspace
+        folds = ridge.folds.only_scored(data)
         self._effort, self._clock, self._blender = effort, clock, ridge.blender
         self._backend, self._random = data.backend, np.random.default_rng(config.seed)
         self.design, self._first = first.design, first
@@ -65,51 +67,52 @@ class PrototypeBranch:
         networks = [first.networks[0], self._ridge.network]
         self._embedded, (scores, taught) = embed(designs, self._embedding, networks)
         first.design.shared.clear()
+        some = self._embedded[sample_rows(len(scores), _THRESHOLD_ROWS)]
+        self._threshold = firing_threshold(data.backend.to_host(some))
 
+        hinged = config.classifies and config.loss != "squared"
         rows = np.concatenate([first.rows, others])
         order = np.argsort(rows)
         self._scored = order[np.searchsorted(rows, scored, sorter=order)]
         self._taught, self._all_weights = taught - scores, data.row_weights(rows)
         weights = self._all_weights * (folds.of_rows[rows] == NEVER_HELD)
-        hinged = config.classifies and config.loss != "squared"
         self._problem = Problem(data.targets(rows), scores, weights, hinged)
 
         self._width = min(effort.width, _max_width(data), math.ceil(np.count_nonzero(weights) / 2))
         n_kept = min(len(rows), max(_budget(data) // self._width, 1))
         self._room = data.backend.empty_codes(n_kept, self._width, "int8")
+        self._max_stages = min(config.max_stages or math.inf, effort.max_stages)
         self._kept: list[tuple[Prototypes, Array, Array]] = []
         self._penalty, self._idle, self._seconds = _FIRST_PENALTY, 0, 0.0
         self.held = self._held(0.0)
+        self.losses = self._losses(self.held)
 
     @property
     def count(self) -> int:
         """The number of neurons so far."""
         return sum(len(block.weights) for block, _, _ in self._kept)
 
-    @property
-    def blend(self) -> Blend:
-        """The model so far, on the scale of the validation loss."""
-        return self._blender(self.held, alone=True)
-
-    def stages(self, most: int) -> Iterator[Stage]:
-        """Add stages, up to `most` in all, until they have brought no progress for a while."""
+    def stages(self) -> Iterator[Stage]:
+        """Add stages until they have brought no progress for a while."""
         scorer = self._blender.scorer
-        while len(self._kept) < most and self._idle < self._effort.patience:
+        while len(self._kept) < self._max_stages and self._idle < self._effort.patience:
             if not self._clock.allows(2 * self._seconds):  # the last stage needs its time too
                 return
-            start, before = time.perf_counter(), self.blend.losses
+            start, before = time.perf_counter(), self.losses
             if not (found := self._try(self._problem)):
                 return
             block, step = found
-            helps = self._blender(self._held(step.change), alone=True).losses < before
+            losses = self._losses(self._held(step.change))
+            helps = losses < before
             if helps.any():
                 self._keep(block, step.times(helps))
+                self.losses = np.minimum(losses, before)
             else:
                 self._penalty *= _PENALTY_GROWTH
-            gain = 1 - scorer.overall(self.blend.losses / before)
+            gain = 1 - scorer.overall(self.losses / before)
             self._idle = 0 if gain > self._effort.min_gain else self._idle + 1
             self._seconds = time.perf_counter() - start
-            yield Stage(f"{self.count:,} prototypes", self.blend.losses)
+            yield Stage(f"{self.count:,} prototypes", self.losses)
 
     def finish(self) -> Solution:
         """Let the validation rows teach a last stage, and return the model."""
@@ -125,14 +128,16 @@ class PrototypeBranch:
         intercept = ridge.intercept + np.sum(intercepts, axis=0) - block.offset @ coef
         features = Concat((*ridge.features.blocks, block))
         network = Network(features, np.vstack([ridge.coef, coef]), intercept)
-        return replace(self._ridge, network=network, out_of_sample=held)
+        loss = "hinge" if problem.hinged else "squared"
+        return replace(self._ridge, network=network, out_of_sample=held, loss=loss)
 
     def _try(self, problem: Problem) -> tuple[Prototypes, Step] | None:
         """Draw a stage's neurons, and return them with their step."""
         picks = self._draw(problem)
         if not len(picks):
             return None
-        block = Prototypes.of(self._embedding, self._backend.to_host(self._embedded[picks]))
+        embedded = self._backend.to_host(self._embedded[picks])
+        block = Prototypes.of(self._embedding, embedded, self._threshold)
         codes = Codes(self._backend, block.layer, self._embedded, self._room)
         step = newton_step(codes, problem, self._penalty)
         return step and (block, step.times(self._effort.rate))
@@ -151,6 +156,13 @@ class PrototypeBranch:
         self._kept.append((block, step.coef, step.intercept))
         self.held = self._held(step.change)
         self._problem = self._problem._replace(scores=self._problem.scores + step.change)
+
+    def _losses(self, held: OutOfSample) -> Array:
+        """Return each problem's validation loss. Class scores are first scaled to log-odds."""
+        scorer = self._blender.scorer
+        if scorer.loss.name == "log":
+            return self._blender(held, alone=True).losses
+        return scorer.losses(held.scores / scorer.units)
 
     def _held(self, change: Array | float) -> OutOfSample:
         """Return the validation rows' scores after a change: for an image, with its mirror's."""

@@ -112,7 +112,10 @@ def suits_trees(data: Dataset) -> bool:
 class TreeBranch:
     """The average of a few members, each of which is scored on a fold that it never sees."""
 
-    def __init__(self, folds: Folds, scorer: Scorer, effort: Effort) -> None:
+    def __init__(
+        self, folds: Folds, scorer: Scorer, effort: Effort, most_rows: float = math.inf
+    ) -> None:
+        self._most_rows = most_rows
         self._folds, self._scorer, self._effort = folds, scorer, effort
         # Once the stages are over, these are set if any of them helped.
         self.forest: Forest | None = None
@@ -165,7 +168,7 @@ class TreeBranch:
         data, folds, scorer = workspace.data, self._folds, self._scorer
         # The latest rows must teach too, so one member sees them, and stops when the other does.
         members = folds.count + 1 if data.ordered else folds.count
-        rows = folds.with_sample(data, max_rows(data, members))
+        rows = folds.with_sample(data, int(min(max_rows(data, members), self._most_rows)))
         data.resources.memory.require(len(rows) * _row_bytes(data, members), "Growing trees")
         sees = folds.of_rows[rows] != np.arange(members)[:, None]
         targets = scorer.loss.targets(data.targets(rows)) / scorer.units
