@@ -63,7 +63,7 @@ def test_the_windows_suit_the_callers_filter_size(rng):
     assert model.coef_.shape == (1, 3 * 3 * 2 * 2)
 
 
-def test_the_number_of_filters_does_not_depend_on_free_memory(rng, monkeypatch):
+def test_the_number_of_filters_of_one_solve_does_not_depend_on_free_memory(rng, monkeypatch):
     class Planned(Exception): ...
 
     def draw(workspace, blocks=()):
@@ -75,7 +75,7 @@ def test_the_number_of_filters_does_not_depend_on_free_memory(rng, monkeypatch):
     for free in (1 << 29, 1 << 40):
         monkeypatch.setattr(memory, "free_memory", lambda free=free: free)
         with pytest.raises(Planned):
-            fastelm.fit(images, images[:, 0, 0], augment=None)
+            fastelm.fit(images, images[:, 0, 0], augment=None, max_stages=0)
     assert widths[0] == widths[1] > 8000
 
 

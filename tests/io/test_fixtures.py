@@ -12,7 +12,19 @@ from numpy.testing import assert_allclose
 import fastelm
 from fastelm._estimators.loading import ESTIMATORS
 from fastelm._io.model_file import VERSION
-from fixtures import FIXTURES, FRAME, FRAME_NUMBERS, LABELS, NUMBERS, SPARSE, TABLE, X, results
+from fixtures import (
+    FIXTURES,
+    FRAME,
+    FRAME_NUMBERS,
+    IMAGE_LABELS,
+    IMAGES,
+    LABELS,
+    NUMBERS,
+    SPARSE,
+    TABLE,
+    X,
+    results,
+)
 
 
 @pytest.mark.parametrize(
@@ -62,9 +74,14 @@ def write_fixtures(folder):
     quick = {"n_neurons": 5, "effort": "quick", "random_state": 0}
     models["trees"] = fastelm.fit(FRAME, FRAME_NUMBERS, **quick)
     models["trees-stream"] = fastelm.fit(X, LABELS, model="elm", **quick)
+    staged = {"n_filters": 1, "max_stages": 1, "augment": "flip", "random_state": 0}
+    models["prototypes-stream"] = fastelm.fit(IMAGES, IMAGE_LABELS, **staged)
     models["sparse"] = fastelm.ELMRegressor(0, direct_links=True).fit(SPARSE, NUMBERS)
     for name, model in models.items():
-        model.save(folder / f"{name}.npz", statistics=name == "trees-stream" or "auto")
+        model.save(
+            folder / f"{name}.npz",
+            statistics=name in ("trees-stream", "prototypes-stream") or "auto",
+        )
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
         np.savetxt(folder / f"{name}.txt", results(model, resume="stream" in name), "%.8f")
 

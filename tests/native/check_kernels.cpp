@@ -75,7 +75,7 @@ std::vector<std::int8_t> dense_codes(const Kernels& kernels, Activation activati
   const DenseLayer<std::int8_t> layer(
       context, kernels, row_major(weights.data(), neurons, inputs),
       {std::vector<double>(inputs, 1), std::vector<double>(inputs, 3e-5), all(0.1f), all(0.2f),
-       all(100), activation, digits, levels});
+       all(100), activation, digits, levels, activation == Activation::kSquaredRelu});
   std::vector<std::int8_t> codes(rows * neurons);
   layer.encode(context, row_major(x.data(), rows, inputs), row_major(codes.data(), rows, neurons));
   return codes;

@@ -46,6 +46,16 @@ JOBS = {
         "(X := normal(40_000, 30)), (X[:, :20] > 1).argmax(axis=1), AutoELMClassifier()",
         96,
     ),
+    "images": (
+        "(X := rng.integers(256, size=(40_000, 16, 16), dtype='u1')), "
+        "(X[:, :8].mean((1, 2)) > 127) ^ (X[:, 8:].std((1, 2)) > 74), AutoELMClassifier()",
+        128,
+    ),
+    "embeddings": (
+        "(X := normal(90, 200)[np.arange(60_000) % 90] + 2 * normal(60_000, 200)), "
+        "np.arange(60_000) % 3, AutoELMClassifier()",
+        96,
+    ),
     "csc": (
         "scipy.sparse.random(100_000, 300, 0.05, 'csc', random_state=rng), normal(100_000), "
         "ELMRegressor(64)",

@@ -28,7 +28,8 @@ class RandomNeurons(Estimator):
 
     @property
     def n_neurons_(self) -> int:
-        return sum(len(b.step) for b in self._fitted().features.blocks if b.kind == "dense")
+        blocks = self._fitted().features.blocks
+        return sum(len(block.step) for block in blocks if block.kind in ("dense", "prototypes"))
 
 
 class Differentiable(Regressor):

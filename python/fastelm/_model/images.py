@@ -75,10 +75,10 @@ def _with_filters_for_stages(workspace: Workspace, operations: float) -> Workspa
     """Take the effort's filters, or more if the images are few. Then halve them
     until the first stage takes no more than so many operations."""
     config, data = workspace.config, workspace.data
-    extent, effort = config.extent(data.rows.shape), EFFORTS[config.effort].prototypes
-    growth = min(max(_FEW_IMAGES / data.rows.count, 1), _MAX_GROWTH)
-    wanted = growth * effort.n_filters * extent.unit_width
-    width = int(min(wanted, _in_memory(workspace, triangles=12), _MAX_FEATURES / 2))
+    least = EFFORTS[config.effort].prototypes.pooled_features
+    growth = min(_FEW_IMAGES / data.rows.count, _MAX_GROWTH)
+    wanted = max(least, min(growth * least, DEFAULT_FEATURES))
+    width = int(min(wanted, _in_memory(workspace, triangles=12)))
     n_rows = data.rows.count * view_count(data.rows.encoding.augment)
     while True:
         workspace = workspace.with_layer(most_features=width)

@@ -95,8 +95,8 @@ class BlendUpdates:
             gradient = rows.evaluate(np.zeros((len(left), self.model.coding.width)))[1]
             move = caution * cho_solve((factor, True), gradient)
         warnings.warn(
-            f"This model's {self._fixed} cannot forget, so only its ridge did, in part. To be rid of "
-            "these rows, fit it again without them, or with keep_statistics=True.",
+            f"This model's {self._fixed} cannot forget, so only its ridge did, in part. To be rid "
+            "of these rows, fit it again without them, or with keep_statistics=True.",
             stacklevel=5,
         )
         return _moved(self.model, move, curvature.holding(left))
@@ -148,7 +148,12 @@ class BlendUpdates:
 
     def _penalised(self, products: Array) -> Array:
         """Return the curvature of the whole objective. The intercept has no penalty."""
-        penalties = np.maximum(self.model.solution.alpha, _ROUNDING * products.diagonal())
+        alpha = self.model.solution.alpha
+        if self.model.features.has_prototypes:
+            # Where they do all the work, the ridge's alpha is so large that nothing could move it.
+            # At this one, the prior on a row's score is as wide as the noise.
+            alpha = min(alpha, products.diagonal()[:-1].sum() / products[-1, -1])
+        penalties = np.maximum(alpha, _ROUNDING * products.diagonal())
         penalties[-1] = 0
         return self._curvature.of_loss * (products + np.diag(penalties))
 

@@ -14,7 +14,7 @@ from .ridge import RidgeBranch
 from .trees import TreeBranch
 
 _MIN_NUMBERS = 128  # columns of a table: with fewer, the other branches are cheap
-_START_COST = 2  # of the embedding and a first stage, in times a ridge's cost for all the rows
+_START_COST = 0.7  # of the embedding and a first stage, in times a ridge's cost for all the rows
 _MIN_LEAD = 0.1  # of the narrow neurons' loss: a wider layer may make up for less
 _TRIAL_OF_TREES = EFFORTS["quick"]._replace(max_trees=8, first_rate=0.35)
 _TRIAL_ROWS = 2048  # from which those learn, beside the validation rows
@@ -25,9 +25,11 @@ def start_prototypes(
     ridge: RidgeBranch, effort: Effort, clock: Clock, follow: Follow
 ) -> PrototypeBranch | None:
     """Return a branch of prototypes if the model should grow by those."""
+    if not ridge.has_time(_START_COST):
+        return None
     if ridge.workspace.config.max_stages:
         return PrototypeBranch(ridge, ridge.best, effort.prototypes, clock)
-    if not (ridge.linear and _is_wide_and_dense(ridge) and ridge.has_time(_START_COST)):
+    if not (ridge.linear and _is_wide_and_dense(ridge)):
         return None
     prototypes = PrototypeBranch(ridge, ridge.linear, effort.prototypes, clock)
     for least_lead in (0, _MIN_LEAD):

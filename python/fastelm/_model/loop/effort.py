@@ -10,7 +10,7 @@ class PrototypeEffort(NamedTuple):
     width: int  # of a stage
     rate: float  # of its Newton step
     max_dimensions: int  # of the embedding
-    n_filters: int  # for images
+    pooled_features: int  # of an image, which has 18 for each filter if it is square
     max_views: int  # of all the images
     min_views: int  # of each image, however many they are
 
@@ -41,7 +41,7 @@ EFFORTS = {
         256,
         0.7,
         0.3,
-        PrototypeEffort(2e-2, 1, 2, 1024, 1.0, 192, 48, 25_000, 1),
+        PrototypeEffort(2e-2, 1, 2, 1024, 1.0, 192, 864, 25_000, 1),
     ),
     "balanced": Effort(
         1e-3,
@@ -54,7 +54,7 @@ EFFORTS = {
         2048,
         0.45,
         0.05,
-        PrototypeEffort(1e-2, 2, 10, 2048, 0.8, 512, 144, 50_000, 2),
+        PrototypeEffort(1e-2, 2, 10, 2048, 0.8, 512, 2592, 50_000, 2),
     ),
     "thorough": Effort(
         3e-4,
@@ -67,6 +67,6 @@ EFFORTS = {
         4096,
         0.1,
         0.0,
-        PrototypeEffort(1e-3, 3, 24, 2048, 0.5, 768, 384, 150_000, 2),
+        PrototypeEffort(1e-3, 3, 24, 2048, 0.5, 768, 6912, 150_000, 2),
     ),
 }

@@ -55,6 +55,7 @@ def _add_stages(ridge: RidgeBranch, effort: Effort, clock: Clock, follow: Follow
         follow(prototypes.stages())
         if prototypes.count:
             return finish_prototypes(ridge, prototypes)
+    if config.max_stages:
         return finish(ridge, None)
 
     trees = TreeBranch(ridge.folds, ridge.blender.scorer, effort)
