@@ -290,3 +290,10 @@ def test_on_each_device(device):
     assert has_prototypes(model)
     assert_allclose(scores(model, images[:40]), scores(on_cpu, images[:40]), atol=1e-6)
     assert model.score(images[:400], y[:400]) > 0.65
+
+
+def test_a_layer_whose_gram_matrix_is_past_the_limit_gets_one_solve():
+    images, upright = bars(5000)
+    model = fastelm.fit(images, upright[:, 0], n_filters=256, augment=None, memory_limit="64MiB")
+    assert [record["stage"] for record in model.history_] == ["one solve"]
+    assert model.score(IMAGES[TEST], UPRIGHT[TEST, 0]) > 0.95

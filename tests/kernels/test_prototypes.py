@@ -81,7 +81,7 @@ def test_a_step_on_all_the_rows_is_a_ridge(device, rng, n_kept):
     penalty = 0.1 * scatter.diagonal().mean() * np.eye(100)
     coef = np.linalg.solve(scatter + penalty, centred.T @ (targets - scores))
     assert_allclose(step.change, centred @ coef + (targets - scores).mean(axis=0), atol=1e-3)
-    assert_allclose(step.change, h @ step.coef + step.intercept, atol=1e-5)
+    assert_allclose(step.change, h @ step.coef + step.intercept, atol=1e-3)
 
 
 def test_a_hinged_step_lowers_the_weighted_loss_and_ignores_rows_of_no_weight(rng):

@@ -69,6 +69,17 @@ def fit_folds(
         return FoldFit(found._replace(held=held), networks)
 
 
+def refit(design: Design, fit_intercept: bool, found: Validation) -> Network | None:
+    """Return the ridge on all the design's rows, or None if it cannot be factored at these alphas."""
+    system = _system(design, fit_intercept)
+    solution = np.empty_like(system.rhs)
+    for alpha, outputs in found.by_alpha():
+        if (factor := system.factorise(alpha)) is None:
+            return None
+        solution[:, outputs] = factor.solve(system.rhs[:, outputs])
+    return system.network(solution)
+
+
 def degrees_of_freedom(design: Design, fit_intercept: bool, alpha: float) -> float:
     """Estimate how many parameters a ridge on all the design's rows has in effect."""
     system = _system(design, fit_intercept)

@@ -61,10 +61,26 @@ class Codes:
         out = self.backend.empty_codes(len(inputs), self.width, "int8")
         return self.backend.encode(self._layer, inputs, out)
 
-    def tiles(self) -> Iterator[tuple[slice, DeviceArray]]:
+    def transposed_times(self, values: Array) -> Array:
+        """Return ``[codes, 1]ᵀ values``."""
+        backend, zeros = self.backend, self.backend.xp.zeros((self.width + 1, values.shape[1]))
+        values = backend.to_device(values)
+        total = sum(
+            backend.sweep(tile, zeros, values[index], None) for index, tile in self._tiles()
+        )
+        return backend.to_host(total)[:-1]
+
+    def times(self, factors: Array) -> Array:
+        """Return ``[codes, 1] factors``, to 16 bits."""
+        backend, factors = self.backend, self.backend.to_device(factors)
+        product = backend.xp.empty((len(self._inputs), factors.shape[1]))
+        for index, tile in self._tiles():
+            backend.sweep(tile, factors, None, None, product[index])
+        return backend.to_host(product)
+
+    def _tiles(self) -> Iterator[tuple[slice, DeviceArray]]:
         n_kept, tile_rows = len(self._kept), self.backend.most_tile_bytes // (8 * self.width)
-        for index in runs(n_kept, tile_rows):
-            yield index, self._kept[index]
+        yield slice(n_kept), self._kept
         for run in runs(len(self._inputs) - n_kept, tile_rows):
             index = slice(n_kept + run.start, n_kept + run.stop)
             yield index, self.take(index)
@@ -85,12 +101,10 @@ def newton_step(codes: Codes, problem: Problem, penalty: float) -> Step | None:
         return None
     factor, mean, alpha = found
 
-    weighted = problem.weights[:, None] * residuals
-    totals = weighted.sum(axis=0)
-    gradient = sum(backend.product(tile.T, weighted[index]) for index, tile in codes.tiles())
-    coef = factor.solve(gradient - np.outer(mean, totals))
-    intercept = totals / len(sample) - mean @ coef
-    change = np.concatenate([backend.product(tile, coef) for _, tile in codes.tiles()]) + intercept
+    sums = codes.transposed_times(problem.weights[:, None] * residuals)
+    coef = factor.solve(sums[:-1] - np.outer(mean, sums[-1]))
+    intercept = sums[-1] / len(sample) - mean @ coef
+    change = codes.times(np.vstack([coef, intercept]))
 
     stiffness = alpha * curvatures.sum() / len(sample) * np.einsum("jk,jk->k", coef, coef)
     return Step(coef, intercept, change).times(_best_lengths(problem, change, stiffness))

@@ -17,6 +17,7 @@ from ..._features.feature_map import Extent, FeatureSpec
 from ..._features.gradients import guide_from
 from ..._features.network import Network
 from ..._solvers import precision
+from ..._solvers.dual import dual_bytes
 from ..._solvers.folds import fit_folds
 from ..._solvers.route import Sizes
 from ..._solvers.solution import Validation
@@ -27,6 +28,7 @@ from .validation import Folds
 _ROWS_A_FEATURE, _MIN_ROWS = 32, 6000  # of a stage: with more rows, its error falls by under 2%
 _BASE_ROWS_A_FEATURE, _MIN_BASE_ROWS = 16, 16_384  # later stages make up for the rows left out
 _MAX_BASE_BYTES = 512 << 20  # so that a default fit stays well under 2 GiB
+_MAX_BASE_WIDTH = 12_288  # the Gram matrix and its factor then take over a GiB
 _ROUND_STREAM = 0xD6E8FEB86659FD93  # gives each round other neurons
 _HEIGHTS_WIDTH = 512  # the neurons beside which an offered block has its own height
 _NOUNS = {
@@ -101,7 +103,7 @@ class Candidates:
         rows = self._folds.with_sample(data, n_rows)
         some, folds = self._sampled(rows), self._folds.for_a_ridge(rows)
         chosen = precision.for_stage(config.precision, some, extent)
-        needed = Sizes(some, extent, chosen).gram_bytes(2)
+        needed = _bytes(Sizes(some, extent, chosen))
         data.resources.memory.require(needed, f"A stage of {extent.width:,} features")
 
         def draw(fold: int) -> Design:
@@ -145,6 +147,23 @@ class Candidates:
             fill = self.workspace.sample.scaling.fill
             self._last_sample = self.workspace.data.quiet().held_ready(rows, fill)
         return self._last_sample
+
+
+def can_be_a_base(workspace: Workspace) -> bool:
+    """Return whether the layer's Gram matrix is affordable. One solve can do without it."""
+    config, data = workspace.config, workspace.data.augmented()
+    extent = config.extent(data.rows.shape)
+    sizes = Sizes(data, extent, precision.for_stage(config.precision, data, extent))
+    return extent.width <= _MAX_BASE_WIDTH and data.resources.memory.permits(2 * _bytes(sizes))
+
+
+def _bytes(sizes: Sizes) -> float:
+    """Return the memory for a stage's solve, which is in the dual if its rows are the fewer."""
+    if sizes.rows < sizes.width:
+        return min(
+            dual_bytes(sizes, sizes.rows) + sizes.rows * sizes.row_bytes, sizes.gram_bytes(2)
+        )
+    return sizes.gram_bytes(2)
 
 
 def _base_rows(data: Dataset, extent: Extent, precision: str) -> int:

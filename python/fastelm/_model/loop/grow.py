@@ -7,6 +7,7 @@ from ..._features.identity import DirectLinks
 from ..history import Clock, Follow, Stage, StageRecord
 from ..workspace import Workspace
 from .blend import Blender
+from .candidates import can_be_a_base
 from .contest import start_prototypes
 from .effort import EFFORTS, Effort
 from .finish import Grown, finish, finish_prototypes, solve_once
@@ -19,6 +20,8 @@ from .validation import Scorer, choose_folds
 def grow(workspace: Workspace, clock: Clock) -> Grown:
     """Choose the model's blocks and sizes on validation rows, and then fit it to all the rows."""
     config, effort = workspace.config, EFFORTS[workspace.config.effort]
+    if config.max_stages and not can_be_a_base(workspace):
+        return solve_once(workspace)
     # Rules, and a solve that finds its own validation scores, need rows that no stage has seen.
     may_cross = config.blends or (config.searches_freely and not config.has_rules)
     data, folds = choose_folds(workspace.data, effort.members, may_cross=may_cross)

@@ -18,6 +18,7 @@ from ..._features.network import Network
 from ..._features.prototypes import Prototypes, firing_threshold
 from ..._input.sampling import sample_rows
 from ..._input.views import mirrors
+from ..._solvers.folds import refit
 from ..._solvers.newton import Codes, Problem, Step, newton_step
 from ..._solvers.solution import Solution
 from ..._types import Array
@@ -35,12 +36,6 @@ _THRESHOLD_ROWS = 256  # their pairs give a quantile to a hundredth
 _SCORE_COPIES = 10  # of each row's outputs, in float64, that a stage holds at once
 
 
-def dimensions(n_features: int, effort: PrototypeEffort) -> int:
-    """Return the size of the embedding of so many features."""
-    wanted = max(n_features // _FEATURES_A_DIMENSION, _MIN_DIMENSIONS)
-    return min(wanted, effort.max_dimensions) // 16 * 16
-
-
 class PrototypeBranch:
     def __init__(
         self, ridge: RidgeBranch, first: Candidate, effort: PrototypeEffort, clock: Clock
@@ -51,10 +46,10 @@ class PrototypeBranch:
         self._effort, self._clock, self._blender = effort, clock, ridge.blender
         self._backend, self._random = data.backend, np.random.default_rng(config.seed)
         self.design, self._first = first.design, first
-        size = dimensions(first.design.features.width, effort)
+        size = _dimensions(first.design, effort)
         self._embedding = fit_embedding(first.design, first.networks[0], size, config.seed)
         # The model that is returned starts from the ridge that the validation rows taught too.
-        self._ridge = config.ridge.solve(first.design, first.found)
+        self._ridge = refit(first.design, config.fit_intercept, first.found) or first.networks[0]
 
         scored = [folds.scored]
         if mirrors(data.rows.encoding.augment):
@@ -64,9 +59,10 @@ class PrototypeBranch:
         designs = [first.design]
         if len(others):
             designs.append(Design(data.subset(others), first.design.features))
-        networks = [first.networks[0], self._ridge.network]
+        networks = [first.networks[0], self._ridge]
         self._embedded, (scores, taught) = embed(designs, self._embedding, networks)
-        first.design.shared.clear()
+        if first.design.count > first.design.tile_rows:  # the stages need the room
+            first.design.shared.clear()
         some = self._embedded[sample_rows(len(scores), _THRESHOLD_ROWS)]
         self._threshold = firing_threshold(data.backend.to_host(some))
 
@@ -123,13 +119,14 @@ class PrototypeBranch:
             self._keep(found[0], found[1].times(helped))
 
         blocks, coefs, intercepts = zip(*self._kept, strict=True)
-        block, ridge = Prototypes.joined(list(blocks)), self._ridge.network
+        block, ridge = Prototypes.joined(list(blocks)), self._ridge
         coef = np.concatenate(coefs) / block.step[:, None]
         intercept = ridge.intercept + np.sum(intercepts, axis=0) - block.offset @ coef
         features = Concat((*ridge.features.blocks, block))
         network = Network(features, np.vstack([ridge.coef, coef]), intercept)
         loss = "hinge" if problem.hinged else "squared"
-        return replace(self._ridge, network=network, out_of_sample=held, loss=loss)
+        alpha, alphas, _ = self._first.found
+        return Solution(network, alpha, "cholesky", held, alphas=alphas, loss=loss)
 
     def _try(self, problem: Problem) -> tuple[Prototypes, Step] | None:
         """Draw a stage's neurons, and return them with their step."""
@@ -168,6 +165,12 @@ class PrototypeBranch:
         """Return the validation rows' scores after a change: for an image, with its mirror's."""
         scores = (self._problem.scores + change)[self._scored].mean(axis=0)
         return replace(self._first.held, scores=scores)
+
+
+def _dimensions(design: Design, effort: PrototypeEffort) -> int:
+    """Return how many principal axes the embedding has."""
+    wanted = max(min(design.features.width, design.count) // _FEATURES_A_DIMENSION, _MIN_DIMENSIONS)
+    return min(wanted, effort.max_dimensions)
 
 
 def _budget(data: Dataset) -> int:
