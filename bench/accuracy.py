@@ -82,28 +82,12 @@ def images(folder, name, **params):
     X, y, X_test, y_test = data.images(name, folder)
     model, seconds = timed(fastelm.fit, X, y, random_state=0, **params)
     accuracy, peak = model.score(X_test, y_test), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(f"{name}: {accuracy:.4f} in {seconds:.0f} s and {peak / 2**20:.1f} GiB,", end=" ")
+    print(f"{name}: {accuracy:.4f} in {seconds:.1f} s and {peak / 2**20:.1f} GiB,", end=" ")
     print(f"{model.coef_.shape[1]:,} features, augment={model.augment_!r}")
-
-
-def race(folder):
-    """How soon an MLP first matches each effort on flattened Fashion-MNIST."""
-    X, y, X_test, y_test = data.wide(folder)
-    mlp, spent, curve = MLPClassifier(256, random_state=np.random.RandomState(0)), 0, {}
-    for _ in range(30):
-        spent += timed(mlp.partial_fit, X, y, classes=np.unique(y))[1]
-        curve[spent] = mlp.score(X_test, y_test)
-    print(f"MLP: at best {max(curve.values()):.4f} in {spent:.1f} s")
-    for effort in ("quick", "balanced"):
-        model, seconds = timed(fastelm.fit, X, y, effort=effort, random_state=0)
-        score = model.score(X_test, y_test)
-        matched = min((at for at, reached in curve.items() if reached >= score), default=np.inf)
-        print(f"{effort}: {score:.4f} in {seconds:.1f} s; the MLP needs {matched:.1f} s")
 
 
 JOBS = {
     "tables": tables,
-    "race": race,
     **{name: partial(images, name=name) for name in ("mnist", "fashion_mnist", "cifar10")},
 }
 

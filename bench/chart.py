@@ -1,8 +1,10 @@
-"""Time against error on tables, series and text, beside the usual tools: the README's chart."""
+"""Time against error on tables, series, text and images, beside the usual tools, for the README."""
 
 import argparse
+import json
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 from lightgbm import LGBMClassifier
@@ -93,9 +95,30 @@ def contest(sets, fits):
     return len(results), zip(fits, errors.mean(axis=1), seconds.sum(axis=1), strict=True)
 
 
-def main(folder, path):
-    figure = Figure((10, 3.1), layout="constrained")
-    axes = figure.subplots(1, 3, width_ratios=(3, 2, 2))
+RACE_TITLES = {
+    "fashion_mnist": "Fashion-MNIST",
+    "cifar10": "CIFAR-10",
+    "flat": "Fashion-MNIST as 784 columns",
+}
+
+
+def draw_races(axes, races):
+    for ax, (name, title) in zip(axes, RACE_TITLES.items(), strict=True):
+        for contender, runs in races[name].items():
+            seconds, accuracies = np.transpose(runs)
+            colour = "C3" if contender == "fastelm" else "dimgrey"
+            label = "fastelm, by effort" if contender == "fastelm" else f"{contender}, by epochs"
+            ax.plot(seconds, 100 * (1 - accuracies), "o-", color=colour, label=label)
+        ax.set(title=title, xscale="log", xlabel="seconds to fit", ylim=(0, 1.1 * ax.get_ylim()[1]))
+        ax.legend(frameon=False, loc="lower left")
+        ax.spines[["top", "right"]].set_visible(False)
+    axes[0].set_ylabel("test error, %")
+
+
+def main(folder, race_path, path):
+    figure = Figure((10, 6), layout="constrained")
+    axes, race_axes = figure.subplots(2, 3)
+    draw_races(race_axes, json.loads(Path(race_path).read_text()))
     for ax, (kind, (sets, fits)) in zip(axes, PANELS.items(), strict=True):
         count, points = contest(sets(folder), fits)
         for name, error, seconds in points:
@@ -113,7 +136,8 @@ def main(folder, path):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", required=True, help=data.DATA_HELP)
+    parser.add_argument("--race", default="race.json", help="what race.py wrote")
     parser.add_argument("--out", default="docs/pictures/time-and-error.png")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
-    main(options.data, options.out)
+    main(options.data, options.race, options.out)

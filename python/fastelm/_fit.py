@@ -37,7 +37,7 @@ def fit(
     groups : (rows,), optional
         Rows with one label, such as one patient's, are never split between fitting and judging.
     **params : any
-        Parameters of the estimator, which override the choices made here. For a table,
+        Parameters of the estimator, which override the choices made here.
         ``effort="quick"`` or ``"thorough"`` and ``time_limit`` say how long the model may grow.
 
     Examples

@@ -101,12 +101,13 @@ NEURONS = """
     loss : "squared", "log" or "auto"
         "log" fits log-odds, which suits classes that are nearly separate, and takes longer. "auto"
         takes it beside trees or where held-out rows clearly prefer it, and the squared hinge for a
-        linear model of wide sparse input.
+        linear model of wide sparse input or for prototypes.
     reorder_columns : bool
         Whether a frame whose columns come in another order is matched by name, and not refused.
     columns_ : dict
         How each column was read, in words.
     n_neurons_ : int
+        With any prototypes.
     n_rules_ : int
     loss_ : "squared", "log" or "hinge"
 """
@@ -132,8 +133,8 @@ FILTERS = """
     n_filters : int or "auto"
         "auto" gives about a feature for each image, from 4,096 to 23,500, and fewer of those under
         a `memory_limit` or if the fit would be very long. A stream or a transformer gets 4,096.
-        With `max_stages` it is 1, 2 or 5 filters for each value of a patch, by `effort`, and more
-        if the images are few.
+        With `max_stages` it gives 864, 2,592 or 6,912 features, by `effort`, and up to 1.6 times
+        as many if the images are few.
     filter_size : int
         The side of a filter, which spans all channels and moves one pixel at a time.
     pool_size : int
@@ -150,7 +151,8 @@ FILTERS = """
         same for -x, which makes two features.
     augment : None, "flip", "shift", "both" or "auto"
         Also learn from mirrored or shifted views of each image, which makes 2, 5 or 6 times the
-        rows. "auto" chooses among the first three by held-out error.
+        rows. "auto" chooses among the first three by held-out error. With prototypes, a model that
+        learned from flips answers with the mean over an image and its mirror image.
     scale : "auto" or bool
         Whether to map the pixels to [0, 1]. "auto" does.
     filters_ : (n_filters_, filter_size, filter_size, channels)
