@@ -70,7 +70,7 @@ def fit_folds(
 
 
 def refit(design: Design, fit_intercept: bool, found: Validation) -> Network | None:
-    """Return the ridge on all the design's rows, or None if it cannot be factored at these alphas."""
+    """Return the ridge on all the design's rows, or None if these alphas leave it singular."""
     system = _system(design, fit_intercept)
     solution = np.empty_like(system.rhs)
     for alpha, outputs in found.by_alpha():

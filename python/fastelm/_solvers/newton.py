@@ -91,7 +91,7 @@ def newton_step(codes: Codes, problem: Problem, penalty: float) -> Step | None:
 
     Alpha is `penalty` times the mean of the curvature's diagonal.
     """
-    backend, residuals = codes.backend, problem.residuals()
+    residuals = problem.residuals()
     curvatures = problem.weights * _active(problem, residuals).mean(axis=1)
     if not curvatures.any():
         return None
