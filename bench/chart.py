@@ -110,6 +110,7 @@ def draw_races(axes, races):
             label = "fastelm, by effort" if contender == "fastelm" else f"{contender}, by epochs"
             ax.plot(seconds, 100 * (1 - accuracies), "o-", color=colour, label=label)
         ax.set(title=title, xscale="log", xlabel="seconds to fit", ylim=(0, 1.1 * ax.get_ylim()[1]))
+        ax.set(xlim=(1, 1000))
         ax.legend(frameon=False, loc="lower left")
         ax.spines[["top", "right"]].set_visible(False)
     axes[0].set_ylabel("test error, %")
@@ -125,7 +126,8 @@ def main(folder, race_path, path):
             print(f"{kind}, {name}: {error:.4f} in {seconds:.2f} s")
             colour = "C3" if name == "fastelm" else "dimgrey"
             ax.plot(seconds, 100 * error, "o", color=colour)
-            ax.annotate(name, (seconds, 100 * error), (6, 4), textcoords="offset points", c=colour)
+            offset = (6, -8) if name == "LightGBM" else (6, 2)  # which lies beside hpelm
+            ax.annotate(name, (seconds, 100 * error), offset, textcoords="offset points", c=colour)
         ax.set(xlim=(0, 1.35 * ax.get_xlim()[1]), ylim=(0, 1.2 * ax.get_ylim()[1]))
         ax.set(title=f"{kind.title()}: {count} set{'s' * (count > 1)}", xlabel="seconds in all")
         ax.spines[["top", "right"]].set_visible(False)

@@ -204,11 +204,13 @@ def _read_elm(p: Any, ridge: Ridge | None) -> dict[str, Any]:
     if ridge is None:
         return {"blocks": blocks, "seed": neurons.seed}
     loss = one_of("loss", getattr(p, "loss", "squared"), ("squared", "log", "auto"))
+    # Exact sums are those of the squared loss.
+    is_squared = loss == "squared" or (loss == "auto" and ridge.keep_statistics is True)
     return {
         "blocks": blocks,
         "seed": neurons.seed,
         "loss": loss,
-        "solver": ridge if loss == "squared" else Logistic(ridge, optional=loss == "auto"),
+        "solver": ridge if is_squared else Logistic(ridge, optional=loss == "auto"),
         "optional_blocks": (AdditiveSpec,) * (additive == "auto")
         + (RulesSpec,) * (n_rules is None),
         "trims_neurons": flag("trim_neurons", p.trim_neurons),

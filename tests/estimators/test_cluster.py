@@ -17,6 +17,7 @@ import fastelm
 from fastelm import CascadeELMClassifier, ELMClassifier, ELMRegressor, LRFELMClassifier
 from fastelm._backend import CpuBackend
 from fastelm._estimators import predictors
+from fastelm._input import cluster
 
 X, y = make_classification(20_000, 16, n_informative=8, n_classes=3, random_state=0)
 
@@ -29,8 +30,8 @@ def client():
         "worker_dashboard_address": "127.0.0.1:0",
     }
     with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster) as client,
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as workers,
+        Client(workers) as client,
     ):
         yield client
 
@@ -74,6 +75,53 @@ def test_dataframes_weights_and_the_cascade(client):
     )
     with pytest.raises(ValueError, match="unseen"):
         together.predict(spread[list(table.columns[1:])])
+
+
+def every_kind_of_column(n):
+    rng = np.random.default_rng(0)
+    shop, day = rng.integers(500, size=n), np.arange(n) // 10
+    table = pd.DataFrame(
+        {
+            "size": np.where(rng.random(n) < 0.1, np.nan, rng.standard_normal(n)),
+            "open": rng.random(n) < 0.5,
+            "kind": pd.Categorical(rng.choice(["a", "b", "c"], n)),
+            "town": rng.choice(["Lyon", "Oslo", None], n),
+            "shop": [f"s{k}" for k in shop],
+            "day": pd.to_datetime(day, unit="D", origin="2022-01-01", utc=True),
+            "wait": pd.to_timedelta(rng.integers(600, size=n), unit="s"),
+        }
+    )
+    target = table["size"].fillna(2) + table.open + (table.kind == "b") + (table.town == "Oslo")
+    target += rng.standard_normal(500)[shop] + day / 200 + (table.day.dt.day_of_week > 4)
+    return table, target + table.wait.dt.total_seconds() / 300 + rng.normal(0, 0.3, n)
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_the_recipe_gives_the_local_model_for_every_kind_of_column(client, labelled):
+    table, target = every_kind_of_column(6000)
+    target = target > target.median() if labelled else target
+    alone = fastelm.fit(table, target, random_state=0)
+    together = fastelm.fit(dd.from_pandas(table, 4), dd.from_pandas(target, 4), random_state=0)
+    assert together.columns_ == alone.columns_
+    assert_array_equal(together.predict(dd.from_pandas(table, 3)).compute(), alone.predict(table))
+
+
+@pytest.mark.parametrize("recipe", [False, True])
+def test_a_frame_that_stays_spread_gets_the_same_encoding_and_fit(client, recipe, monkeypatch):
+    table, target = every_kind_of_column(6000)
+    # On the client, so that the limit is that of this process. The sums are still the workers'.
+    monkeypatch.setattr(predictors, "run_on_a_worker", lambda job: job())
+    monkeypatch.setattr(cluster, "MAX_GATHERED_BYTES", 0)
+
+    def fit(X):
+        if recipe:
+            return fastelm.fit(X, target, effort="quick", random_state=0)
+        return ELMRegressor(100, random_state=0).fit(X, target)
+
+    alone, together = fit(table), fit(dd.from_pandas(table, 4))
+    assert "target means" in together.columns_["shop"]
+    assert (together.columns_, together.validation_) == (alone.columns_, "time")
+    assert_allclose(together.predict_interval(table), alone.predict_interval(table), atol=1e-6)
 
 
 def test_rows_stay_on_the_cluster(client, monkeypatch):

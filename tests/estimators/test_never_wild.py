@@ -57,7 +57,7 @@ def test_awkward_tables_against_a_linear_ridge(seed):
     linear = RidgeCV(np.logspace(-3, 4, 15)).fit(train, y)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "X has values far outside")
-        ours = fit(X, y).predict(X_test)
+        ours = fastelm.fit(X, y, random_state=0).predict(X_test)
     # The mean absolute error, since the bounds give up on a few far rows by design.
     assert np.abs(ours - y_test).mean() < 1.3 * np.abs(linear.predict(test) - y_test).mean()
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from fastelm import ELMClassifier, ELMRegressor
-from fastelm._model.stream import Stream
+from fastelm._model.learning.stream import Stream
 
 
 @pytest.fixture

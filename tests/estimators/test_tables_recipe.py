@@ -115,7 +115,7 @@ def test_the_log_loss_is_logistic_regression(device, rng, classes, fit_intercept
         model.coef_, peer.fit(model.features_.transform(X), y, weights).coef_, atol=2e-3
     )
     assert model.loss_ == "log"
-    assert model.partial_fit(X[:5], y[:5]).loss_ == "squared"
+    assert model.partial_fit(X[:5], y[:5]).loss_ == "log"
 
 
 def test_the_log_loss_is_taken_where_it_helps(rng):

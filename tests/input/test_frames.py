@@ -136,7 +136,8 @@ def test_cycles_follow_the_calendar_of_the_training_zone():
     found = inputs(table, elsewhere)
     assert_allclose(found[:1], inputs(table, elsewhere[:1]))
     hours = local.dt.hour + local.dt.minute / 60 + local.dt.second / 3600
-    for j, truth in {1: hours, 4: local.dt.day_of_week, 7: local.dt.day_of_year}.items():
+    places = {1: hours, 4: local.dt.day_of_week, 7: local.dt.day, 10: local.dt.day_of_year}
+    for j, truth in places.items():
         assert np.corrcoef(found[:, j], truth)[0, 1] == pytest.approx(1, abs=1e-12)
 
 

@@ -76,6 +76,9 @@ def write_fixtures(folder):
     models["trees-stream"] = fastelm.fit(X, LABELS, model="elm", **quick)
     staged = {"n_filters": 1, "max_stages": 1, "augment": "flip", "random_state": 0}
     models["prototypes-stream"] = fastelm.fit(IMAGES, IMAGE_LABELS, **staged)
+    dated = FRAME.sort_values("when").iloc[::5]
+    trend = FRAME_NUMBERS[dated.index] + np.arange(len(dated))
+    models["date-trend"] = fastelm.fit(dated, trend, **quick)
     models["sparse"] = fastelm.ELMRegressor(0, direct_links=True).fit(SPARSE, NUMBERS)
     for name, model in models.items():
         model.save(

@@ -24,6 +24,8 @@ class Dataset:
     groups: Array | None = None  # rows with one number are never split between fitting and judging
     copies: Array | None = None  # the same for equal rows, once a split has looked for them
     ordered: bool = False  # whether later rows must judge earlier ones
+    times: Array | None = None  # of each row, if it is not their order that says which are later
+    date_column: int | None = None  # that gave those
     strata: list[Array] = field(default_factory=list)  # sets of rare rows, which must all judge
     held: Array | None = None  # the only rows that may judge, once features have seen the others
     left_out: Array | None = None  # rows that weigh nothing, whatever `weights` says
@@ -89,6 +91,10 @@ class Dataset:
         """Each row's weight, or 0 if it is held to judge."""
         return (self if self.held is None else self.without(self.held)).row_weights(slice(None))
 
+    def times_of(self, rows: Array) -> Array:
+        """Return numbers that put some rows in time order."""
+        return rows if self.times is None else self.times[rows]
+
     def sample_index(self, most: int) -> Index:
         return sample_rows(self.rows.count, most, self.weights)
 
@@ -97,7 +103,8 @@ class Dataset:
         found = (_positions(each, row_numbers(index, self.rows.count)) for each in self.strata)
         strata, rows = [each[each >= 0] for each in found], self.rows.subset(index)
         data = replace(self, rows=rows, y=self.y[index], weights=weights, groups=groups)
-        data = replace(data, copies=None if self.copies is None else self.copies[index])
+        copies, times = (None if a is None else a[index] for a in (self.copies, self.times))
+        data = replace(data, copies=copies, times=times)
         held = (
             None
             if self.held is None

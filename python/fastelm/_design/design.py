@@ -10,11 +10,9 @@ import numpy as np
 
 from .._features.concat import Concat, Tile
 from .._input.cluster import sum_partitions
-from .._input.encoding import Encoding
 from .._input.resources import Resources
 from .._input.rows import Rows
 from .._input.sampling import row_numbers, runs
-from .._input.source import Source
 from .._input.targets import Coding
 from .._types import Array, DeviceArray, Index
 from .dataset import Dataset
@@ -43,7 +41,7 @@ class Design:
         data = self.data
         if data.rows.partitions is not None and Statistics not in self.sums:
             resources = data.resources._replace(device=self.backend.device, verbose=False)
-            job = partial(_sum_partition, resources, data.rows.encoding, self.features, data.coding)
+            job = partial(_sum_partition, resources, self.features, data.coding)
             total = sum_partitions(job, data.rows, data.y, data.some_weights(slice(None)))
             self.sums[Statistics] = total.on(self.backend)
         return self.summed(Statistics)
@@ -165,13 +163,12 @@ class Design:
 
 def _sum_partition(
     resources: Resources,
-    encoding: Encoding,
     features: Concat,
     coding: Coding,
-    source: Source,
+    rows: Rows,
     y: Array,
     weights: Array | None,
 ) -> Statistics:
-    backend, rows = resources.open(), Rows(source, encoding).augmented()
+    backend, rows = resources.open(), rows.augmented()
     design = Design(Dataset(backend, resources, rows, y, coding, weights), features)
     return design.statistics.on(backend.host)

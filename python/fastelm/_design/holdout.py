@@ -173,18 +173,29 @@ class Holdout:
         """The rows of a fifth of the groups, the last if order matters; and their judges."""
         rows = row_numbers(self.data.sample_index(self.data.rows.count), self.data.rows.count)
         if self.groups is None:
-            left_out = rows[len(rows) - _held_out(len(rows)) :].copy()
+            left_out = rows[latest(self.data.times_of(rows), _held_out(len(rows)))]
             return left_out, left_out if len(left_out) else rows
         groups = self.groups[rows]
         present = np.flatnonzero(sizes := np.bincount(groups))
         held = np.zeros(len(sizes), bool)
         count = max(_held_out(len(present)), min(len(present) // 3, _ENOUGH_GROUPS))
         if self.data.ordered:
-            times = np.bincount(groups, rows)[present] / sizes[present]
+            times = np.bincount(groups, self.data.times_of(rows))[present] / sizes[present]
             held[present[np.argsort(-times)[:count]]] = True
         elif count:
             held[present[sample_rows(len(present), min(count, SAMPLE_ROWS))]] = True
         return rows[held[groups]], rows[held[groups]] if count else rows
+
+
+def latest(times: Array, count: int) -> Array:
+    """Return which times are among the latest `count` or so. Equal ones stay together, and the
+    earliest are never among them."""
+    if not count:
+        return np.zeros(len(times), bool)
+    cut_off = np.partition(times, -count)[-count]
+    from_it, after_it = times >= cut_off, times > cut_off
+    is_nearer = count - after_it.sum() < from_it.sum() - count
+    return after_it if from_it.all() or (is_nearer and after_it.any()) else from_it
 
 
 def most_judges(outputs: int) -> int:

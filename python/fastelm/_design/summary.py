@@ -46,17 +46,7 @@ class Summary:
     root: Array | None = None  # in place of the statistics, after a fit that had no need of them
     unsampled: float = 0.0  # the weight of the rows that the sample does not stand for
     horizon: float = 1.0  # every row that was learned and has a lower key is in the sample
-    approximate: bool = False  # whether a sample's Gram matrix stands for that of some rows
-
-    @classmethod
-    def of_estimate(cls, design: Design, sums: Statistics, forgetting_factor: float) -> "Summary":
-        summary = cls(
-            design.features,
-            design.data.coding,
-            sums.on(design.backend.host),
-            forgetting_factor=forgetting_factor,
-        )
-        return replace(summary, unsampled=float(sums.totals[-1]), horizon=0.0, approximate=True)
+    approximate: bool = False  # whether `forget` would see other features than were summed
 
     @classmethod
     def after(

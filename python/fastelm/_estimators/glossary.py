@@ -19,12 +19,14 @@ COMMON = """
         What a fit may allocate beyond its input. "auto" is 60% of what is free.
     keep_statistics : "auto", "approximate" or bool
         Whether `fit` keeps what `partial_fit`, `merge` and `forget` need. "auto": up to 256 MiB.
-        "approximate" and False also let it iterate, where that is quicker than an exact solve.
+        "approximate" keeps an estimate beyond that. It and False also let the fit iterate, where
+        that is quicker than an exact solve.
     forgetting_factor : float in (0, 1]
         Each row weighs this much as the one after it, for streams that drift.
     validation : "auto", "random" or "time"
-        Which rows judge alpha, probabilities and intervals: any, or the last fifth. "auto" takes
-        "time" if neighbouring rows are not independent, and keeps near-copies together.
+        Which rows validate the fit: any, or the latest, by a date column if there is one. "auto"
+        takes "time" if the rows are in date order or follow one another, and keeps near-copies
+        together.
     effort : "quick", "balanced" or "thorough"
         How long a model grows, if it grows in stages, as those of `fastelm.fit` do.
     time_limit : float or None

@@ -17,11 +17,10 @@ from .._input.source import is_dask
 from .._input.targets import accuracy, read_responses
 from .._input.weights import read_sample_weight
 from .._model.fit import fit_model
+from .._model.learning import operations
+from .._model.learning.stream import Stream
 from .._model.model import Mapping, Model
 from .._model.reading import Data
-from .._model.sparse import SparseUpdates
-from .._model.stream import Stream
-from .._model.updates import BlendUpdates
 from .._types import Array
 from .estimator import Estimator, Transformer
 
@@ -73,24 +72,23 @@ class Predictor(Estimator):
         """
 
         def learn(config: Config) -> Model | Stream:
-            fitted = self.__sklearn_is_fitted__()
             data = Data(X, y, sample_weight)
-            stream = self._stream(config) if fitted else Stream.prepare(config, data)
-            return stream.learned(config, data, classes)
+            state = self._state if self.__sklearn_is_fitted__() else Stream.prepare(config, data)
+            return operations.learn(config, state, data, classes)
 
         return self._update(learn)
 
     def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take out rows that were learned, given as they were then."""
         data = Data(X, y, sample_weight)
-        return self._update(lambda config: self._stream(config).without(config, data))
+        return self._update(lambda config: operations.forget(config, self._fitted(), data))
 
     def merge(self, other: "Predictor") -> Self:
         """Add all that another copy of the same prepared model has learned. It is not changed."""
         if type(other) is not type(self):
             raise ValueError(f"{type(self).__name__} cannot merge with {type(other).__name__}")
         return self._update(
-            lambda config: self._stream(config).merged(other._stream(config), config.resources)
+            lambda config: operations.merge(config, self._fitted(), other._fitted())
         )
 
     def predict(self, X: Any) -> Array:
@@ -153,17 +151,12 @@ class Predictor(Estimator):
             raise NotFittedError(f"This {type(self).__name__} has no rows yet: call partial_fit.")
         return state.solved(read_resources(self))
 
-    def _stream(self, config: Config) -> Any:
-        state = self._fitted()
-        if not state.features.is_one_solve:
-            return BlendUpdates(state)
-        return SparseUpdates(state) if state.features.is_sparse else Stream.resume(config, state)
-
     def _to_save(self, statistics: bool | str) -> Model | Stream:
         state = self._fitted()
         if parameters.is_auto(statistics):
-            insisted = self.keep_statistics is True and state.summary is not None
-            statistics = isinstance(state, Stream) or insisted
+            if isinstance(state, Stream) or state.is_updated or state.features.is_sparse:
+                return state
+            statistics = self.keep_statistics is True and bool(state.summary or state.curvature)
         if not parameters.flag("statistics", statistics):
             return replace(self._solved(), summary=None, curvature=None)
         can_go_on = state.summary or state.features.is_sparse or state.curvature

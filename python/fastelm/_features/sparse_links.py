@@ -17,7 +17,7 @@ class SparseLinks(Identity):
 
     kind: ClassVar[str] = "sparse_links"
 
-    squares: Array  # of each column and of a constant: all that is kept of the rows
+    squares: Array  # of each column and of a constant, over the rows of the fit
     hinged: bool = False  # whether the loss is the squared hinge
 
     @property

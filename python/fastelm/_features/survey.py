@@ -10,10 +10,8 @@ import numpy as np
 from .._backend import Backend, CpuBackend
 from .._backend.arrays import aligned
 from .._input.cluster import sum_partitions
-from .._input.encoding import Encoding
 from .._input.rows import Rows
 from .._input.sampling import runs
-from .._input.source import Source
 from .._types import Array
 from .scaling import ColumnSummary
 
@@ -38,7 +36,7 @@ class Survey:
         if rows.partitions is None:
             survey = job(backend.host if rows.xp is np else backend, rows, weights)
         else:
-            on_partition = partial(_survey_partition, job, backend.host.threads, rows.encoding)
+            on_partition = partial(_survey_partition, job, backend.host.threads)
             survey = sum_partitions(on_partition, rows, weights)
         if not np.isfinite(survey.ends).all():
             raise rows.not_finite(np.sort(survey.rows))
@@ -82,6 +80,6 @@ def _survey(
 
 
 def _survey_partition(
-    job: "partial[Survey]", threads: int, encoding: Encoding, source: Source, weights: Array | None
+    job: "partial[Survey]", threads: int, rows: Rows, weights: Array | None
 ) -> Survey:
-    return job(CpuBackend(threads), Rows(source, encoding), weights)
+    return job(CpuBackend(threads), rows, weights)

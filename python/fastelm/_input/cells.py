@@ -2,22 +2,18 @@
 
 import re
 from collections.abc import Callable
-from datetime import date, datetime, time, timedelta, tzinfo
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
-from functools import cache
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from .._types import Array
 
 NUMBERS = (int, float, np.number, np.bool_, Decimal, Fraction)
-_EPOCH = datetime(1970, 1, 1)
 _POINT_ZERO = re.compile(r"(?<=\d)\.0+(?![\w.])")
 _MARKERS = {"", "?", "-", "--", ".", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "missing"}
-_OFFSET_STEP = 900  # seconds: zones change their offsets only on a quarter of an hour
 
 
 def each(read: Callable[[Any], float], cells: list[Any]) -> list[float]:
@@ -95,33 +91,7 @@ def as_datetime(cell: Any, spelling: str | None = None) -> datetime:
     return cell if isinstance(cell, datetime) else datetime.combine(cell, time())
 
 
-def on_the_clock(moment: datetime, zone: str | None) -> float:
-    """Seconds since 1970, as a clock in the zone shows them; with none, the moment's own clock."""
-    if moment.tzinfo is not None:
-        moment = (moment.astimezone(find_zone(zone)) if zone else moment).replace(tzinfo=None)
-    return (moment - _EPOCH).total_seconds()
-
-
 def seconds(times: Any) -> Array:
     """Of NumPy durations, or of datetimes since 1970, whatever their unit. NaT is NaN."""
     micro = times.astype(f"{times.dtype.kind}8[us]")
     return np.where(np.isnat(micro), np.nan, micro.astype(np.int64) / 1e6)
-
-
-def in_zone(utc: Array, zone: str) -> Array:
-    """`on_the_clock`, for seconds in UTC."""
-    steps, which = np.unique(np.nan_to_num(utc) // _OFFSET_STEP, return_inverse=True)
-    clock = find_zone(zone)
-    offsets = [datetime.fromtimestamp(step * _OFFSET_STEP, clock).utcoffset() for step in steps]
-    return utc + seconds(np.array(offsets, "m8[s]"))[which]
-
-
-@cache
-def find_zone(name: str) -> tzinfo:
-    """From a name such as "Europe/Oslo", "UTC+01:00", or the path of a zone's file."""
-    if offset := re.fullmatch(r"(?:UTC)?([+-]\d\d:\d\d)", name):
-        return datetime.strptime(offset[1], "%z").tzinfo or ZoneInfo("UTC")
-    try:
-        return ZoneInfo(name.rpartition("zoneinfo/")[2].rstrip("')").replace("tzutc(", "UTC"))
-    except (KeyError, OSError):
-        raise ValueError(f"the time zone {name!r} is not known: convert to a named one") from None

@@ -1,5 +1,6 @@
 """Runs work on the partitions of Dask collections."""
 
+import math
 import pickle
 from collections.abc import Callable
 from typing import Any
@@ -7,11 +8,15 @@ from typing import Any
 import numpy as np
 
 from .._types import Array
+from .encoding import Folds
+from .memory import MemoryLimit
 from .rows import Rows
 from .sampling import runs
-from .source import Source
+from .source import Source, is_dask
 
 _FAN_IN = 4  # results that one task holds and adds
+MAX_GATHERED_BYTES = 256 << 20  # about two partitions, which any worker can hold
+_OBJECT_BYTES = 32  # for a cell of a frame with text
 
 
 def run_on_a_worker(job: Callable[[], Any]) -> Any:
@@ -34,6 +39,16 @@ def _run(job: bytes) -> Any:
         return pickle.loads(job)()
 
 
+def gathered_if_small(X: Any, memory: MemoryLimit) -> Any:
+    """Return a small Dask collection as an array or a frame, and any other X as it is."""
+    if not is_dask(X):
+        return X
+    source = Source(X)
+    cell_bytes = _OBJECT_BYTES if source.needs_reading else source.dtype.itemsize
+    size = cell_bytes * source.count * math.prod(source.shape)
+    return X.compute() if size <= MAX_GATHERED_BYTES and memory.permits(4 * size) else X
+
+
 def map_partitions(method: Callable[[Source], Array], source: Source) -> Any:
     """A lazy Dask array of `method`'s results for each partition."""
     array, names = source.partitions, source.names
@@ -53,27 +68,31 @@ def map_partitions(method: Callable[[Source], Array], source: Source) -> Any:
 
 
 def sum_partitions(summarise: Callable[..., Any], rows: Rows, *columns: Array | None) -> Any:
-    """Runs ``summarise(source, *columns)`` where each partition lies, and adds up the results."""
+    """Runs ``summarise(rows, *columns)`` where each partition lies, and adds up the results."""
     from dask.delayed import delayed
 
     # Opaque to Dask, which would otherwise take dataclasses apart, and sent only once.
-    shared, parts = delayed([summarise], traverse=False), []
+    means = rows.folds and rows.folds.means
+    shared, parts = delayed([summarise, rows.encoding, means], traverse=False), []
     edges = np.cumsum([0, *rows.partitions.chunks[0]]).tolist()
     blocks = rows.partitions.to_delayed().ravel()
     for block, start, stop in zip(blocks, edges, edges[1:], strict=False):
         if stop > start:
             run = slice(start * rows.views, stop * rows.views)
             known = (None if column is None else column[run] for column in columns)
-            parts.append(delayed(_summarise)(shared, block, start, *known))
+            folds = rows.folds and rows.folds.of_rows[start:stop]
+            parts.append(delayed(_summarise)(shared, block, start, folds, *known))
     while len(parts) > 1:
         parts = [delayed(_add)(*parts[run]) for run in runs(len(parts), _FAN_IN)]
     return parts[0].compute()
 
 
-def _summarise(shared: list[Callable[..., Any]], block: Array, first_row: int, *known: Any) -> Any:
-    source = Source(block)
+def _summarise(shared: list[Any], block: Array, first_row: int, folds: Array, *known: Any) -> Any:
+    (summarise, encoding, means), source = shared, Source(block)
     source.first_row = first_row
-    return shared[0](source, *known)
+    rows = Rows(source, encoding)
+    rows.folds = Folds(folds, means) if means else None
+    return summarise(rows, *known)
 
 
 def _add(*parts: Any) -> Any:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,11 +13,10 @@ from .._onnx.graph import Tensor
 from .._record import Fields, Record
 from .._types import Array
 from . import cells as cell_types
-from .cells import as_text, each, in_zone, is_marker, is_missing, loosely, seconds
+from .cells import as_text, each, is_marker, is_missing, loosely, seconds
+from .cycles import CYCLES, DAY, Function, covered_cycles, cycle_inputs
 from .frames import Cells, Coded, Instants
-
-DAY = 86_400
-CYCLES = ("day", "week", "year")
+from .zones import in_zone, on_the_clock
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,11 @@ class Number:
     def parse(self, cell: Any) -> float:
         return cell_types.as_number(cell)
 
-    def values(self, cells: Cells, markers: set[str]) -> Array | list[float]:
-        """New markers of gaps are added to `markers`. Any other stray cell is a ValueError."""
+    def values(self, cells: Cells, remarks: set[str]) -> Array | list[float]:
+        """What may not be meant, such as a new marker of gaps, is added to `remarks`. Any other
+        stray cell is a ValueError."""
         if isinstance(cells, list | Coded):
-            return _each(lambda cell: self.value(cell, markers), cells)
+            return _each(lambda cell: self.value(cell, remarks), cells)
         typed = cells.utc if isinstance(cells, Instants) else cells
         if typed.dtype.kind in self._dtypes:
             return seconds(typed) if typed.dtype.kind in "mM" else typed
@@ -47,14 +48,14 @@ class Number:
             raise ValueError(f"holds {typed.dtype}, where {self.holds} are expected")
         return [math.nan] * len(typed)
 
-    def value(self, cell: Any, markers: set[str]) -> float:
+    def value(self, cell: Any, remarks: set[str]) -> float:
         try:
             return math.nan if is_missing(cell) else self.parse(cell)
         except ValueError:
             if str(cell) in self.words:
                 return math.nan
             if isinstance(cell, str) and is_marker(cell):
-                markers.add(cell)
+                remarks.add(f"holds cells such as {cell!r}, which count as gaps")
                 return math.nan
             what = "text" if isinstance(cell, str) else type(cell).__name__
             raise ValueError(
@@ -84,7 +85,7 @@ class Duration(Number):
 
 @dataclass(frozen=True)
 class Date(Number):
-    """A trend in days; then for each cycle, the place in it, with its sine and cosine."""
+    """The date in days; then for each cycle, the place in it, with its sine and cosine."""
 
     kind: ClassVar[str] = "date"
     holds: ClassVar[str] = "dates"
@@ -93,55 +94,83 @@ class Date(Number):
     zone: str | None = None  # whose clock and calendar count
     spelling: str | None = None
     cycles: tuple[str, ...] = ()
+    span: tuple[float, ...] = ()  # the first and last that it was learned from
+    held: tuple[float, ...] = ()  # the ends between which the first input sees it, if any
+    follows: int | None = None  # a date column: the first input is then the lag behind that
 
     @property
     def width(self) -> int:
         return 1 + 3 * len(self.cycles)
 
     def parse(self, cell: Any) -> float:
-        return cell_types.on_the_clock(cell_types.as_datetime(cell, self.spelling), self.zone)
+        return on_the_clock(cell_types.as_datetime(cell, self.spelling), self.zone)
 
-    def values(self, cells: Cells, markers: set[str]) -> Array | list[float]:
+    def value(self, cell: Any, remarks: set[str]) -> float:
+        try:
+            moment = None if is_missing(cell) else cell_types.as_datetime(cell, self.spelling)
+        except ValueError:
+            moment = None
+        if moment is None:
+            return super().value(cell, remarks)
+        self._check_zone(remarks, is_zoned=moment.tzinfo is not None)
+        return on_the_clock(moment, self.zone)
+
+    def values(self, cells: Cells, remarks: set[str]) -> Array | list[float]:
         if isinstance(cells, Instants):
+            self._check_zone(remarks, is_zoned=True)
             return in_zone(seconds(cells.utc), self.zone or cells.zone)
-        return super().values(cells, markers)
+        if isinstance(cells, np.ndarray) and cells.dtype.kind == "M" and not np.isnat(cells).all():
+            self._check_zone(remarks, is_zoned=False)
+        return super().values(cells, remarks)
 
-    def expand(self, values: Array, out: Array, fold: Any) -> None:
-        out.T[...] = self._inputs(values, np.floor, np.sin)
+    def missed_cycles(self, values: Array) -> list[str]:
+        """Return the cycles that it lacks, though its first dates and these cover them."""
+        dates = np.append(self.span, values[~np.isnan(values)])
+        if not self.span or len(self.cycles) == len(CYCLES):
+            return []
+        has_times = bool(np.ptp(dates % DAY))
+        covered = covered_cycles(np.ptp(dates) / DAY, has_times_of_day=has_times)
+        return [cycle for cycle in covered if cycle not in self.cycles]
 
-    def to_onnx(self, values: Tensor) -> list[Tensor]:
-        return self._inputs(values, Tensor.floor, lambda angles: angles.apply("Sin"))
+    def expand(self, values: Array, followed: Array | float, out: Array) -> None:
+        held = values.clip(self.held[0], self.held[1]) if self.held else values
+        out.T[...] = self._inputs(values, held - followed, np.floor, np.sin)
 
-    def _inputs(self, values: Any, floor: Callable[..., Any], sin: Callable[..., Any]) -> list[Any]:
-        inputs = [values / DAY]
-        days = floor(inputs[0])
-        for cycle in self.cycles:
-            if cycle == "day":
-                phase = (values - days * DAY) / DAY
-            elif cycle == "week":  # from Monday
-                phase = (days + 3 - floor((days + 3) / 7) * 7) / 7
-            else:  # 1969 began four years that end with a leap day; true from 1901 to 2099
-                day = days + 365 - floor((days + 365) / 1461) * 1461
-                phase = (day - (floor(day / 365) - floor(day / 1460)) * 365) / 366
-            # Rounded, or a rule could split two sines that differ only in their last bits.
-            waves = (sin((phase + lead) * math.tau) for lead in (0, 0.25))
-            inputs += [phase, *(floor(wave * 2**16 + 0.5) / 2**16 for wave in waves)]
-        return inputs
+    def to_onnx(self, values: Tensor, followed: Tensor | float) -> list[Tensor]:
+        held = values.clipped([0], np.array(self.held)[:, None], 1) if self.held else values
+        return self._inputs(values, held - followed, Tensor.floor, lambda x: x.apply("Sin"))
+
+    def _inputs(self, values: Any, first: Any, floor: Function, sin: Function) -> list[Any]:
+        cycles = (cycle_inputs(cycle, values, floor, sin) for cycle in self.cycles)
+        return [first / DAY, *chain.from_iterable(cycles)]
+
+    def _check_zone(self, remarks: set[str], *, is_zoned: bool) -> None:
+        if is_zoned and self.zone is None:
+            remarks.add(
+                "has times with a zone, but the model has none for it. Each is read by its own "
+                "clock: convert them to the one that it learned from"
+            )
+        elif not is_zoned and self.zone is not None:
+            remarks.add(f"has times with no zone, which are taken to be in {self.zone}")
 
     def describe(self) -> str:
-        parts = ", ".join(["a trend", *(f"the cycle of the {cycle}" for cycle in self.cycles)])
+        first = "a trend" if self.follows is None else "its lag behind the main date"
+        parts = ", ".join([first, *(f"the cycle of the {cycle}" for cycle in self.cycles)])
         return f"{super().describe()}{f' in {self.zone}' if self.zone else ''}: {parts}"
 
     def write(self) -> Fields:
         calendar = {"zone": self.zone, "spelling": self.spelling, "cycles": list(self.cycles)}
-        return super().write() | calendar
+        use = {"span": list(self.span), "held": list(self.held), "follows": self.follows}
+        return super().write() | calendar | use
 
     @classmethod
     def read(cls, record: Record) -> Self:
         zone, spelling = (record.value(name, str, type(None)) for name in ("zone", "spelling"))
         cycles = record.values("cycles", str)
         record.require(set(cycles) <= set(CYCLES), "cycles")
-        return cls(record.values("words", str), zone, spelling, cycles)
+        span, held = _read_ends(record, "span"), _read_ends(record, "held")
+        follows = record.count("follows", 0) if "follows" in record else None
+        return cls(record.values("words", str), zone, spelling, cycles, span, held, follows)
 
 
 @dataclass(frozen=True)
@@ -162,10 +191,10 @@ class Category:
     def width(self) -> int:
         return (self.shown or 1) + bool(self.ranks) + len(self.means)
 
-    def values(self, cells: Cells, markers: set[str]) -> Array | list[float]:
-        return _each(lambda cell: self.value(cell, markers), cells)
+    def values(self, cells: Cells, remarks: set[str]) -> Array | list[float]:
+        return _each(lambda cell: self.value(cell, remarks), cells)
 
-    def value(self, cell: Any, markers: set[str]) -> float:
+    def value(self, cell: Any, remarks: set[str]) -> float:
         if type(cell) is str and cell in self._codes:  # nearly every cell
             return self._codes[cell]
         if is_missing(cell):
@@ -245,6 +274,13 @@ class Category:
 
 Column = Number | Category
 KINDS: dict[str, Any] = {kind.kind: kind for kind in (Number, Duration, Date, Category)}
+
+
+def _read_ends(record: Record, name: str) -> tuple[float, ...]:
+    ends = record.values(name, float) if name in record else ()
+    is_a_range = len(ends) == 2 and -math.inf < ends[0] <= ends[1] < math.inf
+    record.require(not ends or is_a_range, name)
+    return ends
 
 
 def _each(read: Callable[[Any], float], cells: Cells) -> Array | list[float]:

@@ -18,7 +18,7 @@ from .memory import MemoryLimit
 from .sampling import SAMPLE_ROWS, sample_rows
 from .source import Source
 from .sparse import SparseInput
-from .tables import pieces, warn_of_new_levels
+from .tables import warn_of_new_levels
 from .tails import Limits, Tails
 
 _SAMPLED_VALUES = 1 << 18  # to find gaps and tails: 2 MiB, which takes a few milliseconds
@@ -66,10 +66,7 @@ class Encoding:
             return cls(source.shape, channel_axis=channel_axis, brightest=_brightest(source))
         columns: tuple[Column, ...] = ()
         if source.needs_reading:
-            # Each piece of a Dask collection would compute its partition again.
-            frame, spread = source.frame, source.partitions is not None
-            some = [small_sample(source.count, 1)] if spread else pieces(frame, source.count)
-            columns, gaps = infer_columns(frame, source.labels, some)
+            columns, gaps = infer_columns(source.frame, source.labels, source.pieces())
         else:
             sample = on_host(source.read(small_sample(source.count, source.shape[0])))
             gaps = list(np.isnan(sample).sum(axis=0) > 0)
@@ -98,6 +95,16 @@ class Encoding:
         if self.sparse:
             return (self.sparse.buckets or self.shape[0],)
         return (len(self.origins),) if self.columns or self.flagged else self.shape
+
+    @property
+    def date_inputs(self) -> tuple[int, ...]:
+        """The first input of each date."""
+        dates = (j for j, column in self.expanded if isinstance(column, Date))
+        return tuple(int(np.argmax(self.origins == j)) for j in dates)
+
+    @property
+    def has_target_means(self) -> bool:
+        return any(isinstance(column, Category) and column.means for column in self.columns)
 
     @property
     def has_text_names(self) -> bool:
@@ -176,8 +183,14 @@ class Encoding:
         inputs[:, :start] = block.take(self.plain, axis=1)
         _cpu.set_indicators(np.asarray(block, np.float64), self._indicator_layout, inputs)
         for j, column in self.expanded:
-            fold = (folds.means[j], folds.of_rows) if folds and j in folds.means else None
-            column.expand(block[:, j], inputs[:, start : (start := start + column.width)], fold)
+            out = inputs[:, start : start + column.width]
+            start += column.width
+            if isinstance(column, Date):
+                followed = 0.0 if column.follows is None else block[:, column.follows]
+                column.expand(block[:, j], followed, out)
+            else:
+                fold = (folds.means[j], folds.of_rows) if folds and j in folds.means else None
+                column.expand(block[:, j], out, fold)
         if self.flagged:
             inputs[:, start:] = np.isnan(block.take(self.flagged, axis=1))
         return inputs

@@ -8,6 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._types import Array, Index
+from .zones import named_zone
 
 Names = list[str | int]
 
@@ -86,12 +87,19 @@ class TypedFrame:
         series = self._series[column]
         if series.implementation.is_pandas() and not self._are_typed[column]:
             cells = series.to_native().array
+            # narwhals has no type for a zone of dateutil's.
+            if getattr(cells, "tz", None) and (known := named_zone(str(cells.tz))):
+                utc = np.asarray(cells.tz_convert(None))
+                return Instants(utc if index is None else utc[index], str(known))
             with suppress(TypeError):  # from a cell such as a list, which the readers of lists name
                 return _coded(cells if index is None else cells[index])
         series = series if index is None else series[index]
         if self._are_typed[column] and (values := series.to_numpy()).dtype.kind in "fiubmM":
             zone = getattr(self._dtypes[column], "time_zone", None)
-            return Instants(values, zone) if zone else values
+            if not zone:
+                return values
+            if named_zone(zone):  # or else the cells' own offsets must tell
+                return Instants(values, zone)
         return series.to_list()
 
     def declared(self, column: int) -> Declared:
@@ -135,8 +143,10 @@ def from_records(records: Any) -> tuple[Names, Array]:
 
 def few_rows(X: Any) -> Array | None:
     """The cells of a small pandas frame, whose columns are slow to get at."""
-    small = nw.dependencies.is_pandas_dataframe(X) and len(X) <= _FEW_ROWS
-    return X.to_numpy(object) if small else None
+    if nw.dependencies.is_pandas_dataframe(X) and len(X) <= _FEW_ROWS:
+        with suppress(AttributeError):  # pandas cannot make objects in some of dateutil's zones
+            return X.to_numpy(object)
+    return None
 
 
 def is_plain(X: Any) -> bool:

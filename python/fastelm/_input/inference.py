@@ -14,9 +14,11 @@ import numpy as np
 
 from .._types import Index
 from .cells import NUMBERS, as_datetime, as_level, is_missing, loosely
-from .columns import DAY, Category, Column, Date, Duration, Number, as_list
+from .columns import Category, Column, Date, Duration, Number, as_list
+from .cycles import DAY, covered_cycles
 from .frames import Cells, Coded, Declared, Frame, Instants, Names
 from .sampling import sample_rows
+from .zones import zone_of
 
 MOST_INDICATORS = 64  # of a column, since each is an input
 _MOST_LEVELS = 1 << 17  # that are counted at once: as Python strings they take 16 MiB
@@ -78,11 +80,11 @@ class _ValueSurvey:
             _warn(self._name, f"is read as {kind.describe()}")
         if not isinstance(kind, Date):
             return kind
-        # A cycle counts once it has come round again, so that it is not just the trend.
-        days = (self._high - self._low) / DAY
-        spans = {"day": days > 1 and len(self._times_of_day) > 1, "week": days >= 8}
-        spans["year"] = days >= 400
-        return replace(kind, cycles=tuple(cycle for cycle in spans if spans[cycle]))
+        if self._low > self._high:
+            return kind
+        days, has_times = (self._high - self._low) / DAY, len(self._times_of_day) > 1
+        cycles = covered_cycles(days, has_times_of_day=has_times)
+        return replace(kind, cycles=cycles, span=(float(self._low), float(self._high)))
 
     def _value(self, cell: Any) -> float:
         try:
@@ -163,6 +165,8 @@ def _survey_for(name: Any, cells: Cells, declared: Declared) -> _ValueSurvey | _
     texts = [cell.strip() for cell in known if isinstance(cell, str)]
     if _mostly(Number().parse, known):
         whole = len(texts) == len(known) and all(text.isdecimal() for text in texts)
+        if whole and all(map(_is_compact_date, texts)):
+            return _ValueSurvey(name, Date())
         if any(text.isdecimal() and text[0] == "0" != text for text in texts):
             doubt = "holds numbers with leading zeros, and is read as categories"
             return _LevelSurvey(name, declared, f"{doubt}. Give it a numeric or categorical type")
@@ -175,7 +179,7 @@ def _survey_for(name: Any, cells: Cells, declared: Declared) -> _ValueSurvey | _
         return _ValueSurvey(name, Duration())
     spellings = _spellings(known, texts)
     if len(spellings) == 1:
-        return _ValueSurvey(name, Date(zone=_zone(known), spelling=spellings[0]))
+        return _ValueSurvey(name, Date(zone=_zone(name, known), spelling=spellings[0]))
     return _LevelSurvey(name, declared, _doubt_of_text(texts, spellings))
 
 
@@ -194,10 +198,22 @@ def _spellings(known: list[Any], texts: list[str]) -> list[str | None]:
     return [spelling for reading, spelling in readings.items() if reading.count(None) == fewest]
 
 
-def _zone(known: list[Any]) -> str | None:
-    moments = (_tried(as_datetime, cell) for cell in known)
-    zones = {str(moment.tzinfo) if moment.tzinfo else None for moment in moments if moment}
-    return zones.pop() if len(zones) == 1 else None
+def _zone(name: Any, known: list[Any]) -> str | None:
+    moments = [moment for cell in known if (moment := _tried(as_datetime, cell))]
+    zoned = [moment for moment in moments if moment.tzinfo]
+    if not zoned:
+        return None
+    zone, has_all_offsets = zone_of(zoned)
+    if not has_all_offsets:
+        doubt = f"has offsets that no one zone has, so all its times are read on a clock in {zone}"
+        _warn(name, f"{doubt}. If local times of day matter, give them in a column of their own")
+    return zone
+
+
+def _is_compact_date(text: str) -> bool:
+    """Whether it reads like 20240131."""
+    moment = _tried(as_datetime, text) if len(text) == 8 else None
+    return moment is not None and 1900 <= moment.year <= 2100
 
 
 def _doubt_of_text(texts: list[str], spellings: list[str | None]) -> str | None:

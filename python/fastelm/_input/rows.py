@@ -143,8 +143,17 @@ class Rows:
         """Some rows on the host, with each date and category as one number. Equal rows are equal
         here too, whatever target means they see."""
         if self.encoding.expanded:
-            return on_host(self.source.read(self.originals(index)))
+            return self.source_values(index)
         return on_host(self.take(index))
+
+    def source_values(self, index: Index) -> Array:
+        """Return some rows of a table on the host, as they are before any encoding."""
+        return on_host(self.source.read(index if self._picks is None else self._picks[index]))
+
+    def column(self, number: int) -> Array:
+        """Return one column of a table, as it is before any encoding."""
+        values = self.source.read_columns([number])[0]
+        return values if self._picks is None else values[self._picks]
 
     def augmented(self) -> "Rows":
         """With a row for each view that the encoding makes of each image."""

@@ -4,18 +4,19 @@ import copy
 import math
 import sys
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backend.arrays import as_cupy, detached, import_cupy, is_on_gpu, on_host
-from .._types import DeviceArray, Index
+from .._types import Array, DeviceArray, Index
 from . import frames
 from .columns import Column
 from .frames import Frame, Names, ObjectFrame, TypedFrame
 from .memory import MemoryLimit
 from .series import SeriesRows, is_ragged
-from .tables import Table
+from .tables import Table, pieces
 
 _KERNEL_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8))
 
@@ -83,6 +84,20 @@ class Source:
         elif not (rows.dtype == self.dtype and rows.flags.c_contiguous and rows.flags.aligned):
             rows = np.array(rows, self.dtype, order="C")
         return rows if rows.ndim == 2 else rows.reshape(len(rows), -1)
+
+    def pieces(self) -> list[slice]:
+        """Return runs of rows for one pass. A run within a Dask partition would compute it all."""
+        if self.partitions is None:
+            return pieces(self.frame, self.count)
+        edges = np.cumsum([0, *self.partitions.chunks[0]]).tolist()
+        return [slice(start, stop) for start, stop in pairwise(edges) if stop > start]
+
+    def read_columns(self, columns: list[int]) -> Array:
+        """Return some columns of all a table's rows, as (columns, rows)."""
+        values = np.empty((len(columns), self.count))
+        for run in [slice(None)] if isinstance(self.array, np.ndarray) else self.pieces():
+            values[:, run] = self.read(run)[:, columns].T
+        return values
 
     def read_sparse(self, index: Index) -> Any:
         """Some rows as a CSR array of float64 that shares no memory with X."""

@@ -11,6 +11,8 @@ from .frames import Frame, Names
 from .inference import counted
 from .sampling import runs
 
+_MAX_REMARKS = 3  # for a column
+
 
 class Table:
     dtype = np.dtype(np.float64)
@@ -38,24 +40,24 @@ class Table:
         return block
 
     def _read(self, index: Index) -> list[Array | list[float]]:
-        cells, values, markers = self._frame.take(index), [], set[str]()
+        cells, values, remarks = self._frame.take(index), [], set[str]()
         for j, (column, place) in enumerate(zip(self._columns, self._order, strict=True)):
             own = cells[place]
             try:
                 alone = isinstance(own, list) and len(own) == 1
                 values.append(
-                    [column.value(own[0], markers)] if alone else column.values(own, markers)
+                    [column.value(own[0], remarks)] if alone else column.values(own, remarks)
                 )
             except ValueError as error:
                 raise ValueError(f"column {self._names[j]!r} {error}") from None
             except TypeError:
                 counted(self._names[j], own)  # names a cell that is a list or a dict
                 raise
-            if markers and j not in self._warned:
+            if remarks and j not in self._warned:
                 self._warned.add(j)
-                message = f"Column {self._names[j]!r} holds {sorted(markers)}, which count as gaps."
-                warnings.warn(message, stacklevel=2)
-            markers.clear()
+                for remark in sorted(remarks)[:_MAX_REMARKS]:
+                    warnings.warn(f"Column {self._names[j]!r} {remark}.", stacklevel=2)
+            remarks.clear()
         return values
 
 

@@ -42,9 +42,7 @@ def with_target_means(
     folds[judges] = _FOLDS
     weights = weights / weights[weights > 0].mean()
     targets = _components(targets_of, rows.count)
-    codes = np.empty((len(wide), rows.count), np.int32)
-    for run in runs(rows.count, 1 << 14):
-        codes[:, run] = np.nan_to_num(rows.source.read(run)[:, wide], nan=-1).T
+    codes = np.nan_to_num(rows.source.read_columns(wide), copy=False, nan=-1).astype(np.int32)
     tables = {}
     for j, own in zip(wide, codes, strict=True):
         column = columns[j]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._input.columns import KINDS
+from .._input.columns import KINDS, Date
 from .._input.encoding import Encoding
 from .._input.sparse import BUCKETS, SparseInput
 from .._input.tails import Limits, Tails
@@ -54,6 +54,9 @@ def read_encoding(record: Record) -> Encoding:
         KINDS[each.choice("kind", KINDS)].read(each) for each in record.records("columns")
     )
     record.require(not kinds or (len(kinds),) == shape, "columns")
+    dates = {j for j, kind in enumerate(kinds) if isinstance(kind, Date)}
+    followed = {kind.follows for kind in kinds if isinstance(kind, Date)}
+    record.require(followed <= {None, *dates}, "columns")
     record.require(all(len(shape) == 1 and 0 <= j < shape[0] for j in flagged), "flagged")
     augment = record.choice("augment", AUGMENTS if len(shape) == 3 else [None])
     channel_axis = record.value("channel_axis", bool)

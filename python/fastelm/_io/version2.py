@@ -8,4 +8,7 @@ def upgrade(fields: Any) -> Any:
     if not isinstance(fields, dict) or not isinstance(fields.get("solution"), dict):
         return fields
     loss = "squared" if fields["solution"].get("squared") is None else "log"
+    blocks = fields.get("blocks")
+    if isinstance(blocks, list) and any(isinstance(b, dict) and b.get("hinged") for b in blocks):
+        loss = "hinge"
     return fields | {"solution": fields["solution"] | {"loss": loss}}

@@ -18,16 +18,19 @@ from .._features.concat import BLOCKS, Concat
 from .._features.feature_map import FeatureMap
 from .._features.network import Network
 from .._features.prototypes import Prototypes
+from .._input.columns import Date
 from .._input.encoding import Encoding
 from .._input.targets import Coding, Labels, Responses
 from .._model.bounds import Bounds
-from .._model.curvature import Curvature, first_features
+from .._model.date_trend import DateTrend
 from .._model.history import StageRecord
+from .._model.learning.curvature import Curvature, FullCurvature
+from .._model.learning.prior import Prior
+from .._model.learning.sketches import DenseSketch, SparseSketch
+from .._model.learning.stream import Stream
 from .._model.model import Mapping, Model
-from .._model.prior import Prior
 from .._model.profile import Profile
 from .._model.spread import Spread
-from .._model.stream import Stream
 from .._record import Fields, Record
 from .._solvers.calibration import Pieces
 from .._solvers.losses import LOSSES
@@ -38,6 +41,9 @@ from .encoding2 import read_encoding, read_inputs, write_encoding
 State = Mapping | Model | Stream
 
 _VALIDATIONS = ("random", "time", "groups")
+_CURVATURES: dict[str, type[Curvature]] = {
+    form.kind: form for form in (FullCurvature, DenseSketch, SparseSketch)
+}
 
 
 def write(state: State) -> Fields:
@@ -59,7 +65,9 @@ def write(state: State) -> Fields:
             "validation": state.validation,
             "knots": state.knots,
             "calibration": _write_calibration(state),
-            "curvature": state.curvature and asdict(state.curvature),
+            "curvature": state.curvature
+            and {"kind": state.curvature.kind, **state.curvature.write()},
+            "is_updated": state.is_updated,
             "history": [record._asdict() for record in state.history],
         }
     solver = {"kind": state.solver.kind, **state.solver.write()}
@@ -93,7 +101,7 @@ def read(record: Record, task: str | None) -> State:
         validation = record.choice("validation", _VALIDATIONS)
         knots = record.array("knots", None) if "knots" in record else None
         record.require(knots is None or (len(knots) < 64 and (np.diff(knots) > 0).all()), "knots")
-        spread = _read_spread(record["spread"], shape, solution) if "spread" in record else None
+        spread = _read_spread(record, shape, solution.out_of_sample)
         parts = summary, bounds, validation, knots, spread, profile
         return Model(
             encoding,
@@ -110,13 +118,14 @@ def read(record: Record, task: str | None) -> State:
             history=tuple(map(_read_stage, record.records("history")))
             if "history" in record
             else (),
+            is_updated="is_updated" in record and record.value("is_updated", bool),
         )
     record.require(summary.root is None, "root")
     record.require(features.is_one_solve, "blocks")
     solver = SOLVERS[record["solver"].choice("kind", SOLVERS)].read(record["solver"])
     declared = _read_classes(record, "declared") if "declared" in record else None
     bounds, saturation = _read_bounds(record, encoding, summary.coding), record.number("saturation")
-    prior = _read_prior(record["prior"], task) if "prior" in record else None
+    prior = _read_prior(record["prior"], task, shape) if "prior" in record else None
     if prior and summary.coding:
         summary.coding.union(prior.coding)  # raises if they are not alike
     return Stream(
@@ -152,15 +161,7 @@ def _read_calibration(record: Record) -> Pieces:
 
 
 def _read_curvature(record: Record, features: Concat) -> Curvature:
-    width = len(record.array("centre", None))
-    record.require(not features.is_one_solve, "centre")
-    record.require(first_features(features, width)[1].width == width, "centre")
-    return Curvature(
-        record.array("centre", width),
-        record.array("packed", (width + 1) * (width + 2) // 2, dtype=np.float32),
-        record.number("weight", least=1e-300),
-        record.number("of_loss", least=1e-300),
-    )
+    return _CURVATURES[record.choice("kind", _CURVATURES)].read(record, features)
 
 
 def _read_stage(record: Record) -> StageRecord:
@@ -178,8 +179,11 @@ def _write_spread(spread: Spread) -> Fields:
     }
 
 
-def _read_spread(record: Record, shape: tuple[int, ...], solution: Solution) -> Spread:
-    (judges, outputs), size = solution.out_of_sample.scores.shape, len(record.array("fill", None))
+def _read_spread(owner: Record, shape: tuple[int, ...], held: OutOfSample) -> Spread | None:
+    if "spread" not in owner:
+        return None
+    record = owner["spread"]
+    (judges, outputs), size = held.scores.shape, len(record.array("fill", None))
     record.require(size in (outputs, outputs + math.prod(shape)), "fill")
     ramps = Additive.read(record, (size,))
     coef, ends = record.array("coef", len(ramps.step), outputs), record.array("range", 2, outputs)
@@ -197,6 +201,8 @@ def _write_bounds(bounds: Bounds) -> Fields:
         "warns": bounds.warns,
         "trend": bounds.trend,
         "targets": bounds.targets,
+        "date_trend": bounds.date_trend and asdict(bounds.date_trend),
+        "shuffled_dates": list(bounds.shuffled_dates),
     }
 
 
@@ -207,13 +213,27 @@ def _read_bounds(state: Record, encoding: Encoding, coding: Coding | None) -> Bo
     inputs, warns = read_inputs(record, "inputs", encoding), record.value("warns", bool)
     record.require(not warns or len(inputs) == math.prod(encoding.input_shape), "inputs")
     record.require("targets" not in record or not isinstance(coding, Labels), "targets")
+    dates = record.values("shuffled_dates", int) if "shuffled_dates" in record else ()
+    record.require(not dates or (warns and dates == encoding.date_inputs), "shuffled_dates")
+    record.require("date_trend" not in record or "targets" in record, "date_trend")
     return Bounds(
         np.array(inputs),
         record.array("ends", 2, len(inputs)),
         warns,
         record.array("trend", len(inputs), outputs) if warns and "trend" in record else None,
         record.array("targets", 2, outputs) if "targets" in record else None,
+        _read_date_trend(record["date_trend"], encoding, outputs)
+        if "date_trend" in record
+        else None,
+        dates,
     )
+
+
+def _read_date_trend(record: Record, encoding: Encoding, outputs: int | None) -> DateTrend:
+    dates = [j for j, column in encoding.expanded if isinstance(column, Date)]
+    column, ends = record.choice("column", dates), record.array("ends", 2)
+    record.require(ends[0] <= ends[1], "ends")
+    return DateTrend(column, record.number("centre"), record.array("slopes", outputs), ends)
 
 
 def _write_prior(prior: Prior) -> Fields:
@@ -221,14 +241,16 @@ def _write_prior(prior: Prior) -> Fields:
         **_write_validation(prior.found),
         "coding": _write_coding(prior.coding),
         "validation": prior.validation,
+        "spread": prior.spread and _write_spread(prior.spread),
     }
 
 
-def _read_prior(record: Record, task: str) -> Prior:
+def _read_prior(record: Record, task: str, shape: tuple[int, ...]) -> Prior:
     coding = _read_coding(record["coding"], task)
-    return Prior(
-        coding, _read_validation(record, coding.width), record.choice("validation", _VALIDATIONS)
-    )
+    found = _read_validation(record, coding.width)
+    assert found.held
+    spread = _read_spread(record, shape, found.held)
+    return Prior(coding, found, record.choice("validation", _VALIDATIONS), spread)
 
 
 def _write_coding(coding: Coding) -> Fields:
@@ -274,7 +296,6 @@ def _write_solution(solution: Solution) -> Fields:
         "intercept": solution.network.intercept,
         "route": solution.route,
         "loss": solution.loss,
-        "squared": solution.squared and _write_validation(solution.squared),
         "stages": stages and {"coef": stages.coef, "intercept": stages.intercept},
     }
 
@@ -287,9 +308,8 @@ def _read_solution(record: Record, features: Concat, outputs: int) -> Solution:
         staged = record["stages"].array("coef", None, *coef.shape)
         stages = Stages(staged, record["stages"].array("intercept", len(staged), outputs))
     network = Network(features, coef, record.array("intercept", outputs))
-    squared = _read_validation(record["squared"], outputs) if "squared" in record else None
     route, loss = record.value("route", str), record.choice("loss", LOSSES)
-    return Solution(network, alpha, route, held, stages, alphas, squared, loss)
+    return Solution(network, alpha, route, held, stages, alphas, loss)
 
 
 def _write_summary(summary: Summary) -> Fields:

@@ -16,10 +16,12 @@ from .._input.rows import Rows
 from .._input.sampling import runs
 from .._input.targets import Coding
 from .._types import Array
+from .date_trend import DateTrend
 from .workspace import Workspace
 
 MAX_LINEAR_INPUTS = 4096  # a linear model of more takes as long as the widest default fit
 _TREND_ROWS = 6000  # these give each slope to about 1% of the noise
+_CLEARLY_LATER = 0.01  # of the dates' range: a held-out row of the same table is seldom so far out
 _MARGIN = 0.05  # of a range: so far out, smooth neurons are still better than a trend
 
 
@@ -33,6 +35,8 @@ class Bounds:
     warns: bool = False
     trend: Array | None = None  # (inputs, outputs): the slopes of a linear model
     targets: Array | None = None  # the low and high of each output
+    date_trend: DateTrend | None = None  # which the network's scores and `targets` leave out
+    shuffled_dates: tuple[int, ...] = ()  # inputs that are dates, if no later rows validated them
 
     @classmethod
     def of_constants(cls, sample: InputSample) -> "Bounds | None":
@@ -74,11 +78,32 @@ class Bounds:
         for index in runs(data.rows.count, data.backend.piece_bytes // data.rows.row_bytes):
             x = data.backend.to_host(data.rows.take(index))[:, self.inputs]
             ends = _spanning(ends, x[data.row_weights(index) > 0])
-        return self.widened(ends, data.target_range())
+        bounds = self.widened(ends, data.target_range())
+        if trend := self.date_trend:
+            dates = trend.dates(data.rows)[data.row_weights(slice(None)) > 0]
+            return replace(bounds, date_trend=trend.spanning(dates))
+        return bounds
+
+    def detrended(self, data: Dataset) -> Dataset:
+        """Return the data with the targets that the network is to learn."""
+        return self.date_trend.removed_from(data) if self.date_trend else data
+
+    def date_offsets(self, rows: Rows) -> Array | float:
+        """Return what the trend in the date adds to the rows' scores."""
+        if (trend := self.date_trend) is None:
+            return 0.0
+        dates = trend.dates(rows)
+        if dates.min() < trend.reach[0] or dates.max() > trend.reach[1]:
+            _warn_of_far_values([rows.source.labels[trend.column]])
+        return trend.offsets(dates)
 
     def merged(self, other: "Bounds | None") -> "Bounds | None":
-        alike = other and np.array_equal(self.inputs, other.inputs)
-        return self.widened(other.ends, other.targets) if other and alike else None
+        if other is None or not np.array_equal(self.inputs, other.inputs):
+            return None
+        bounds = self.widened(other.ends, other.targets)
+        if self.date_trend and other.date_trend:
+            return replace(bounds, date_trend=self.date_trend.spanning(other.date_trend.ends))
+        return bounds
 
     def still_needed(self) -> "Bounds | None":
         """An input that was held only for being constant is let go once it has varied."""
@@ -98,12 +123,14 @@ class Bounds:
 
     def scores(self, network: Network, backend: Backend, rows: Rows, extrapolate: bool) -> Array:
         scores, far = np.empty((rows.count, len(network.intercept))), set[int]()
+        later = set(self.shuffled_dates)
         piece_bytes = min(backend.piece_bytes, backend.best_tile_bytes)
         for index in runs(rows.count, piece_bytes // (8 * rows.size)):
             x = rows.take(index)
             given = backend.to_host(x if self.warns else x[:, self.inputs])
             lowest, highest = np.fmin.reduce(given), np.fmax.reduce(given)
             out = np.flatnonzero((lowest < self.ends[0]) | (highest > self.ends[1]))
+            later = {j for j in later if self._are_later(j, lowest[j], highest[j])}
             if len(out):
                 given, (low, high) = given[:, out], self.trend_ends(rows.encoding)[:, out]
                 x, held = backend.to_host(x).astype(np.float64), given.clip(*self.ends[:, out])
@@ -115,13 +142,27 @@ class Bounds:
                 repeats = scores.shape[1] // self.trend.shape[1]  # for the stages of a cascade
                 scores[index] += np.tile(backend.host.product(beyond, self.trend[out]), repeats)
         if far and self.warns:
-            names = list(dict.fromkeys(rows.column_name(j) for j in sorted(far)))
+            _warn_of_far_values(list(dict.fromkeys(rows.column_name(j) for j in sorted(far))))
+        elif later:
             warnings.warn(
-                f"X has values far outside the training range in column(s) {names[:10]}. The "
-                "predictions for those rows are held back, and may be poor.",
+                f"By column {rows.column_name(min(later))!r}, these rows are later than all that "
+                "the model learned from, but it was validated on shuffled rows. To forecast, fit "
+                "it with validation='time'.",
                 stacklevel=2,
             )
         return scores
+
+    def _are_later(self, number: int, lowest: float, highest: float) -> bool:
+        low, high = self.ends[:, number]
+        return bool(lowest > high and highest > high + _CLEARLY_LATER * (high - low))
+
+
+def _warn_of_far_values(names: list[str | int]) -> None:
+    warnings.warn(
+        f"X has values far outside the training range in column(s) {names[:10]}. The "
+        "predictions for those rows are held back, and may be poor.",
+        stacklevel=3,
+    )
 
 
 def linear_trend(workspace: Workspace) -> Array | None:

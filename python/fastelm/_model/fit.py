@@ -7,18 +7,17 @@ from .._backend.threads import serial_blas
 from .._config import Config
 from .._design.dataset import Dataset
 from .._design.design import Design
-from .._design.summary import Summary
 from .._features.concat import Concat
 from .._features.sample import InputSample
+from .._input.cluster import gathered_if_small
 from .._input.targets import Labels, guess_task
 from .._solvers import calibration, logistic, precision
-from .._solvers.approximate import approximate_statistics
-from .._solvers.route import keeps_statistics
-from .._solvers.solution import Solution
 from .bounds import Bounds, linear_trend
+from .date_trend import DateTrend
 from .growth import continue_cascade, grow_cascade
 from .history import Clock, StageRecord
 from .images import settle_images
+from .learning.keeping import keep_from_fit
 from .loop.finish import Grown, solve_once
 from .loop.grow import grow
 from .loop.rules import with_rules
@@ -34,6 +33,8 @@ from .workspace import Workspace
 def fit_model(config: Config, data: Data, previous: Model | None = None) -> Model:
     """Fit a model, or with a `previous` cascade, add stages to it."""
     clock = Clock(config.time_limit)
+    if config.is_staged:  # stages read their rows many times, on this one worker
+        data = data._replace(X=gathered_if_small(data.X, config.resources.memory))
     dataset = read_dataset(config, data, previous.encoding if previous else None)
     if dataset.rows.partitions is not None:  # one solve sums them where they lie
         config = replace(config, max_stages=0)
@@ -52,10 +53,14 @@ def fit_model(config: Config, data: Data, previous: Model | None = None) -> Mode
 
 def _fit_dense(config: Config, data: Dataset, previous: Model | None, clock: Clock) -> Model:
     if previous:
+        date_trend = previous.bounds.date_trend if previous.bounds and config.bounded else None
+        if date_trend:
+            data = date_trend.removed_from(data)
+            date_trend = date_trend.spanning(date_trend.dates(data.rows))
         workspace = Workspace.of(config, mark_dependence(config, data))
         workspace = mark_rare_rows(continue_cascade(workspace, previous))
     else:
-        workspace = prepare(config, data)
+        workspace, date_trend = prepare(config, data)
     validation = workspace.data.validation
     workspace = settle_images(workspace, clock)
     if config.is_staged:
@@ -75,22 +80,23 @@ def _fit_dense(config: Config, data: Dataset, previous: Model | None, clock: Clo
         pieces = calibration.of_log_odds(data.coding)
     if config.searches_alpha:
         scored = data if config.is_staged else replace(design.data, copies=design.holdout.groups)
-        spread = fit_spread(scored, solution, sample)
+        spread = fit_spread(scored, solution.out_of_sample, design.features.blocks[0].fill)
     asked = grown.workspace.config.precision
     extrapolates = precision.extrapolates(asked, classes=config.classifies)
+    summary, curvature = keep_from_fit(config, design, solution, data)
     return Model(
         data.rows.encoding,
         data.coding,
         solution,
         extrapolates=extrapolates and not is_blend,  # a blend was validated as it saturates
-        summary=None if is_blend else _summarise(config, design, solution),
-        bounds=_bounds(grown, previous),
+        summary=summary,
+        bounds=_bounds(grown, previous, date_trend),
         validation=validation,
-        knots=logistic.KNOTS if solution.squared else None,
+        knots=logistic.KNOTS if solution.loss == "log" and not is_blend else None,
         spread=spread,
         profile=Profile.of(sample, data.rows.encoding),
         calibration=pieces,
-        curvature=grown.curvature,
+        curvature=curvature,
         history=grown.history,
     )
 
@@ -128,26 +134,13 @@ def _warn_if_constant(design: Design, sample: InputSample) -> None:
     )
 
 
-def _summarise(config: Config, design: Design, solution: Solution) -> Summary | None:
-    keep, factor = config.keep_statistics, config.forgetting_factor
-    if not keeps_statistics(keep, design.features.width):
-        return None
-    if (
-        keep == "approximate"
-        and not solution.squared
-        and (sums := approximate_statistics(design, solution, config.fit_intercept))
-    ):
-        return Summary.of_estimate(design, sums, factor)
-    summary = Summary.after(design, factor, with_rows=keep is True)
-    if summary and design.data.rows.folds:  # `forget` will see other target means than the fit did
-        return replace(summary, approximate=True, horizon=0.0)
-    return summary
-
-
-def _bounds(grown: Grown, previous: Model | None) -> Bounds | None:
+def _bounds(grown: Grown, previous: Model | None, date_trend: DateTrend | None) -> Bounds | None:
     (config, data, sample), earlier = grown.workspace, previous.bounds if previous else None
     if config.bounded:
         bounds = Bounds.of_all(data, sample, grown.trend, smooth=grown.is_smooth)
+        bounds = replace(bounds, date_trend=date_trend)
+        if config.validation == "auto" and not data.ordered:
+            bounds = replace(bounds, shuffled_dates=data.rows.encoding.date_inputs)
         return bounds.merged(earlier) or bounds
     if previous is None:
         return Bounds.of_constants(sample)

@@ -40,7 +40,7 @@ def gradient(model: Model, backend: Backend, rows: Rows) -> Array:
     for index in runs(
         rows.count, backend.piece_bytes // (32 * (features.width + outputs * rows.size))
     ):
-        scores = model.scores(backend, rows.subset(index))  # which also refuses infinities
+        scores = model.network_scores(backend, rows.subset(index))  # which refuses infinities
         x = backend.to_host(rows.take(index)).astype(np.float64)
         slopes = _in_inputs(model, x) * _of_encoding(model, rows, index, x)[:, None]
         if model.bounds and (ends := model.bounds.score_ends(model.coding)) is not None:

@@ -24,8 +24,8 @@ from .._solvers.calibration import Pieces
 from .._solvers.solution import Solution, Stages
 from .._types import Array
 from .bounds import Bounds
-from .curvature import Curvature
 from .history import StageRecord
+from .learning.curvature import Curvature
 from .profile import Profile
 from .spread import Spread
 
@@ -59,10 +59,9 @@ class Model:
     spread: Spread | None = None
     profile: Profile | None = None
     calibration: Pieces | None = None  # None to fit it to the out-of-sample scores when needed
-    curvature: Curvature | None = (
-        None  # in place of a summary, for a model with trees or prototypes
-    )
+    curvature: Curvature | None = None  # in place of a summary, where sums would not be exact
     history: tuple[StageRecord, ...] = ()
+    is_updated: bool = False  # whether it has gone on learning since its fit
 
     @property
     def features(self) -> Concat:
@@ -85,8 +84,7 @@ class Model:
 
     @property
     def loss(self) -> str:
-        hinged = getattr(self.features.blocks[0], "hinged", False)
-        return "hinge" if hinged else self.solution.loss
+        return self.solution.loss
 
     @cached_property
     def pieces(self) -> Pieces:
@@ -97,6 +95,10 @@ class Model:
         return calibration.fit_pieces(held, labels, knots)
 
     def scores(self, backend: Backend, rows: Rows) -> Array:
+        return self._with_date_trend(self.network_scores(backend, rows), rows)
+
+    def network_scores(self, backend: Backend, rows: Rows) -> Array:
+        """Return the scores but for any trend in the date."""
         return self._scores(self.solution.network, backend, rows)
 
     def predict(self, backend: Backend, rows: Rows) -> Array:
@@ -111,9 +113,11 @@ class Model:
 
     def interval(self, coverage: float, backend: Backend, rows: Rows) -> Array:
         """The lower and upper ends, along the second axis."""
-        scores, held, spread = self.scores(backend, rows), self.solution.out_of_sample, self.spread
+        scores = self.network_scores(backend, rows)
+        held, spread = self.solution.out_of_sample, self.spread
         half = intervals.half_widths(spread.calibrating(held) if spread else held, coverage)
         half = half * spread.scales(backend, rows, scores) if spread else half
+        scores = self._with_date_trend(scores, rows)
         return np.stack([self.coding.decode(scores + sign * half) for sign in (-1, 1)], axis=1)
 
     def importances(self, resources: Resources) -> Array:
@@ -130,9 +134,14 @@ class Model:
             model = replace(self, bounds=None)  # the inputs are within them
             method = model.probabilities if classes else model.scores
             units = 1 if classes else self.solution.out_of_sample.targets.std(axis=0).clip(1e-300)
-            self.__dict__["_importances"] = self.profile.importances(
+            changes = self.profile.changes(
                 self.encoding.origins, lambda x: method(backend, Rows.of(x)) / units
             )
+            if self.bounds and (trend := self.bounds.date_trend):  # between two uniform dates
+                changes[trend.column] += (
+                    np.mean((np.ptp(trend.ends) * trend.slopes / units) ** 2) / 6
+                )
+            self.__dict__["_importances"] = changes / (changes.sum() or 1)
         return self.__dict__["_importances"]
 
     def staged_predict(self, backend: Backend, rows: Rows) -> Iterator[Array]:
@@ -141,7 +150,13 @@ class Model:
             coef, intercept = stages.coef[run], stages.intercept[run]
             network = Network(self.features, np.hstack(list(coef)), intercept.ravel())
             scores = self._scores(network, backend, rows)
-            yield from map(self.coding.decode, np.hsplit(scores, len(coef)))
+            for own in np.hsplit(scores, len(coef)):
+                yield self.coding.decode(self._with_date_trend(own, rows))
+
+    def _with_date_trend(self, scores: Array, rows: Rows) -> Array:
+        if self.bounds is None or self.bounds.date_trend is None:
+            return scores
+        return scores + self.bounds.date_offsets(rows)
 
     def _scores(self, network: Network, backend: Backend, rows: Rows) -> Array:
         if self.bounds is None and self.features.has_prototypes:

@@ -30,11 +30,10 @@ def to_onnx(state: Mapping | Model, name: str, dtype: Any) -> Any:
         raise ValueError(
             "to_onnx does not take models of series, or of hashed or rescaled sparse input"
         )
-    x = (
-        _read_columns(graph, encoding, real)
-        if encoding.columns
-        else _read_array(graph, encoding, dtype)
-    )
+    if encoding.columns:
+        x, columns = _read_columns(graph, encoding, real)
+    else:
+        x, columns = _read_array(graph, encoding, dtype), []
     x = _inputs(x, encoding)
     if (fill := features.blocks[0].fill) is not None:
         x = x.replaced(x.is_nan(), fill)
@@ -46,6 +45,9 @@ def to_onnx(state: Mapping | Model, name: str, dtype: Any) -> Any:
 
     coding = state.coding
     scores = _mean_with_mirrors(x, state, lambda x: _bounded_scores(x, state), coding.width)
+    if state.bounds and (trend := state.bounds.date_trend):
+        dates = columns[trend.column].clipped([0], trend.reach[:, None], 1)
+        scores += (dates.replaced(dates.is_nan(), trend.centre) - trend.centre) * trend.slopes
     if isinstance(coding, Labels):
         _output_classes(scores, coding, state.pieces, real)
     else:
@@ -64,8 +66,9 @@ def _read_array(graph: Graph, encoding: Encoding, dtype: str) -> Tensor:
     return x.beside(x.along("Gather", encoding.flagged, axis=1).is_nan().astype(np.float64))
 
 
-def _read_columns(graph: Graph, encoding: Encoding, real: Any) -> Tensor:
-    """An input for each column, under its name."""
+def _read_columns(graph: Graph, encoding: Encoding, real: Any) -> tuple[Tensor, list[Tensor]]:
+    """Give the graph an input for each column, under its name. Return the model's inputs, and
+    the columns."""
     names = list(map(str, encoding.names or range(len(encoding.columns))))
     if len(set(names)) < len(names):
         raise ValueError("to_onnx needs the columns to have different names")
@@ -79,9 +82,15 @@ def _read_columns(graph: Graph, encoding: Encoding, real: Any) -> Tensor:
             given.append(values.astype(np.float64).along("Unsqueeze", [1]))
             gaps.append(given[-1].is_nan())
     parts = [given[j] for j in encoding.plain]
-    parts += [part for j, column in encoding.expanded for part in column.to_onnx(given[j])]
+    for j, column in encoding.expanded:
+        if isinstance(column, Date):
+            parts += column.to_onnx(
+                given[j], 0 if column.follows is None else given[column.follows]
+            )
+        else:
+            parts += column.to_onnx(given[j])
     parts += [gaps[j].astype(np.float64) for j in encoding.flagged]
-    return parts[0].beside(*parts[1:])
+    return parts[0].beside(*parts[1:]), given
 
 
 def _inputs(x: Tensor, encoding: Encoding) -> Tensor:

@@ -32,9 +32,9 @@ class Profile:
         np.add.at(keys, encoding.origins, x.T * np.sqrt(2.0 + np.arange(x.shape[1]))[:, None])
         return cls(np.take_along_axis(x, keys.argsort(axis=1)[encoding.origins].T, axis=0))
 
-    def importances(self, origins: Array, answer: Callable[[Array], Array]) -> Array:
-        """Each column's share of the squared change in the answers when it alone is drawn again:
-        Sobol's total index, for columns that are drawn independently."""
+    def changes(self, origins: Array, answer: Callable[[Array], Array]) -> Array:
+        """Return the mean squared change in the answers when each column alone is drawn again.
+        Its share is Sobol's total index, for columns that are drawn independently."""
         n_columns, random = int(origins.max()) + 1, np.random.default_rng(0)
         count = min(max(_DRAWS // n_columns, _LEAST_DRAWS), _MOST_DRAWS)
         picks = random.integers(len(self.inputs), size=(count, n_columns))[:, origins]
@@ -45,4 +45,4 @@ class Profile:
             x[:, own] = np.roll(x[:, own], 1, axis=0)
             changes[j] = np.mean((answer(x) - before) ** 2)
             x[:, own] = np.roll(x[:, own], -1, axis=0)
-        return changes / changes.sum() if changes.any() else changes
+        return changes

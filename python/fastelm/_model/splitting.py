@@ -15,6 +15,9 @@ from .._input.sampling import runs, sample_rows
 from .._input.target_means import wide_columns, with_target_means
 from .._input.targets import Labels
 from .._types import Array, Index
+from .date_order import mark_date_order
+from .date_trend import DateTrend
+from .date_use import choose_date_use, without_the_date
 from .workspace import PROBE_WIDTH, Workspace, plan
 
 _FAR_SHARE = 0.02  # of the rows: in a Gaussian column, those beyond 2.3 deviations
@@ -26,19 +29,31 @@ _GOLDEN_RATIO = 0.6180339887498949  # its multiples fill the unit interval most 
 _LEAST_WIDTH = 128  # with a given alpha and fewer features, looking costs as much as the fit
 _RUN, _LEAST_RUN = 3000, 100  # neighbouring rows: the least give a correlation to within 0.1
 _DEPENDENT = 0.7  # a correlation at which each row's error is half explained by its neighbour's
+_LAG_ROWS, _MAX_LAG, _MAX_LAG_COLUMNS = 32, 7, 1024  # windows and tables of lags have a short one
+_MIN_DIFFERENT_STEPS = 4
 _NEGLIGIBLE = 0.01  # of the variance: errors this small are the smooth ones of a close fit
 
 
-def prepare(config: Config, data: Dataset) -> Workspace:
-    """Return the workspace of a new fit: its rows encoded, and marked for splitting."""
+def prepare(config: Config, data: Dataset) -> tuple[Workspace, DateTrend | None]:
+    """Return the workspace of a new fit, with its rows encoded and marked for splitting; and any
+    trend in the date that has been taken off its targets."""
     data = mark_dependence(config, data)
-    if wide_columns(data.rows.encoding) and data.rows.partitions is None:
+    guards_the_date = config.bounded and data.date_column is not None
+    if guards_the_date:
+        data = without_the_date(data)
+    if wide_columns(data.rows.encoding):
         data = _with_target_means(data)
-    return mark_rare_rows(Workspace.learn(config, data))
+    workspace, trend = Workspace.learn(config, data), None
+    if guards_the_date:
+        workspace, trend = choose_date_use(workspace)
+    return mark_rare_rows(workspace), trend
 
 
 def mark_dependence(config: Config, data: Dataset) -> Dataset:
     """Return the data with the near-copies and the order in time that a split must respect."""
+    data = mark_date_order(config, data)
+    if data.ordered:
+        return data
     if config.extent(data.rows.shape).width < _LEAST_WIDTH and not config.searches_alpha:
         return replace(data, ordered=config.validation == "time")
     plan(config, data)
@@ -121,6 +136,8 @@ def _in_sequence(config: Config, data: Dataset) -> bool:
     run = slice(max(data.rows.count - _RUN, 0), data.rows.count)
     if data.rows.count < _LEAST_RUN or data.coding.width > PROBE_WIDTH:
         return False
+    if _has_lags(data):
+        return True
     targets, classes = data.targets(run), isinstance(data.coding, Labels)
     if _correlation(targets - targets.mean(axis=0)) < _DEPENDENT or _is_sorted(data, run):
         return False
@@ -141,6 +158,27 @@ def _in_sequence(config: Config, data: Dataset) -> bool:
     noticeable = errors.var(axis=0) > _NEGLIGIBLE * targets.var(axis=0)
     changes = (np.diff(held.targets, axis=0) != 0).any(axis=1) | classes
     return bool(noticeable.any()) and _correlation(errors[:, noticeable], changes) > _DEPENDENT
+
+
+def _has_lags(data: Dataset) -> bool:
+    """Return whether a column or target repeats another a few rows later, as in sliding windows."""
+    if len(data.rows.shape) > 1 or data.rows.source.is_sparse:
+        return False
+    run = slice(data.rows.count - _LAG_ROWS - _MAX_LAG, data.rows.count)
+    columns = data.rows.source_values(run)[:, :_MAX_LAG_COLUMNS]
+    if not isinstance(data.coding, Labels):
+        columns = np.column_stack([columns, data.y[run]])
+    # In single precision, since the targets may have more digits than their lags.
+    columns = np.nan_to_num(columns.T.astype(np.float64)).clip(-1e30, 1e30).astype(np.float32)
+    # Counters, cycles and flags repeat one another by chance, and take few different steps.
+    steps = np.sort(np.diff(columns[:, -_LAG_ROWS:]))
+    columns = columns[np.count_nonzero(np.diff(steps), axis=1) >= _MIN_DIFFERENT_STEPS]
+    latest = {column[-_LAG_ROWS:].tobytes() for column in columns}
+    for column in columns:
+        earlier = {column[-_LAG_ROWS - lag : -lag].tobytes() for lag in range(1, _MAX_LAG + 1)}
+        if column[-_LAG_ROWS:].tobytes() not in earlier and earlier & latest:
+            return True
+    return False
 
 
 def _is_sorted(data: Dataset, run: slice) -> bool:

@@ -3,7 +3,7 @@
 Half the judges teach it, and the other half calibrate it, which keeps the conformal guarantee.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,15 +12,14 @@ from .._backend.arrays import on_host
 from .._design.dataset import Dataset
 from .._design.holdout import OutOfSample
 from .._features.additive import Additive
-from .._features.sample import InputSample
 from .._input.rows import Rows
-from .._input.sampling import runs
+from .._input.sampling import row_numbers, runs
 from .._input.targets import Labels
-from .._solvers.solution import Solution
 from .._types import Array, Index
 
 _LEAST_JUDGES = 200  # half of fewer would give a 90% quantile to worse than 3%
-_NEIGHBOURS = 20  # in a sequence: so only the most judges, a fifth of 20,000 rows, are enough
+_SLOW = 0.1  # of an input's variance: if eighths of the time explain more, it drifts
+_NEIGHBOURS, _MIN_RUNS = 20, 10  # in a sequence, so many rows in a run stay together
 _RAMPS, _MOST_OUTPUTS = 128, 16
 _FLOOR = 0.2  # of the mean error: it keeps the logarithm of a tiny one from deciding the fit
 _CLEAR_GAIN = 0.985  # of a constant's error, by generalised cross-validation
@@ -47,27 +46,40 @@ class Spread:
             )
         return np.exp(scales.clip(*self.ends))
 
+    def with_later_rows(self, scales: Array, n_held: int) -> "Spread":
+        """Return it for out-of-sample scores whose first rows have made way for later ones."""
+        stays = self.judges >= len(scales)
+        later = np.arange(n_held - len(scales), n_held, dtype=np.int32)
+        judges = np.append(self.judges[stays] - len(scales), later)
+        return replace(self, judges=judges, judged=np.vstack([self.judged[stays], scales]))
+
     def calibrating(self, held: OutOfSample) -> OutOfSample:
         """The judges that it has not seen, with their errors in units of their scales."""
         errors = (held.scores - held.targets)[self.judges] / self.judged
         return OutOfSample(errors, 0 * errors, held.weights[self.judges])
 
 
-def fit_spread(data: Dataset, solution: Solution, sample: InputSample) -> Spread | None:
-    """None if one width does as well."""
-    held, host = solution.out_of_sample, data.backend.host
-    if isinstance(data.coding, Labels) or held.rows is None or data.rows.partitions is not None:
+def fit_spread(data: Dataset, held: OutOfSample, input_fill: Array | None) -> Spread | None:
+    """Fit a model of the error's size. Return None if a constant width is as good."""
+    host = data.backend.host
+    if isinstance(data.coding, Labels) or held.rows is None:
         return None
     if len(held.scores) < _LEAST_JUDGES:
         return None
     units = _independent_units(data, held.rows, len(held.scores))
-    if units.max() + 1 < _LEAST_JUDGES or data.coding.width > _MOST_OUTPUTS:
+    if units.max() + 1 < (_MIN_RUNS if data.ordered else _LEAST_JUDGES):
+        return None
+    if data.coding.width > _MOST_OUTPUTS:
         return None
     teachers, others = units % 2 == 0, np.flatnonzero(units % 2).astype(np.int32)
     errors, fill = np.abs(held.scores - held.targets)[teachers], np.zeros(data.coding.width)
-    if len(sample.shape) == 1 and len(fill) + data.rows.size <= _RAMPS:
-        fill = np.append(fill, sample.scaling.fill)
+    is_a_table = input_fill is not None and len(data.rows.shape) == 1
+    if is_a_table and len(fill) + data.rows.size <= _RAMPS:
+        fill = np.append(fill, input_fill)
     x = _beside(held.scores, data.rows, held.rows, fill)
+    if data.ordered:  # a slow input, such as the season, could only memorise when errors were large
+        inputs = x[:, data.coding.width :]
+        inputs[:, _are_slow(inputs, units)] = 0
     ramps = Additive.of(x[teachers], fill, _RAMPS)
     codes = ramps.encode(host, x, None)
     h, logs = codes[teachers] * ramps.step, np.log(errors + _FLOOR * errors.mean(axis=0) + 1e-300)
@@ -93,7 +105,16 @@ def _independent_units(data: Dataset, rows: Index, count: int) -> Array:
     groups = data.copies if data.groups is None else data.groups
     if groups is not None:
         return np.unique(groups[rows], return_inverse=True)[1]
-    return np.arange(count) // (_NEIGHBOURS if data.ordered else 1)
+    if not data.ordered:
+        return np.arange(count)
+    times = data.times_of(row_numbers(rows, data.rows.count))
+    return np.argsort(np.argsort(times, kind="stable")) // _NEIGHBOURS
+
+
+def _are_slow(inputs: Array, runs_in_time: Array) -> Array:
+    periods = runs_in_time * 8 // (runs_in_time.max() + 1)
+    means = np.array([inputs[periods == period].mean(axis=0) for period in range(8)])
+    return means.var(axis=0) > _SLOW * inputs.var(axis=0)
 
 
 def _beside(scores: Array, rows: Rows, index: Index, fill: Array) -> Array:

@@ -103,8 +103,10 @@ class Search:
         at = errors[:, int(np.searchsorted(self._grid, alpha)) - self._low]
         least = errors[:, totals.argmin(axis=0), np.arange(len(outputs))]
         losses = at.sum(axis=0) / totals.min(axis=0).clip(1e-300)
-        # A larger alpha risks less, so only a smaller one has to be better beyond doubt.
+        # A larger alpha risks less, so only a smaller one has to be better beyond doubt. That
+        # does not hold in time, where the mean that it shrinks toward may be stale.
         wants_more = self._grid[self._low + totals.argmin(axis=0)] > alpha
+        wants_more &= not self._path.holdout.data.ordered
         is_proven = ~within_noise(at, least, standard_errors=2)
         clear = (losses > _WORTH_A_SOLVE) & (wants_more | is_proven)
         return outputs[clear][np.argsort(-losses[clear])]

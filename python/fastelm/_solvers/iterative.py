@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .._design.design import Design
+from .._design.statistics import Statistics
 from .._input.views import as_shifts
 from .conjugate import Descent
 from .direct import Cholesky, DualCholesky
@@ -147,6 +148,15 @@ def _sketch(design: Design, sizes: Sizes, objective: Objective) -> Sketch:
         else:
             design.shared["sketch"] = DualSketch(design, plan.sampled, intercept)
     return design.shared["sketch"]
+
+
+def estimated_statistics(design: Design) -> Statistics | None:
+    """Return the sums that preconditioned the design's solve, or None if it had none."""
+    if not isinstance(sketch := design.shared.pop("sketch", None), PrimalSketch):
+        return None
+    shrinkage = design.backend.to_device(sketch.shrinkage / design.features.step**2)
+    sketch.statistics.gram.add_diagonal(shrinkage)
+    return sketch.statistics
 
 
 def _exact_route(sizes: Sizes, objective: Objective) -> Route | None:

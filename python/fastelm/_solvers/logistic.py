@@ -81,11 +81,7 @@ class Logistic:
             data.resources.say(f"Took {verdict} on held-out rows.")
         if found is None:
             return squared
-        return replace(
-            found,
-            route=squared.route,
-            squared=Validation(squared.alpha, None, squared.out_of_sample),
-        )
+        return replace(found, route=squared.route)
 
     def write(self) -> Fields:
         return self.ridge.write()

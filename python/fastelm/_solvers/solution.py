@@ -30,7 +30,6 @@ class Solution:
     out_of_sample: OutOfSample
     stages: Stages | None = None
     alphas: Array | None = None  # of each output, if some did not take `alpha`
-    squared: "Validation | None" = None  # under the log loss: what a stream goes on from
     loss: str = "squared"
 
 

@@ -14,7 +14,6 @@ from ..._solvers import precision
 from ..._solvers.logistic import Logistic
 from ..._solvers.solution import Solution, Solver
 from ..._types import Array
-from ..curvature import Curvature
 from ..history import StageRecord
 from ..workspace import Workspace
 from .blend import Blend
@@ -35,7 +34,6 @@ class Grown(NamedTuple):
     design: Design  # of the ridge
     solution: Solution
     trend: Array | None = None  # the slopes of a linear model, if one was fitted
-    curvature: Curvature | None = None  # if the solution is a blend, and may go on learning
     is_smooth: bool = False  # whether the targets seem to have no noise
     history: tuple[StageRecord, ...] = ()
 
@@ -56,9 +54,8 @@ def finish(ridge: RidgeBranch, forest: Forest | None) -> Grown:
         if smooth:
             return solve_once(smooth)._replace(is_smooth=True)
 
-    mixed, alone = ridge.blend, ridge.blender(ridge.best.held, alone=True)
-    trees_help = (mixed.losses < _WORTH_TREES * alone.losses) | (mixed.ridge_shares < 0.5)
-    if forest is None or not trees_help.any():
+    alone = ridge.blender(ridge.best.held, alone=True)
+    if forest is None or not _trees_help(ridge, alone):
         design, solution = ridge.solve(config.solver, config.precision)
         why = ", since trees added nothing on the validation rows" if forest else ""
         say(f"Took {describe(design.features)}{why}.")
@@ -72,17 +69,22 @@ def finish(ridge: RidgeBranch, forest: Forest | None) -> Grown:
         f"trees, the validation loss is {rise:.1%} higher."
     )
     solution = _with_forest(solution, forest, mixed, scorer)
-    curvature = Curvature.of(design, solution, design.data) if config.keep_statistics else None
-    return Grown(workspace, design, solution, _trend(ridge, mixed), curvature)
+    return Grown(workspace, design, solution, _trend(ridge, mixed))
 
 
 def finish_prototypes(ridge: RidgeBranch, prototypes: PrototypeBranch) -> Grown:
     """Return the model of a ridge with prototypes on its features."""
     workspace, solution = ridge.workspace, prototypes.finish()
     workspace.data.resources.say(f"Took {describe(solution.network.features)}.")
-    design, keeps = prototypes.design, workspace.config.keep_statistics
-    curvature = Curvature.of(design, solution, workspace.data) if keeps else None
-    return Grown(workspace, design, solution, ridge.trend, curvature)
+    return Grown(workspace, prototypes.design, solution, ridge.trend)
+
+
+def _trees_help(ridge: RidgeBranch, alone: Blend) -> bool:
+    """Return whether the blend is better than the ridge `alone`, for any output."""
+    mixed = ridge.blend
+    if ridge.folds.in_time and ridge.blender.scorer.separate:
+        return ridge.holds_up_against(alone)
+    return bool(((mixed.losses < _WORTH_TREES * alone.losses) | (mixed.ridge_shares < 0.5)).any())
 
 
 def _solve_beside_trees(ridge: RidgeBranch) -> tuple[Design, Solution, Blend]:
@@ -98,7 +100,7 @@ def _solve_beside_trees(ridge: RidgeBranch) -> tuple[Design, Solution, Blend]:
     design, solution = ridge.solve(solver, digits)
     if solution.loss == "log":
         mixed = ridge.blender(solution.out_of_sample, log_odds=True)
-    return design, replace(solution, squared=None), mixed
+    return design, solution, mixed
 
 
 def _with_forest(ridge: Solution, forest: Forest, mixed: Blend, scorer: Scorer) -> Solution:

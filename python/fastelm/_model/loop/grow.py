@@ -68,6 +68,7 @@ def _add_stages(ridge: RidgeBranch, effort: Effort, clock: Clock, follow: Follow
     is_promising = ridge.is_promising()
     if is_promising:
         follow(ridge.offering_stages())
+    follow(ridge.fallback_stages())
     if is_promising or not config.trims_neurons:
         follow(ridge.widening_stages())
     return finish(ridge, trees.forest)

@@ -29,6 +29,7 @@ from ..history import Clock, Stage
 from ..workspace import Workspace
 from .blend import Blend, Blender
 from .candidates import Candidate, Candidates, Layout, describe
+from .drift import holds_up
 from .effort import Effort
 from .rules import grow_rules
 from .trees import suits_trees
@@ -198,6 +199,19 @@ class RidgeBranch:
             self.best = tried
         yield self._stage(tried)
 
+    def fallback_stages(self) -> Iterator[Stage]:
+        """Under validation by time, fall back to a plane unless the neurons hold up against it."""
+        if not (self.folds.in_time and self._config.chooses_links and self._config.trims_neurons):
+            return
+        if self.linear is None and self.has_time(1):
+            self._fit_linear()
+        if self.linear and not self.holds_up_against(self.blender(self.linear.held)):
+            self.best, self._has_neurons = self.linear, False
+            yield self._stage(self.linear, " alone")
+
+    def holds_up_against(self, simpler: Blend) -> bool:
+        return holds_up(self.blend, simpler, self.blender.scorer, self.workspace.data, self.folds)
+
     def widening_stages(self) -> Iterator[Stage]:
         """Double the neurons while that helps the blend, or may come to before they run out."""
         trims, coding = self._config.trims_neurons, self.workspace.data.coding
@@ -206,7 +220,7 @@ class RidgeBranch:
         if trims and self._is_a_wide_plane():
             return
         while self._has_neurons and last.width < most:
-            at_once = not trims or self.folds.crossed  # width is cheap
+            at_once = not trims or (self.folds.crossed and not self.folds.in_time)  # it is cheap
             width = most if at_once else min(2 * last.width, most)
             if not self.has_time((width / self.best.width) ** 2):
                 return
@@ -292,7 +306,9 @@ class RidgeBranch:
         plain = candidates.fit(compressed.layout, compressed.found.alpha)
         # Left out, the farthest rows may be predicted so badly that they hide a near-perfect fit.
         typically = plain.held.typical_error() <= compressed.held.typical_error() / 2
-        if typically or plain.error <= _CLEAR_GAIN * compressed.error:
+        # Later rows may have another level, and a compressed plane does not carry over to that.
+        needed = 1 / _CLEAR_GAIN if self.folds.in_time else _CLEAR_GAIN
+        if typically or plain.error <= needed * compressed.error:
             self._candidates, self.linear = candidates, plain
 
     def _is_a_wide_plane(self) -> bool:

@@ -160,17 +160,17 @@ class TreeBranch:
             if not has_time():
                 break
         if kept.any():
-            self.forest = _average(booster, grown, kept, all_but_first=workspace.data.ordered)
+            self.forest = _average(booster, grown, kept, last_alone=workspace.data.ordered)
         self.scores = best_scores if self.forest else None
 
     def _start(self, workspace: Workspace) -> tuple[Booster, tuple[Array, Array]]:
         """Return the booster, and the member and position of each validation row's scores."""
         data, folds, scorer = workspace.data, self._folds, self._scorer
-        # The latest rows must teach too, so one member sees them, and stops when the other does.
+        # The latest rows must teach too, so one member sees them, and stops when the others do.
         members = folds.count + 1 if data.ordered else folds.count
         rows = folds.with_sample(data, int(min(max_rows(data, members), self._most_rows)))
         data.resources.memory.require(len(rows) * _row_bytes(data, members), "Growing trees")
-        sees = folds.of_rows[rows] != np.arange(members)[:, None]
+        sees = folds.are_seen(rows, np.arange(members)[:, None])
         targets = scorer.loss.targets(data.targets(rows)) / scorer.units
         weights = sees * data.row_weights(rows)
         booster = Booster(workspace, rows, targets, weights, scorer.constant, scorer.loss.link)
@@ -184,11 +184,11 @@ class TreeBranch:
 
 
 def _average(
-    booster: Booster, grown: list[Trees], kept: Array, *, all_but_first: bool
+    booster: Booster, grown: list[Trees], kept: Array, *, last_alone: bool
 ) -> Forest | None:
     """Return the members' average over the stages that each problem `kept`, or None if no tree
     has a split."""
-    members = slice(1, None) if all_but_first else slice(None)
+    members = slice(-1, None) if last_alone else slice(None)
     splits = np.concatenate([trees.splits[members] for trees in grown[: kept.max()]], axis=1)
     values = np.concatenate([trees.values[members] for trees in grown[: kept.max()]], axis=1)
     if (splits[..., BIN] == UNUSED).all():

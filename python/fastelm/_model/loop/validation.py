@@ -10,6 +10,7 @@ from ..._design.holdout import (
     Judges,
     OutOfSample,
     Split,
+    latest,
     most_judges,
 )
 from ..._input.sampling import row_numbers, sample_rows
@@ -24,6 +25,8 @@ _FOLDS, _VERY_FEW_ROWS = 4, 300
 _MIN_ROWS_TO_SPLIT, _MIN_GROUPS_TO_SPLIT = 1500, 500
 _MIN_EXCEPTIONS_TO_SPLIT = 50  # a fifth of so many is ten
 _MAX_ROWS_FOR_MEANS = 1 << 16  # that give the targets' mean and deviation
+_SHARES_AFTER_CUT_OFFS = (0.45, 0.3, 0.15)  # of rows in time order, where they are few
+_MIN_ROWS_FOR_ONE_CUT_OFF = 20_000
 NEVER_HELD = -1
 
 
@@ -33,9 +36,14 @@ class Folds:
 
     of_rows: Array  # each row's fold, or NEVER_HELD
     count: int
-    crossed: bool  # whether every row is in a fold
+    crossed: bool  # whether each fold has a fit of its own
     scored: Array  # the validation rows: those held out, or a sample of them
     multiples: Array  # how many rows each of them stands for
+    in_time: bool = False  # whether a fold's fit sees only the rows before it
+
+    def are_seen(self, rows: Array, fold: Array | int) -> Array:
+        """Return whether the fit that is scored on a fold may learn from these rows."""
+        return self.of_rows[rows] < fold if self.in_time else self.of_rows[rows] != fold
 
     def for_a_ridge(self, rows: Array) -> list[Split]:
         """Return the folds among some rising `rows`, which include all the validation rows.
@@ -47,7 +55,10 @@ class Folds:
             return [Split(np.flatnonzero(folds != NEVER_HELD), Judges(positions, self.multiples))]
         owns = ((fold, folds[positions] == fold) for fold in range(self.count))
         return [
-            Split(np.flatnonzero(folds == fold), Judges(positions[own], self.multiples[own]))
+            Split(
+                np.flatnonzero(~self.are_seen(rows, fold)),
+                Judges(positions[own], self.multiples[own]),
+            )
             for fold, own in owns
             if own.any()
         ]
@@ -82,7 +93,12 @@ def choose_folds(data: Dataset, count: int, *, may_cross: bool) -> tuple[Dataset
     n_units = len(weighed) if units is None else np.count_nonzero(np.bincount(units[weighed]))
     least = _MIN_ROWS_TO_SPLIT if data.groups is None else _MIN_GROUPS_TO_SPLIT
     few = n_units < least or len(weighed) < _MIN_ROWS_TO_SPLIT or _has_few_exceptions(data)
-    crossed = may_cross and few and data.held is None and not data.ordered
+    crossed = may_cross and few and data.held is None
+    # Neighbours in time share their errors, so it takes far more of them to make one split enough.
+    is_short = data.ordered and data.groups is None and len(weighed) < _MIN_ROWS_FOR_ONE_CUT_OFF
+    if is_short and may_cross and data.held is None:
+        return data, _several_cut_offs(data, weighed)
+    crossed = crossed and not data.ordered
     if crossed:
         held, count = weighed, max(count, 2 * _FOLDS if len(weighed) < _VERY_FEW_ROWS else _FOLDS)
         scored = holdout.sample()
@@ -95,7 +111,21 @@ def choose_folds(data: Dataset, count: int, *, may_cross: bool) -> tuple[Dataset
     of_rows[held] = 0 if data.ordered else _deal(data, held, units, count)
     rows = row_numbers(scored.rows, data.rows.count)
     multiples = scored.counts * np.ones(len(rows))
-    return data, Folds(of_rows, int(of_rows.max()) + 1, crossed, rows, multiples)
+    return data, Folds(of_rows, int(of_rows.max()) + 1, crossed, rows, multiples, data.ordered)
+
+
+def _several_cut_offs(data: Dataset, rows: Array) -> Folds | None:
+    """Return folds of the later rows, in time order, or None if all have one time."""
+    times = data.times_of(rows)
+    counts = {int(latest(times, int(share * len(rows))).sum()) for share in _SHARES_AFTER_CUT_OFFS}
+    of_rows = np.full(data.rows.count, NEVER_HELD, np.int8)
+    for count in counts:
+        of_rows[rows[latest(times, count)]] += 1
+    held = np.flatnonzero(of_rows != NEVER_HELD)
+    if not len(held):
+        return None
+    scored = held[sample_rows(len(held), most_judges(data.coding.width))]
+    return Folds(of_rows, int(of_rows.max()) + 1, True, scored, np.ones(len(scored)), True)
 
 
 def _has_few_exceptions(data: Dataset) -> bool:

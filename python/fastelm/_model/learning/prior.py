@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from .._design.holdout import OutOfSample
-from .._input.targets import Coding, Labels
-from .._solvers.solution import Validation
+from ..._design.holdout import OutOfSample
+from ..._input.targets import Coding, Labels
+from ..._solvers.solution import Validation
+from ..spread import Spread
 
 
 @dataclass(frozen=True, eq=False)
@@ -12,6 +13,7 @@ class Prior:
     coding: Coding
     found: Validation
     validation: str  # how the judges were held out
+    spread: Spread | None = None
 
     def in_coding(self, coding: Coding, fixed_alpha: float | None) -> Validation:
         """For a model that may have gained or lost classes, and been given an alpha."""

@@ -4,44 +4,46 @@ import math
 import warnings
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from .._backend.threads import serial_blas
-from .._config import Config
-from .._design.dataset import Dataset
-from .._design.design import Design
-from .._design.summary import NEVER_LEARNED, NO_STATISTICS, Summary
-from .._features.concat import Concat
-from .._features.quantization import HIGHEST_CODE
-from .._input.columns import Category
-from .._input.encoding import Encoding
-from .._input.resources import Resources
-from .._input.rows import Rows
-from .._input.targets import Labels, read_labels
-from .._solvers import precision
-from .._solvers.approximate import damped
-from .._solvers.logistic import Logistic
-from .._solvers.primal import Primal
-from .._solvers.ridge import Ridge
-from .._solvers.route import Sizes
-from .._solvers.solution import Solver, Validation
-from .._types import Array
-from .bounds import Bounds
-from .loop.rules import with_rules
-from .model import Model
+from ..._backend.threads import serial_blas
+from ..._config import Config
+from ..._design.dataset import Dataset
+from ..._design.design import Design
+from ..._design.summary import NEVER_LEARNED, Summary
+from ..._features.concat import Concat
+from ..._features.quantization import HIGHEST_CODE
+from ..._input.columns import Category, Date
+from ..._input.cycles import DAY, covered_cycles
+from ..._input.encoding import Encoding
+from ..._input.resources import Resources
+from ..._input.rows import Rows
+from ..._input.sampling import SAMPLE_ROWS, row_numbers
+from ..._input.targets import Labels
+from ..._solvers import precision
+from ..._solvers.logistic import Logistic
+from ..._solvers.primal import Primal
+from ..._solvers.ridge import Ridge
+from ..._solvers.route import Sizes
+from ..._solvers.solution import Solver, Validation
+from ..._types import Array
+from ..bounds import Bounds
+from ..loop.rules import with_rules
+from ..model import Model
+from ..profile import Profile
+from ..reading import Data, read_dataset, read_unlabelled
+from ..spread import fit_spread
+from ..workspace import Workspace
 from .prior import Prior
-from .profile import Profile
-from .reading import Data, read_chunk, read_dataset, read_unlabelled
 from .tracking import Tracker
-from .workspace import Workspace
 
 _STAGES = 16  # for n_stages="auto": the neurons are fixed first, and so many equal a default ELM
 _TRIANGLES = 3  # the statistics, their update, and a factor
 _ROWS_TO_SCALE = 8  # with fewer, a deviation is not known to within a quarter
 _WATCHED_ROWS, _SATURATION_MEMORY = 64, 256  # of a chunk, and of the stream: a few rows cannot warn
 _MOST_WAITING = 256  # chunks of a tracked stream: each update goes through the list of them
+_SPREAD_DAYS, _SPREAD_ROWS = 730, 256  # for the scale of the dates that a stream may come to see
 _OFTEN = 0.01  # of the features: calibration leaves under a tenth of that beyond their range
 
 
@@ -79,7 +81,7 @@ class Stream:
         config.resources.memory.require(needed, f"A stream of {extent.width:,} features")
         _warn_of_thin_rows(config, rows)
         with serial_blas():
-            workspace = Workspace.learn(config, unlabelled)
+            workspace = Workspace.learn(config, _with_years_of_dates(unlabelled))
             (_, data, sample), encoding = workspace, workspace.data.rows.encoding
             if config.has_rules and first.y is not None:
                 workspace = workspace._replace(
@@ -99,17 +101,16 @@ class Stream:
             if (solver, extrapolates) == (state.solver, state.extrapolates):
                 return state
             return replace(state, solver=solver, extrapolates=extrapolates, tracker=None)
-        if state.summary is None:
-            raise ValueError(NO_STATISTICS)
+        assert state.summary
         width = state.features.width  # a fit of few rows has needed no Gram matrix so far
         backend = config.resources.open()
         needed = _TRIANGLES * backend.triangle_bytes(width)
         config.resources.memory.require(needed, f"A stream of {width:,} features")
         with serial_blas():
             summary, fitted = state.summary.resumed(backend), state.solution
-        found = fitted.squared or Validation(fitted.alpha, fitted.alphas, fitted.out_of_sample)
+        found = Validation(fitted.alpha, fitted.alphas, fitted.out_of_sample)
         stream = cls(state.encoding, summary, *_settings(config), bounds=state.bounds)
-        prior = Prior(state.coding, found, state.validation)
+        prior = Prior(state.coding, found, state.validation, state.spread)
         return replace(stream, prior=prior, profile=state.profile)
 
     @property
@@ -132,19 +133,12 @@ class Stream:
                 )
         return self._solved[0][0]
 
-    def learned(self, config: Config, data: Data, classes: Any) -> "Stream":
-        chunk, declared = read_chunk(config, data, self.encoding), self.declared
-        if classes is not None and not config.classifies:
-            raise ValueError("classes is for classifiers: give sample_weight by name")
-        if isinstance(chunk.coding, Labels) and not chunk.coding.multilabel:
-            if classes is not None:
-                declared = _union(declared, read_labels(list(classes), len(classes))[1].classes)
-            if declared is not None:
-                chunk = replace(
-                    chunk, coding=chunk.coding.union(Labels(declared, multilabel=False))
-                )
-        if _weighs_nothing(chunk):
-            return replace(self, declared=declared, tracker=None)
+    def learned(self, config: Config, chunk: Dataset, classes: Array | None) -> "Stream":
+        declared = _union(self.declared, classes)
+        if declared is not None:
+            chunk = replace(chunk, coding=chunk.coding.union(Labels(declared, multilabel=False)))
+        if not chunk.weighed_count:
+            return self if classes is None else replace(self, declared=declared, tracker=None)
         summary = self.summary
         if config.forgetting_factor != summary.forgetting_factor:
             summary = summary.settled(chunk.backend, chunk.resources)
@@ -162,14 +156,7 @@ class Stream:
             bounds=bounds,
         )
 
-    def without(self, config: Config, data: Data) -> "Stream":
-        if self.summary.forgetting_factor != 1:
-            raise ValueError(
-                "forget cannot know what weight a row has left under a forgetting_factor"
-            )
-        chunk = read_chunk(config, data, self.encoding)
-        if _weighs_nothing(chunk):
-            return self
+    def without(self, config: Config, chunk: Dataset) -> "Stream":
         earlier = self.summary.recoded(chunk.coding).settled(chunk.backend, chunk.resources)
         summary = earlier.without(chunk)
         if summary.coding is None:
@@ -184,23 +171,12 @@ class Stream:
                 summary, config.resources, getattr(summary.coding, "classes", None)
             )
             assert earlier.statistics
-            sums = earlier.statistics.on(design.backend)
-            before = Primal(design, True, sums)
-            if summary.approximate:
-                alpha = self.solver.fixed_alpha or (self.prior.found.alpha if self.prior else 0)
-                summary = replace(
-                    summary, statistics=damped(design, before, sums, alpha).on(design.backend.host)
-                )
-            elif not Primal(design, True).is_possible(before) and before.is_possible(before):
+            before = Primal(design, True, earlier.statistics.on(design.backend))
+            if not Primal(design, True).is_possible(before) and before.is_possible(before):
                 raise ValueError(NEVER_LEARNED)
         return replace(self, summary=summary, tracker=tracker)
 
     def merged(self, other: "Stream", resources: Resources) -> "Stream":
-        if self.encoding != other.encoding or not self.features.equals(other.features):
-            raise ValueError(
-                "These models have different feature maps, so their statistics do not add. "
-                "Prepare one model, and give each part of the data a copy of it."
-            )
         summary = self.summary.merged(other.summary, resources.open(), resources)
         declared = _union(self.declared, other.declared)
         bounds = self.bounds and self.bounds.merged(other.bounds)
@@ -219,8 +195,7 @@ class Stream:
         """`summary` has the chunk already. It comes back settled if a new factor needed that."""
         tracker = self._solved[0][1] if self._solved else self.tracker
         fading = summary.forgetting_factor
-        # Forgetting may empty a class, or take an estimate of the sums too far.
-        risky = sign < 0 and (summary.approximate or _loses_a_class(summary))
+        risky = sign < 0 and _loses_a_class(summary)
         if tracker is None or risky or not tracker.takes(chunk):
             return summary, None
         tracker = tracker.updated(chunk, sign, fading)
@@ -245,7 +220,10 @@ class Stream:
         solution = self.solver.solve(design, known)
         bounds = self.bounds and self.bounds.still_needed()
         model = Model(self.encoding, coding, solution, self.extrapolates, None, bounds, validation)
-        return replace(model, profile=self.profile)
+        spread = prior.spread if prior and known else None
+        if not known and self.solver.fixed_alpha is None:
+            spread = fit_spread(design.data, solution.out_of_sample, self.features.blocks[0].fill)
+        return replace(model, profile=self.profile, spread=spread)
 
     def _design(self, summary: Summary, resources: Resources, classes: Array | None) -> Design:
         n_inputs = math.prod(self.encoding.input_shape)
@@ -268,7 +246,7 @@ class Stream:
 
 
 def _settings(config: Config) -> tuple[Solver, bool]:
-    """A stream has only sums of squares, so it goes on from a fit under the squared loss."""
+    """Under loss="auto", a fit that kept its sums has taken the squared loss."""
     solver = config.ridge if isinstance(config.solver, Logistic) else config.solver
     return solver, precision.extrapolates(config.precision, classes=config.classifies)
 
@@ -291,6 +269,28 @@ def _needs_second_pass(config: Config) -> str | None:
     return "this solver" if config.solver.needs_rows else None
 
 
+def _with_years_of_dates(data: Dataset) -> Dataset:
+    """Return a sample of the first rows with their dates spread over the years to come, so that
+    the features have every cycle, each at its true scale."""
+    encoding = data.rows.encoding
+    dates = {j: column for j, column in encoding.expanded if isinstance(column, Date)}
+    brief = {j: date for j, date in dates.items() if date.span and "year" not in date.cycles}
+    if not brief:
+        return data
+    index = row_numbers(data.sample_index(SAMPLE_ROWS), data.rows.count)
+    index = index.repeat(math.ceil(_SPREAD_ROWS / len(index)))
+    values, columns = data.rows.source_values(index), list(encoding.columns)
+    random = np.random.default_rng(0)
+    for j, date in brief.items():
+        has_times = "day" in date.cycles or bool(np.nanmax(values[:, j] % DAY, initial=0))
+        days = random.uniform(0, _SPREAD_DAYS, len(index))
+        values[:, j] += DAY * (days if has_times else np.floor(days))
+        columns[j] = replace(date, cycles=covered_cycles(math.inf, has_times_of_day=has_times))
+    encoding = replace(encoding, columns=tuple(columns))
+    rows = data.rows.with_encoding(encoding).holding(index, encoding.apply(np, values))
+    return replace(data, rows=rows)
+
+
 def _warn_of_thin_rows(config: Config, rows: Rows) -> None:
     if rows.count < _ROWS_TO_SCALE and config.scale:
         message = f"Only {rows.count} row(s) fix the inputs' scale: call prepare(X) with more."
@@ -311,10 +311,6 @@ def _loses_a_class(summary: Summary) -> bool:
         and sums is not None
         and coding.present(sums.totals, None) is not coding
     )
-
-
-def _weighs_nothing(chunk: Dataset) -> bool:
-    return chunk.weights is not None and not chunk.weights.any()
 
 
 def _union(first: Array | None, second: Array | None) -> Array | None:

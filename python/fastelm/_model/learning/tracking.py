@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._backend.threads import serial_blas
-from .._design.dataset import Dataset
-from .._design.design import Design
-from .._input.targets import Labels
-from .._solvers.online import OnlineFactor
-from .._solvers.ridge import Ridge
-from .model import Model
+from ..._backend.threads import serial_blas
+from ..._design.dataset import Dataset
+from ..._design.design import Design
+from ..._input.targets import Labels
+from ..._solvers.online import OnlineFactor
+from ..._solvers.ridge import Ridge
+from ..model import Model
 
 _FEATURES_A_ROW = 32  # with a chunk of more rows than this allows, a new factor is as quick
 _LEAST_WIDTH = 64  # a narrower stream is solved afresh in about a millisecond

@@ -1,0 +1,1 @@
+"""Going on from a fit, or from nothing, as more rows come."""

@@ -1,0 +1,111 @@
+"""`partial_fit`, `forget` and `merge`, for any model.
+
+A model goes on from a quadratic that stands for its earlier rows. Where that is exact, it is the
+sums of a `Stream`; otherwise it is the curvature that `Updates` works with.
+"""
+
+from typing import Any
+
+from ..._backend.threads import serial_blas
+from ..._config import Config
+from ..._design.dataset import Dataset
+from ..._design.summary import NO_STATISTICS
+from ..._features.sparse_links import SparseLinks
+from ..._input.targets import Labels, read_labels
+from ..._types import Array
+from ..model import Model
+from ..reading import Data, read_chunk
+from .blind_spots import warn_of_blind_spots
+from .keeping import mean_curvature, of_sums
+from .sketches import SparseSketch
+from .stream import Stream
+from .updates import Updates
+
+State = Model | Stream
+
+
+def learn(config: Config, state: State, data: Data, classes: Any) -> State:
+    """Return the state once it has learned these rows, and has room for these classes."""
+    chunk = _read(config, state, data)
+    declared = _declared(config, chunk, classes)
+    if chunk.weighed_count:
+        warn_of_blind_spots(state.features, state.bounds, chunk)
+    elif isinstance(state, Model) and _knows(state, declared):
+        return state
+    if _has_sums(state):
+        return Stream.resume(config, state).learned(config, chunk, declared)
+    return _updates(config, state).learned(chunk, declared)
+
+
+def forget(config: Config, state: State, data: Data) -> State:
+    """Return the state without these rows."""
+    faded = state.summary is not None and state.summary.forgetting_factor != 1
+    if faded or config.forgetting_factor != 1:
+        raise ValueError("forget cannot know what weight a row has left under a forgetting_factor")
+    chunk = _read(config, state, data)
+    if not chunk.weighed_count:
+        return state
+    if _has_sums(state) and not (state.summary and state.summary.approximate):
+        return Stream.resume(config, state).without(config, chunk)
+    return _updates(config, state).without(chunk)
+
+
+def merge(config: Config, state: State, other: State) -> State:
+    """Return the state with all that another of the same features has learned."""
+    both_sparse = state.features.is_sparse and other.features.is_sparse
+    if state.encoding != other.encoding or not (
+        both_sparse or state.features.equals(other.features)
+    ):
+        raise ValueError(
+            "These models have different feature maps, so their statistics do not add. "
+            "Prepare or fit one model, and give each part of the data a copy of it."
+        )
+    if _has_sums(state) and _has_sums(other):
+        return Stream.resume(config, state).merged(Stream.resume(config, other), config.resources)
+    updates, other_updates = _updates(config, state), _updates(config, other)
+    if (updates.model.loss, updates.curvature.kind) != (
+        other_updates.model.loss,
+        other_updates.curvature.kind,
+    ):
+        raise ValueError("These models have different losses or statistics, which do not add.")
+    return updates.merged(other_updates)
+
+
+def _read(config: Config, state: State, data: Data) -> Dataset:
+    chunk = read_chunk(config, data, state.encoding)
+    return state.bounds.detrended(chunk) if state.bounds else chunk
+
+
+def _declared(config: Config, chunk: Dataset, classes: Any) -> Array | None:
+    if classes is None:
+        return None
+    if not config.classifies:
+        raise ValueError("classes is for classifiers: give sample_weight by name")
+    assert isinstance(chunk.coding, Labels)
+    return None if chunk.coding.multilabel else read_labels(list(classes), len(classes))[1].classes
+
+
+def _knows(model: Model, classes: Array | None) -> bool:
+    return classes is None or model.coding.union(Labels(classes, multilabel=False)) is model.coding
+
+
+def _has_sums(state: State) -> bool:
+    return isinstance(state, Stream) or (state.summary is not None and state.loss == "squared")
+
+
+def _updates(config: Config, state: State) -> Updates:
+    """Return a state's updates, with a curvature from whatever it has kept."""
+    if isinstance(state, Model) and state.curvature:
+        return Updates(config, state, state.curvature)
+    model = state if isinstance(state, Model) else state.solved(config.resources)
+    of_loss, first = mean_curvature(model.solution, model.coding), model.features.blocks[0]
+    if isinstance(first, SparseLinks):
+        return Updates(config, model, SparseSketch.of_squares(first.squares, of_loss))
+    if state.summary is None:
+        raise ValueError(NO_STATISTICS)
+    backend = config.resources.open()
+    with serial_blas():
+        sums = state.summary.resumed(backend).settled(backend, config.resources).statistics
+    assert sums
+    curvature = of_sums(sums, model.features, of_loss, centred=config.fit_intercept)
+    return Updates(config, model, curvature)
