@@ -20,6 +20,7 @@ def anchors_in(page):
     return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
 
 
+@pytest.mark.filterwarnings("ignore:The copy keyword is deprecated")  # in mlforecast
 @pytest.mark.parametrize("page", [p for p in PAGES if python_in(p)], ids=lambda page: page.name)
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -1,4 +1,4 @@
-"""A model that is fitted to the past is validated on later rows, and holds up on still later ones."""
+"""A model of the past is validated on later rows, and holds up on still later ones."""
 
 import io
 import warnings

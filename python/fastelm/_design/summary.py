@@ -64,7 +64,12 @@ class Summary:
             return replace(summary, root=design.summed(Root).matrix(backend))
         if Statistics not in design.sums and (root := design.sums.get(Root)):
             statistics = Statistics.of_root(backend, root.matrix(backend), width, root.count)
-        elif design.sums or with_rows or (rows.partitions is None and memory.allows(12 * width**2)):
+        elif (
+            design.sums
+            or with_rows
+            or rows.folds
+            or (rows.partitions is None and memory.allows(12 * width**2))
+        ):
             statistics = design.statistics
         else:
             return None

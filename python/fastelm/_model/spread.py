@@ -73,8 +73,8 @@ def fit_spread(data: Dataset, held: OutOfSample, input_fill: Array | None) -> Sp
         return None
     teachers, others = units % 2 == 0, np.flatnonzero(units % 2).astype(np.int32)
     errors, fill = np.abs(held.scores - held.targets)[teachers], np.zeros(data.coding.width)
-    is_a_table = input_fill is not None and len(data.rows.shape) == 1
-    if is_a_table and len(fill) + data.rows.size <= _RAMPS:
+    is_a_table = len(data.rows.shape) == 1
+    if input_fill is not None and is_a_table and len(fill) + data.rows.size <= _RAMPS:
         fill = np.append(fill, input_fill)
     x = _beside(held.scores, data.rows, held.rows, fill)
     if data.ordered:  # a slow input, such as the season, could only memorise when errors were large

@@ -51,7 +51,9 @@ def keep_from_fit(
         if sums:
             sums = sums.on(design.backend.host)
             return None, of_sums(sums, design.features, of_loss, centred=config.fit_intercept)
-        if summary := Summary.after(design, config.forgetting_factor, with_rows=keep is True):
+        # A row's target is in the others' means, so a sample of those could not choose alpha.
+        with_rows = keep is True and not design.data.rows.folds
+        if summary := Summary.after(design, config.forgetting_factor, with_rows=with_rows):
             if design.data.rows.folds:  # `forget` will see other target means than the fit did
                 summary = replace(summary, approximate=True, horizon=0.0)
             return summary, None

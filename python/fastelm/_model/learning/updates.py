@@ -26,6 +26,7 @@ _MIN_SHARE_LEFT = 0.5  # of the curvature, under a step that forgets
 # Of its share of a curvature that a sample gave: with less, a step along a direction overshoots.
 _MIN_DIRECTION_LEFT = 0.4
 _MAX_CURVATURE = {"squared": 1.0, "hinge": 1.0, "log": 0.5}  # of each loss, in any direction
+_MAX_LOG_ODDS_CHANGE = 5  # the prior's deviation for a row's score: with more, new rows overfit
 _PINNED = 1e12  # times the rows' weight: the penalty on an intercept that may not move
 
 
@@ -186,9 +187,12 @@ class Updates:
             # Where they do all the work, the ridge's alpha is so large that nothing could move it.
             # At this one, the prior on a row's score is as wide as the noise.
             alphas = np.minimum(alphas, curvature.mean_square)
+        if not model.features.is_one_solve:  # alpha is then that of a ridge under the squared loss
+            alphas = curvature.of_loss * alphas
+            if model.loss == "log":
+                alphas = np.maximum(alphas, curvature.mean_square / _MAX_LOG_ODDS_CHANGE**2)
         penalties = np.empty((len(columns) + 1, model.coding.width))
-        # Beside trees or prototypes, alpha is that of a ridge under the squared loss.
-        penalties[:-1] = alphas if model.features.is_one_solve else curvature.of_loss * alphas
+        penalties[:-1] = alphas
         penalties[-1] = 0 if self.config.fit_intercept else _PINNED * curvature.weight
         return penalties
 

@@ -33,4 +33,4 @@ def holds_up(richer: Blend, simpler: Blend, scorer: Scorer, data: Dataset, folds
 
 
 def _autocorrelation(errors: Array) -> float:
-    return float(np.vdot(errors[1:], errors[:-1]) / max(np.vdot(errors, errors), 1e-300))
+    return float(np.sum(errors[1:] * errors[:-1]) / (np.sum(errors**2) + 1e-300))
