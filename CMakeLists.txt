@@ -52,6 +52,8 @@ if(MSVC)
   # /fp:precise does not contract, so that every instruction set rounds alike.
   target_compile_options(fastelm_core PUBLIC
     "$<$<COMPILE_LANGUAGE:CXX>:/fp:precise;/permissive-;/utf-8;/bigobj;/Zc:preprocessor>")
+  # Or a mutex crashes beside the older C++ runtime that another wheel may have loaded.
+  target_compile_definitions(fastelm_core PUBLIC _DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR)
   # MSVC takes any intrinsic under any /arch, so VNNI needs no flag of its own.
   set(avx2 /arch:AVX2)
   set(avx_vnni /arch:AVX2)

@@ -7,9 +7,10 @@
 
 // Returns `intrinsic`, as the one instruction that adds to `sums` in its own register. Given the
 // intrinsic, GCC copies every sum of a tile to another register and back at each step.
+// `registers` is "v" for any, or "x" for the first 16, which are all that a VEX prefix can encode.
 #if defined(__GNUC__) && !defined(FASTELM_EMULATED)
-#define FASTELM_IN_PLACE(intrinsic, instruction, ...) \
-  __asm__(instruction : "+v"(sums) : __VA_ARGS__);    \
+#define FASTELM_IN_PLACE(intrinsic, instruction, registers, ...) \
+  __asm__(instruction : "+" registers(sums) : __VA_ARGS__);      \
   return sums
 #else
 #define FASTELM_IN_PLACE(intrinsic, ...) return intrinsic

@@ -18,19 +18,19 @@ struct Integers {
   static Vector multiply_8(Vector a, Vector b) { return _mm256_maddubs_epi16(a, b); }
   static Vector multiply_16(Vector a, Vector b) { return _mm256_madd_epi16(a, b); }
   static Vector add_16(Vector sums, Vector v) {
-    FASTELM_IN_PLACE(_mm256_add_epi16(sums, v), "vpaddw %1, %0, %0", "v"(v));
+    FASTELM_IN_PLACE(_mm256_add_epi16(sums, v), "vpaddw %1, %0, %0", "x", "x"(v));
   }
   static Vector add_32(Vector sums, Vector v) {
-    FASTELM_IN_PLACE(_mm256_add_epi32(sums, v), "vpaddd %1, %0, %0", "v"(v));
+    FASTELM_IN_PLACE(_mm256_add_epi32(sums, v), "vpaddd %1, %0, %0", "x", "x"(v));
   }
 #ifdef FASTELM_VNNI
   static Vector dot_8(Vector sums, Vector a, Vector b) {
-    FASTELM_IN_PLACE(_mm256_dpbusd_avx_epi32(sums, a, b), "%{vex%} vpdpbusd %2, %1, %0", "v"(a),
-                     "v"(b));
+    FASTELM_IN_PLACE(_mm256_dpbusd_avx_epi32(sums, a, b), "%{vex%} vpdpbusd %2, %1, %0", "x",
+                     "x"(a), "x"(b));
   }
   static Vector dot_16(Vector sums, Vector a, Vector b) {
-    FASTELM_IN_PLACE(_mm256_dpwssd_avx_epi32(sums, a, b), "%{vex%} vpdpwssd %2, %1, %0", "v"(a),
-                     "v"(b));
+    FASTELM_IN_PLACE(_mm256_dpwssd_avx_epi32(sums, a, b), "%{vex%} vpdpwssd %2, %1, %0", "x",
+                     "x"(a), "x"(b));
   }
 #endif
   static Vector widen(const void* p) {

@@ -18,17 +18,17 @@ struct Integers {
   static Vector multiply_8(Vector a, Vector b) { return _mm512_maddubs_epi16(a, b); }
   static Vector multiply_16(Vector a, Vector b) { return _mm512_madd_epi16(a, b); }
   static Vector add_16(Vector sums, Vector v) {
-    FASTELM_IN_PLACE(_mm512_add_epi16(sums, v), "vpaddw %1, %0, %0", "v"(v));
+    FASTELM_IN_PLACE(_mm512_add_epi16(sums, v), "vpaddw %1, %0, %0", "v", "v"(v));
   }
   static Vector add_32(Vector sums, Vector v) {
-    FASTELM_IN_PLACE(_mm512_add_epi32(sums, v), "vpaddd %1, %0, %0", "v"(v));
+    FASTELM_IN_PLACE(_mm512_add_epi32(sums, v), "vpaddd %1, %0, %0", "v", "v"(v));
   }
 #ifdef FASTELM_VNNI
   static Vector dot_8(Vector sums, Vector a, Vector b) {
-    FASTELM_IN_PLACE(_mm512_dpbusd_epi32(sums, a, b), "vpdpbusd %2, %1, %0", "v"(a), "v"(b));
+    FASTELM_IN_PLACE(_mm512_dpbusd_epi32(sums, a, b), "vpdpbusd %2, %1, %0", "v", "v"(a), "v"(b));
   }
   static Vector dot_16(Vector sums, Vector a, Vector b) {
-    FASTELM_IN_PLACE(_mm512_dpwssd_epi32(sums, a, b), "vpdpwssd %2, %1, %0", "v"(a), "v"(b));
+    FASTELM_IN_PLACE(_mm512_dpwssd_epi32(sums, a, b), "vpdpwssd %2, %1, %0", "v", "v"(a), "v"(b));
   }
 #endif
   static Vector widen(const void* p) {

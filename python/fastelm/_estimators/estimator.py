@@ -19,6 +19,7 @@ from .._input.encoding import Encoding
 from .._io import model_file, version1
 from .._io.archive import File
 from .._model.fit import fit_mapping
+from .._model.learning.stream import Stream
 from .._model.model import Method, apply
 from .._model.onnx import to_onnx
 from .._model.reading import Data
@@ -52,7 +53,10 @@ class Estimator(BaseEstimator):
         """
         kind = next(cls for cls in type(self).__mro__ if cls.__module__.startswith(__package__))
         parameters = {name: getattr(self, name) for name in kind().get_params()}
-        model_file.write_file(path, kind.__name__, parameters, self._to_save(statistics))
+        state, solved = self._to_save(statistics), None
+        if isinstance(state, Stream) and state.summary.coding:
+            solved = state.solved(read_resources(self))
+        model_file.write_file(path, kind.__name__, parameters, state, solved)
 
     def to_onnx(self, dtype: Any = "float32") -> Any:
         """The fitted model as an ``onnx.ModelProto``, whose input "X" is float32, float64 or uint8.

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._input import parameters
 from .._input.frames import is_frame, is_records
-from .._input.series import is_ragged
+from .._input.series import column_names, holds_frames, is_ragged
 from .._input.source import Source, is_dask
 from .._solvers import precision
 from .cascade import CascadeELMClassifier, CascadeELMRegressor
@@ -30,8 +30,8 @@ _LONG, _DOUBTFUL = 6, 3  # times the other side: a series for sure, and perhaps 
 def estimator_for(X: Any, model: str, task: str, given: dict[str, Any], *, weighted: bool) -> Any:
     model = parameters.one_of("model", model, ("auto", *ESTIMATORS))
     classes = task == "classification"
-    ragged = model in ("auto", "series") and is_ragged(X)
-    shape = (len(X), *np.shape(X[0])) if ragged else _shape_of(X)
+    ragged = model in ("auto", "series") and (is_ragged(X) or _has_named_channels(X))
+    shape = (len(X), *np.shape(next(iter(X)))) if ragged else _shape_of(X)
     if guessed := model == "auto":
         model = "series" if ragged else _model_for(shape, given)
     if model in ("lrf", "series") and "n_neurons" in given:
@@ -48,14 +48,19 @@ def estimator_for(X: Any, model: str, task: str, given: dict[str, Any], *, weigh
         recipe = {"precision": precision.for_series(classes=classes, weighted=weighted)}
         # Even when told that these are series: a filter is longer than such a last axis.
         last = len(shape) == 3 and shape[1] > shape[2] and (guessed or shape[2] < 9 <= shape[1])
+        last |= _has_named_channels(X)
         recipe |= {"time_axis": 1 if last else 2, "keep_statistics": "approximate"}
         recipe["max_stages"] = "auto"
-        if guessed and len(shape) == 3 and (last or not ragged):
+        if guessed and len(shape) == 3 and not _has_named_channels(X) and (last or not ragged):
             layout = "time, channels" if last else "channels, time"
             _warn(f"X of shape {shape} is read as series of (n, {layout})")
     estimator = ESTIMATORS[model][task](**recipe).set_params(**given)
     estimator._recipe = recipe
     return estimator
+
+
+def _has_named_channels(X: Any) -> bool:
+    return holds_frames(X) and bool(column_names(X))
 
 
 def _model_for(shape: tuple[int, ...], given: dict[str, Any]) -> str:

@@ -12,6 +12,7 @@ from .._input.sampling import sample_rows
 from .._onnx.graph import Tensor
 from .._record import Fields, Record
 from .._types import Array
+from .distinct import real_steps
 from .feature_map import Extent
 from .host_block import TOP_CODE, ThresholdBlock, extent_of
 from .sample import InputSample
@@ -35,7 +36,9 @@ class Additive(ThresholdBlock):
         ordered = np.sort(x.T.astype(np.float64), axis=1)
         if ranges:
             ordered = np.column_stack([ranges[0], ordered[:, 1:-1], ranges[1]])
-        steps = np.count_nonzero(np.diff(ordered, axis=1), axis=1)
+        is_new = np.column_stack([np.ones(len(ordered), bool), real_steps(ordered)])
+        ordered = np.maximum.accumulate(np.where(is_new, ordered, -np.inf), axis=1)
+        steps = np.count_nonzero(is_new, axis=1) - 1
         most = next(m for m in range(_MOST_RAMPS, 0, -1) if steps.clip(max=m).sum() <= room)
         # A third of the knots follow the values and not the rows, or a tail would be one ramp.
         spans = (ordered - ordered[:, :1]) / np.ptp(ordered, axis=1, keepdims=True).clip(1e-300)

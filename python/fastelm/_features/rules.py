@@ -62,6 +62,8 @@ class Rules(ThresholdBlock):
         shared = cls._read_shared(record, math.prod(shape))
         parents = record.array("parents", count := len(shared[-1]), dtype=np.int32)
         record.require(((parents >= -1) & (parents < 2 * np.arange(count))).all(), "parents")
+        children = parents[parents >= 0]
+        record.require(len(np.unique(children)) == len(children), "parents")
         sides = record.array("sides", count, dtype=np.bool_)
         return cls(*shared, record.array("thresholds", count), parents, sides)
 

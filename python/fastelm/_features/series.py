@@ -73,6 +73,7 @@ class SeriesFilters(HostBlock):
         layouts = record.array("layouts", count, 3, dtype=np.int32)
         pooled = record.array("pooled", 2, count * _WIDTH)
         record.require(min(layouts[:, 0].min(), channels[1].min(), pooled[1].min()) > 0, "scales")
+        record.require(layouts[:, 0].max() <= shape[1], "layouts")
         precision, step = record.choice("precision", PRECISIONS), np.full(count * _WIDTH, _STEP)
         mixes = record.array("mixes", count, shape[0])
         return cls(precision, step, channels, filters, layouts, mixes, pooled, shape[1])
@@ -169,6 +170,11 @@ def _random_windows(
     cut = reach * ((padded == 0) & (ends > 2 * reach))
     middles = cut + (random.random(rows.shape) * (ends - 2 * cut)).astype(int)
     places = middles + (np.arange(TAPS)[:, None] - TAPS // 2) * dilations
-    here, after = (z[rows, :, (places + step).clip(0, z.shape[2] - 1)] for step in (0, 1))
+    channels = np.argsort(mixes == 0, axis=1, kind="stable")[:, :_MOST_MIXED]  # those that it mixes
+    rows, mixes = rows[..., None], np.take_along_axis(mixes, channels, axis=1)
+    here, after = (
+        z[rows, channels[:, None, None], (places + step).clip(0, z.shape[2] - 1)[..., None]]
+        for step in (0, 1)
+    )
     values = np.where(differenced[..., None], after - here, here)
     return np.einsum("gtlc,gc->gtl", values, mixes) * ((places >= 0) & (places < ends))

@@ -1,6 +1,7 @@
 """What one cell of a table means. Each reader raises ValueError for a cell of another kind."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -46,12 +47,22 @@ def as_text(cell: Any) -> str:
 
 def as_level(cell: Any) -> str:
     """The same for the numbers inside another type, such as the ends of an interval."""
-    return cell if isinstance(cell, str) else _POINT_ZERO.sub("", as_text(cell))
+    return composed(cell) if isinstance(cell, str) else _POINT_ZERO.sub("", as_text(cell))
 
 
 def loosely(text: str) -> str:
     """With no regard for case, spaces, or ".0" after a whole number."""
-    return _POINT_ZERO.sub("", " ".join(text.split()).casefold())
+    return _POINT_ZERO.sub("", " ".join(composed(text).split()).casefold())
+
+
+def composed(text: str) -> str:
+    """Return the one Unicode form of a text in which "é" is one character."""
+    return unicodedata.normalize("NFC", text)
+
+
+def as_flag(cell: Any) -> float | None:
+    """Return 1 for "True" and 0 for "False", as a flag comes back from a text file."""
+    return {"true": 1.0, "false": 0.0}.get(loosely(cell)) if isinstance(cell, str) else None
 
 
 def as_number(cell: Any) -> float:

@@ -1,8 +1,9 @@
 """The kinds of column. Each reads its cells as one float64, and may make several inputs of that."""
 
 import math
+import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from typing import Any, ClassVar, Self
@@ -13,7 +14,7 @@ from .._onnx.graph import Tensor
 from .._record import Fields, Record
 from .._types import Array
 from . import cells as cell_types
-from .cells import as_text, each, is_marker, is_missing, loosely, seconds
+from .cells import as_text, composed, each, is_marker, is_missing, loosely, seconds
 from .cycles import CYCLES, DAY, Function, covered_cycles, cycle_inputs
 from .frames import Cells, Coded, Instants
 from .zones import in_zone, on_the_clock
@@ -28,6 +29,7 @@ class Number:
     _dtypes: ClassVar[str] = "fiub"
 
     words: tuple[str, ...] = ()
+    was_text: bool = field(default=False, kw_only=True)  # other words may then come, as gaps too
 
     @property
     def width(self) -> int:
@@ -54,7 +56,9 @@ class Number:
         except ValueError:
             if str(cell) in self.words:
                 return math.nan
-            if isinstance(cell, str) and is_marker(cell):
+            if self.kind == "number" and (flag := cell_types.as_flag(cell)) is not None:
+                return flag
+            if isinstance(cell, str) and (is_marker(cell) or self.was_text or self.words):
                 remarks.add(f"holds cells such as {cell!r}, which count as gaps")
                 return math.nan
             what = "text" if isinstance(cell, str) else type(cell).__name__
@@ -66,11 +70,12 @@ class Number:
         return self.holds + (f", with {list(self.words[:5])} as gaps" if self.words else "")
 
     def write(self) -> Fields:
-        return {"words": list(self.words)}
+        return {"words": list(self.words), "was_text": self.was_text}
 
     @classmethod
     def read(cls, record: Record) -> Self:
-        return cls(record.values("words", str))
+        was_text = "was_text" in record and record.value("was_text", bool)
+        return cls(record.values("words", str), was_text=was_text)
 
 
 @dataclass(frozen=True)
@@ -202,7 +207,9 @@ class Category:
         code: float | None = self._codes.get(text := as_text(cell))
         if code is None and not self.exact:
             # An identifier's values are not worth the time that matching them loosely takes.
-            code = self._loose_codes.get(loosely(text) if self.rare < 0.5 else text.strip())
+            code = self._loose_codes.get(
+                loosely(text) if self.rare < 0.5 else composed(text).strip()
+            )
         return len(self.levels) if code is None else code
 
     def expand(self, values: Array, out: Array, fold: tuple[Array, Array] | None) -> None:
@@ -217,7 +224,8 @@ class Category:
 
     def to_onnx(self, texts: Tensor) -> list[Tensor]:
         """From the levels' own text, where an empty string is a gap."""
-        known = {"": len(self.levels) + 1} | self._codes
+        decomposed = {unicodedata.normalize("NFD", text): n for text, n in self._codes.items()}
+        known = {"": len(self.levels) + 1} | decomposed | self._codes
         codes = texts.look_up(known, len(self.levels))
         rows = texts.graph.constant(self._indicator_rows, np.int64).apply("Gather", codes)
         indicators, others = map(texts.graph.constant, self._tables)

@@ -16,6 +16,7 @@ from .frames import Names
 from .inference import infer_columns
 from .memory import MemoryLimit
 from .sampling import SAMPLE_ROWS, sample_rows
+from .series_guard import SeriesGuard
 from .source import Source
 from .sparse import SparseInput
 from .tables import warn_of_new_levels
@@ -55,12 +56,14 @@ class Encoding:
     brightest: float | None = None  # of some training images' pixels
     time_axis: int | None = None  # of X, if it holds series
     sparse: SparseInput | None = None
+    series: SeriesGuard | None = None
 
     @classmethod
     def learn(cls, source: Source) -> "Encoding":
         """The columns' kinds and flags. Limits and tails are found later, from the inputs."""
         if len(source.shape) == 2:
-            return cls(source.shape, time_axis=source.array.time_axis)
+            guard = SeriesGuard.of(source.array, source.series_names)
+            return cls(source.shape, time_axis=source.array.time_axis, series=guard)
         if len(source.shape) > 1:
             channel_axis = len(source.array.shape) == 4
             return cls(source.shape, channel_axis=channel_axis, brightest=_brightest(source))
@@ -121,6 +124,8 @@ class Encoding:
 
     def apply(self, xp: Any, block: DeviceArray, folds: Folds | None = None) -> DeviceArray:
         """The inputs of some rows. A missing value or an unknown category is NaN."""
+        if self.series:
+            return self.series.without_fills(block)
         if self.expanded or self.flagged:
             block = xp.asarray(self._expand(on_host(block), folds))
         return self.tame(xp, block)
@@ -131,7 +136,8 @@ class Encoding:
         return self.tails.compress(xp, block) if self.tails else block
 
     def open(self, X: Any, memory: MemoryLimit, owner: str, *, learning: bool = False) -> Source:
-        source = Source(X, memory, time_axis=self.time_axis)
+        names = self.series.names if self.series and self.series.names else None
+        source = Source(X, memory, time_axis=self.time_axis, series_names=names)
         if self.time_axis and getattr(X, "ndim", 0) == 2 and source.shape[1] != self.shape[1]:
             # A matrix of another width is more often a slip than series of another length.
             mismatch = self._mismatch(source.shape[1:], self.shape[1:], owner)
@@ -149,7 +155,9 @@ class Encoding:
                     f"X has series of {source.shape[1]} steps, but this stream takes at most "
                     f"{self.shape[1]}: prepare it on series as long as its longest."
                 )
-            return source.lengthened(self.shape[1])
+            if self.series:
+                self.series.check(source.array)
+            return source.lengthened(self.shape[1]) if learning else source
         if source.shape != self.shape:
             raise ValueError(self._mismatch(source.shape, self.shape, owner))
         if self.brightest is not None and source.partitions is None:
@@ -197,6 +205,12 @@ class Encoding:
 
     def _matched(self, source: Source, known: Names, owner: str) -> Source:
         given = source.names or []
+        if source.is_unordered and set(given) < set(known):
+            lacking = [name for name in known if name not in given]
+            if never := [name for name in lacking if known.index(name) not in self.flagged]:
+                message = f"X lacks {never[:5]}, which had no gaps in training. They count as gaps."
+                warnings.warn(message, stacklevel=2)
+            source, given = source.with_gaps_for(lacking), [*given, *lacking]
         alike = len(set(given)) == len(given) == len(known) and set(given) == set(known)
         if alike and (self.by_name or source.is_unordered):
             places = {name: j for j, name in enumerate(given)}

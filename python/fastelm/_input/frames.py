@@ -94,6 +94,8 @@ class TypedFrame:
             with suppress(TypeError):  # from a cell such as a list, which the readers of lists name
                 return _coded(cells if index is None else cells[index])
         series = series if index is None else series[index]
+        if self._dtypes[column] in (nw.Int128, nw.UInt128):  # which NumPy has not
+            series = series.cast(nw.Float64)
         if self._are_typed[column] and (values := series.to_numpy()).dtype.kind in "fiubmM":
             zone = getattr(self._dtypes[column], "time_zone", None)
             if not zone:
@@ -106,6 +108,10 @@ class TypedFrame:
         series, dtype = self._series[column], self._dtypes[column]
         if dtype not in (nw.Categorical, nw.Enum):
             return Declared()
+        if arrow_type := getattr(getattr(series.to_native(), "dtype", None), "pyarrow_dtype", None):
+            if not arrow_type.ordered:
+                return Declared(True)
+            series = nw.from_native(series.to_native().array.__arrow_array__(), series_only=True)
         # The order of polars' Categorical is only that in which the levels came.
         declares_order = dtype == nw.Enum or not series.implementation.is_polars()
         ordered = declares_order and nw.is_ordered_categorical(series)
@@ -118,11 +124,17 @@ def is_frame(X: Any) -> bool:
 
 
 def is_records(X: Any) -> bool:
-    return isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping)
+    """A list of mappings, or one alone: of cells, or of whole columns."""
+    first = X[0] if isinstance(X, list | tuple) and X else X
+    return isinstance(first, Mapping)
 
 
 def collected(X: Any) -> Any:
-    return nw.from_native(X).collect().to_native() if hasattr(type(X), "collect") else X
+    """Return a lazy frame, such as a DuckDB relation, with its rows in memory."""
+    if nw.dependencies.is_pandas_dataframe(X):  # whose names narwhals may refuse
+        return X
+    frame = nw.from_native(X, pass_through=True)
+    return frame.collect().to_native() if isinstance(frame, nw.LazyFrame) else X
 
 
 def names_of(X: Any) -> Names:
@@ -132,13 +144,24 @@ def names_of(X: Any) -> Names:
 
 
 def from_records(records: Any) -> tuple[Names, Array]:
-    """A key that a record lacks is a gap."""
+    """Return the names and the cells. A key that a record lacks is a gap."""
+    if isinstance(records, Mapping):
+        records = _as_records(records)
     if not all(isinstance(record, Mapping) for record in records):
         raise ValueError("X mixes records with rows of another kind")
     keys = list(dict.fromkeys(key for record in records for key in record))
     cells = np.fromiter((record.get(key) for record in records for key in keys), object)
     names = [key if isinstance(key, int) else str(key) for key in keys]
     return names, cells.reshape(len(records), len(keys))
+
+
+def _as_records(mapping: Mapping[Any, Any]) -> list[Mapping[Any, Any]]:
+    lengths = {len(value) if np.ndim(value) else None for value in mapping.values()}
+    if lengths <= {None}:
+        return [mapping]
+    if len(lengths) > 1:
+        raise ValueError("X is a dict, so it must be one record, or columns of one length")
+    return [dict(zip(mapping, cells, strict=True)) for cells in zip(*mapping.values(), strict=True)]
 
 
 def few_rows(X: Any) -> Array | None:

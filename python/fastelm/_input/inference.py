@@ -37,6 +37,7 @@ _DATES += tuple(
 )
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _DECORATED = re.compile(r"\W{0,4}\d[\d.,'’\s]*(?:\W{0,2}[^\W\d]{1,7}[23²³]?(?:/\w{1,3})?)?\W{0,2}")
+_CODE, _FRACTION = re.compile(r"[A-Za-z]{1,3}-?\d[\w.-]*"), re.compile(r"\d+\.\d+")
 _DATE_LIKE = re.compile(r"\d+[-/.]\d+[-/.]\d|\d:\d\d|[a-z]{3}.{0,9}\b(19|20)\d\d\b", re.I)
 
 
@@ -163,6 +164,9 @@ def _survey_for(name: Any, cells: Cells, declared: Declared) -> _ValueSurvey | _
     if not known:  # a sample cannot tell, and categories can hold anything
         return _LevelSurvey(name, declared)
     texts = [cell.strip() for cell in known if isinstance(cell, str)]
+    if doubt := _why_codes(texts, known):
+        doubt = f"holds {doubt}, so it is read as categories"
+        return _LevelSurvey(name, declared, f"{doubt}. Give it a numeric or categorical type")
     if _mostly(Number().parse, known):
         whole = len(texts) == len(known) and all(text.isdecimal() for text in texts)
         if whole and all(map(_is_compact_date, texts)):
@@ -174,13 +178,31 @@ def _survey_for(name: Any, cells: Cells, declared: Declared) -> _ValueSurvey | _
             doubt = "holds whole numbers as text, which may be codes, so it is read as categories"
             doubt += " in order. Give it a numeric or categorical type"
             return _LevelSurvey(name, declared, doubt, numbered=True)
-        return _ValueSurvey(name, Number())
+        return _ValueSurvey(name, Number(was_text=bool(texts)))
     if _mostly(Duration().parse, known):
         return _ValueSurvey(name, Duration())
     spellings = _spellings(known, texts)
     if len(spellings) == 1:
         return _ValueSurvey(name, Date(zone=_zone(name, known), spelling=spellings[0]))
     return _LevelSurvey(name, declared, _doubt_of_text(texts, spellings))
+
+
+def _why_codes(texts: list[str], known: list[Any]) -> str | None:
+    """Return why texts that are mostly numbers must be codes, if anything shows that."""
+    numbers = [text for text in texts if _tried(Number().parse, text) is not None]
+    if 2 * (len(numbers) + len(known) - len(texts)) <= len(known):
+        return None
+    codes = sorted(set(filter(_CODE.fullmatch, texts)) - set(numbers))
+    fractions = sum(not text.isdecimal() for text in numbers)
+    # One such cell among measurements is a slip.
+    if len(codes) > 1 or (codes and 2 * fractions < len(numbers)):
+        return f"codes such as {codes[0]!r} among its numbers"
+    if len(known) <= MOST_INDICATORS:  # among many, it is one number that is written in two ways
+        first: dict[float, str] = {}
+        for text in map(loosely, filter(_FRACTION.fullmatch, numbers)):
+            if first.setdefault(float(text), text) != text:
+                return f"both {first[float(text)]!r} and {text!r}, as versions do"
+    return None
 
 
 def _spellings(known: list[Any], texts: list[str]) -> list[str | None]:

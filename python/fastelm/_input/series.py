@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._backend.arrays import on_host
 from .._types import Array, Index
+from .frames import is_frame, names_of
 from .sampling import row_numbers
 
 
@@ -26,6 +28,9 @@ class SeriesRows:
             raise ValueError(f"The series in X have different numbers of channels: {channels}")
         count = len(series) if isinstance(series, list) else series.shape[0]
         self.shape = count, turned[0][0], max(length, *(shape[1] for shape in turned))
+        self.lengths = [turned[0][1]]  # of each series, or the one that all have
+        if isinstance(series, list):
+            self.lengths = [each.shape[-1 if time_axis == 2 else 0] for each in series]
 
     def __getitem__(self, index: Index) -> Array:
         numbers = row_numbers(index, self.shape[0])
@@ -47,4 +52,40 @@ def is_ragged(X: Any) -> bool:
     objects = getattr(getattr(X, "dtype", None), "kind", "") == "O" and X.ndim == 1
     if not (objects or isinstance(X, list | tuple)) or not len(X):
         return False
-    return np.ndim(X[0]) > 0 and (objects or len({np.shape(each) for each in X}) > 1)
+    return np.ndim(next(iter(X))) > 0 and (objects or len({np.shape(each) for each in X}) > 1)
+
+
+def holds_frames(X: Any) -> bool:
+    """Return whether X has a DataFrame for each series."""
+    is_a_list = isinstance(X, list | tuple) or is_ragged(X)
+    return is_a_list and len(X) > 0 and is_frame(next(iter(X)))
+
+
+def column_names(X: Any) -> tuple[str, ...]:
+    """Return the names of a frame of series, or of the first of several, if they are text."""
+    first = next(iter(X)) if holds_frames(X) else X
+    names = names_of(first) if is_frame(first) else []
+    return tuple(name for name in names if isinstance(name, str)) if _are_names(names) else ()
+
+
+def in_order_of(names: tuple[str, ...], X: Any) -> Any:
+    """Return series in frames with these columns, in this order, and any others as they are."""
+    if not names:
+        return X
+    if holds_frames(X):
+        return [_selected(names, frame) for frame in X]
+    # The columns of one frame are steps in time, which may be named for the times themselves.
+    return _selected(names, X) if set(column_names(X)) == set(names) else X
+
+
+def _selected(names: tuple[str, ...], frame: Any) -> Any:
+    given = column_names(frame)
+    if not given or given == names:
+        return frame
+    if set(given) != set(names):
+        raise ValueError(f"A series has the columns {given[:10]}, where {names[:10]} are expected")
+    return nw.from_native(frame).select(names).to_native()
+
+
+def _are_names(names: list[str | int]) -> bool:
+    return all(isinstance(name, str) for name in names) and len(set(names)) == len(names)

@@ -15,7 +15,7 @@ from . import frames
 from .columns import Column
 from .frames import Frame, Names, ObjectFrame, TypedFrame
 from .memory import MemoryLimit
-from .series import SeriesRows, is_ragged
+from .series import SeriesRows, column_names, holds_frames, in_order_of, is_ragged
 from .tables import Table, pieces
 
 _KERNEL_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8))
@@ -40,9 +40,10 @@ class Source:
         in_place: tuple[Any, ...] = _KERNEL_TYPES,
         otherwise: Any = None,
         time_axis: int | None = None,
+        series_names: tuple[str, ...] | None = None,
     ):
         """Types other than `in_place` are read as `otherwise`, or the least float to hold them.
-        With a `time_axis`, X holds series."""
+        With a `time_axis`, X holds series, whose frames are read by `series_names` or their own."""
         self.name = name
         self.names: Names | None = None
         self.in_memory = True
@@ -58,7 +59,11 @@ class Source:
         self._memory = memory or MemoryLimit()
         self.copied_bytes = 0
         if time_axis:
-            self.array: Any = SeriesRows(self._unwrap_series(X), time_axis)
+            self.series_names = column_names(X) if series_names is None else series_names
+            if time_axis == 2 and holds_frames(X):  # their columns are steps, and may differ
+                self.series_names = ()
+            series = self._unwrap_series(in_order_of(self.series_names, X))
+            self.array: Any = SeriesRows(series, time_axis)
         else:
             self.array = X if type(X) is np.ndarray else self._unwrap(X)
         self._check()
@@ -125,6 +130,13 @@ class Source:
             return ObjectFrame(self.array, self._native.dtypes)
         return TypedFrame(self._native)
 
+    def with_gaps_for(self, names: Names) -> "Source":
+        """Return a source of records that also has these columns, all empty."""
+        source, gaps = copy.copy(self), np.full((self.count, len(names)), None)
+        source.array, source.names = np.hstack([self.array, gaps]), [*self.labels, *names]
+        source.shape = source.array.shape[1:]
+        return source
+
     def reordered(self, order: list[int]) -> "Source":
         source = copy.copy(self)
         source.names = [self.labels[j] for j in order]
@@ -187,7 +199,7 @@ class Source:
         return array
 
     def _unwrap_series(self, X: Any) -> Any:
-        if is_ragged(X):
+        if is_ragged(X) or holds_frames(X):
             return [on_host(each).astype(np.float64, copy=False) for each in X]
         if is_sparse(X):
             raise ValueError("A series model does not take sparse input: make it dense")

@@ -1,38 +1,44 @@
 """Sparse input that is too wide to be made dense, even a tile at a time."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from .._types import Array, Index
-from .sampling import row_numbers, runs
+from .sampling import row_numbers
 from .source import Source
 
 MOST_DENSE = 8192  # columns: beyond this, dense weights would outweigh the Gram matrix
 BUCKETS = 2048  # a random projection to so many keeps distances to 2%
 _OUTSIZE = 16  # times the typical column's largest value: such a column is in other units
+_NEARLY_ALL, _OFFSET = 0.9, 2  # of the rows; and times its range, that an offset column reaches
+_PIECE_VALUES = 1 << 17  # that are surveyed at once
 
 
 @dataclass(frozen=True)
 class SparseInput:
-    """Columns are never centred, and a NaN counts as 0. For neurons, each column is added to one of
+    """Zeros stay zeros, and a NaN counts as one. For neurons, each column is added to one of
     a few `buckets` with a sign, both from a hash of its number."""
 
     buckets: int  # 0 if the columns go in as they are
     outsize: tuple[int, ...] = ()  # columns that are scaled down,
-    factors: tuple[float, ...] = ()  # by these
+    factors: tuple[float, ...] = ()  # by these,
+    centres: tuple[float, ...] = ()  # once their non-zeros have lost these, if any
 
     @classmethod
     def learn(cls, source: Source, buckets: int, *, scaled: bool) -> Self:
-        largest = np.zeros(source.shape[0])
-        for index in runs(source.count, 1 << 14):
-            rows = cls(0).read(source, index)
-            np.maximum.at(largest, rows.indices, np.abs(rows.data))
-        typical = np.median(largest[largest > 0]) if scaled and largest.any() else np.inf
-        outsize = np.flatnonzero(largest > _OUTSIZE * typical)
-        return cls(buckets, tuple(outsize.tolist()), tuple((typical / largest[outsize]).tolist()))
+        columns, low, high, counts = _survey(source)
+        largest = np.maximum(high, -low)
+        typical = np.median(largest) if scaled and len(largest) else np.inf
+        # Such as a year: nearly every row has it, and all its values lie far from zero.
+        is_offset = (counts > _NEARLY_ALL * source.count) & (low < high)
+        is_offset &= high - low < largest / _OFFSET
+        outsize = largest > _OUTSIZE * typical
+        centres = np.where(is_offset, low / 2 + high / 2, 0)[outsize]
+        reach = np.maximum(high[outsize] - centres, centres - low[outsize])
+        found = columns[outsize], typical / reach, centres if centres.any() else centres[:0]
+        return cls(buckets, *(tuple(each.tolist()) for each in found))
 
     def read(self, source: Source, index: Index) -> Any:
         rows = source.read_sparse(index)
@@ -47,7 +53,11 @@ class SparseInput:
                     f"X contains infinity or a value too large to compute with in {where}"
                 )
         if self.outsize:
-            rows.data *= self._factors.take(rows.indices, mode="clip")
+            cells = np.flatnonzero(np.isin(rows.indices, self.outsize) & (rows.data != 0))
+            which = np.searchsorted(self.outsize, rows.indices[cells])
+            if self.centres:
+                rows.data[cells] -= np.take(self.centres, which)
+            rows.data[cells] *= np.take(self.factors, which)
         return rows
 
     def hashed(self, source: Source, index: Index) -> Array:
@@ -59,8 +69,35 @@ class SparseInput:
         shape = rows.shape[0], self.buckets
         return type(rows)((rows.data, buckets, rows.indptr), shape).toarray()
 
-    @cached_property
-    def _factors(self) -> Array:
-        factors = np.ones(self.outsize[-1] + 2)
-        factors[list(self.outsize)] = self.factors
-        return factors
+
+def on_used_columns(x: Any) -> tuple[Array, Any]:
+    """Return the columns of a CSR array that have values, and the array of those alone."""
+    from scipy.sparse import csr_array
+
+    is_used = np.zeros(x.shape[1], bool)
+    is_used[x.indices] = True
+    used = np.flatnonzero(is_used)
+    places = np.zeros(x.shape[1], x.indices.dtype)
+    places[used] = np.arange(len(used))
+    positions = places[x.indices]
+    return used, csr_array((x.data, positions, x.indptr), (x.shape[0], len(used)))
+
+
+def _survey(source: Source) -> tuple[Array, Array, Array, Array]:
+    """Return the columns that have non-zeros, with the lowest, the highest and the count of those.
+    It takes no memory for the other columns, which may be billions."""
+    columns, low, high, counts = np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0)
+    rows_a_piece = _PIECE_VALUES * source.count // max(source.array.nnz, 1)
+    start = 0
+    while start < source.count:
+        # Pieces grow with the columns so far, so that sorting those again stays cheap.
+        stop = start + max(rows_a_piece, 1) * (1 + len(columns) // _PIECE_VALUES)
+        rows, start = SparseInput(0).read(source, slice(start, min(stop, source.count))), stop
+        rows.eliminate_zeros()
+        columns, which = np.unique(np.append(columns, rows.indices), return_inverse=True)
+        counts = np.bincount(which, np.append(counts, np.ones(rows.nnz)))
+        lows, highs = np.append(low, rows.data), np.append(high, rows.data)
+        low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
+        np.minimum.at(low, which, lows)
+        np.maximum.at(high, which, highs)
+    return columns, low, high, counts

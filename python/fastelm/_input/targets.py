@@ -3,6 +3,7 @@
 import re
 import warnings
 from dataclasses import dataclass
+from datetime import date, time, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,9 @@ from .source import is_masked, is_sparse
 
 MAX_CLASSES = 100_000  # beyond this, y is surely an identifier or a count
 _FEW_VALUES = 20  # whole numbers: rating scales and coded labels seldom have more
+_MIN_ROWS_A_CLASS = 4  # on average, for numbers as text or for dates to be classes
+_AMOUNT = re.compile(r"\W{0,2}\d[\d.,' ]*\W?")
+_NUMBER = re.compile(r"[+-]?\d+\.?\d*")
 _MANY_CLASSES = 50  # whole numbers: more may as well be ages or percentages
 
 
@@ -273,11 +277,33 @@ def _look_like_counts(sizes: Array) -> bool:
 
 
 def _guess_from_text(y: Array) -> tuple[str, str | None]:
-    different = set(map(str, y.flat[:4096]))
-    fractions = sum(bool(re.fullmatch(r"\W?\d+[.,]\d+", text.strip())) for text in different)
-    if fractions <= max(_FEW_VALUES, len(different) / 2):
-        return "classification", None
-    return "regression", "y holds numbers as text, so fastelm guessed regression. Pass task to say."
+    """For text, dates, durations and other objects. Classes come again, and amounts seldom do."""
+    some = y.ravel()[sample_rows(y.size, SAMPLE_ROWS)]
+    different = {str(each).strip() for each in some}
+    are_scattered = len(different) > max(_FEW_VALUES, len(some) / _MIN_ROWS_A_CLASS)
+    if are_scattered and (y.dtype.kind in "mM" or isinstance(some[0], date | time | timedelta)):
+        raise ValueError(
+            "y holds dates or durations that seldom repeat. Convert them to numbers, such as "
+            "seconds, or pass task='classification' if each is a class."
+        )
+    amounts = {text for text in different if _AMOUNT.fullmatch(text)}
+    n_fractions = sum(not text.isdecimal() for text in amounts)
+    if n_fractions > max(_FEW_VALUES, len(different) / 2) or (
+        are_scattered and amounts == different
+    ):
+        if odd := sorted(text for text in amounts if not _NUMBER.fullmatch(text)):
+            raise ValueError(
+                f"y holds amounts as text, such as {odd[0]!r}. Convert them to numbers, or pass "
+                "task='classification' if each is a class."
+            )
+        return (
+            "regression",
+            "y holds numbers as text, so fastelm guessed regression. Pass task to say.",
+        )
+    doubt = (
+        "Most labels in y come only once or twice, but fastelm guessed classes. Pass task to say."
+    )
+    return "classification", doubt if are_scattered and len(different) > len(some) / 2 else None
 
 
 def accuracy(y: Any, predicted: Array, weights: Array | None) -> float:

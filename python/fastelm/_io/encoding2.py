@@ -7,6 +7,7 @@ import numpy as np
 
 from .._input.columns import KINDS, Date
 from .._input.encoding import Encoding
+from .._input.series_guard import SeriesGuard
 from .._input.sparse import BUCKETS, SparseInput
 from .._input.tails import Limits, Tails
 from .._input.views import AUGMENTS
@@ -26,7 +27,9 @@ def write_encoding(encoding: Encoding) -> Fields:
             "buckets": encoding.sparse.buckets,
             "outsize": list(encoding.sparse.outsize),
             "factors": list(encoding.sparse.factors),
+            "centres": list(encoding.sparse.centres),
         },
+        "series": encoding.series and encoding.series.write(),
         "by_name": encoding.by_name,
         "brightest": encoding.brightest,
         "flagged": list(encoding.flagged),
@@ -66,13 +69,20 @@ def read_encoding(record: Record) -> Encoding:
     encoding = replace(
         encoding, time_axis=record.choice("time_axis", (1, 2) if len(shape) == 2 else [None])
     )
+    if "series" in record:
+        record.require(encoding.time_axis, "series")
+        encoding = replace(encoding, series=SeriesGuard.read(record["series"], shape[0]))
     if "sparse" in record:
         part = record["sparse"]
         outsize, factors = part.values("outsize", int), part.values("factors", float)
         part.require(len(outsize) == len(factors) and len(shape) == 1, "factors")
+        centres = part.values("centres", float) if "centres" in part else ()
+        part.require(all(0 < factor < math.inf for factor in factors), "factors")
+        part.require(len(centres) in (0, len(outsize)) and np.isfinite(centres).all(), "centres")
         part.require(not outsize or read_inputs(part, "outsize", Encoding(shape)), "outsize")
         encoding = replace(
-            encoding, sparse=SparseInput(part.choice("buckets", (0, BUCKETS)), outsize, factors)
+            encoding,
+            sparse=SparseInput(part.choice("buckets", (0, BUCKETS)), outsize, factors, centres),
         )
     record.require(len(shape) == 1 or not ("limits" in record or "tails" in record), "shape")
     if "limits" in record:

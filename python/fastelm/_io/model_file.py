@@ -5,7 +5,7 @@ and have it upgrade the fields of the one before.
 """
 
 import json
-from collections import abc
+from collections import Counter, abc
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from .labels import read_label, write_label
 from .version3 import State
 
 VERSION = 3
+_MAX_USES = 4  # of an array, on average: blocks share their fill, and little else
 
 
 class Saved(NamedTuple):
@@ -42,7 +43,10 @@ def from_fields(saved: Saved, task: str | None) -> State:
     return version3.read(Record(fields, "state"), task)
 
 
-def write_file(file: File, estimator: str, parameters: dict[str, Any], state: State) -> None:
+def write_file(
+    file: File, estimator: str, parameters: dict[str, Any], state: State, solved: Any
+) -> None:
+    """`solved` is the present solution of a state that is a stream, and otherwise None."""
     arrays: dict[str, Any] = {}
     header = {"format": "fastelm", "version": VERSION, "estimator": estimator}
     # A parameter's dict may have keys that JSON has not.
@@ -50,7 +54,10 @@ def write_file(file: File, estimator: str, parameters: dict[str, Any], state: St
         name: {"pairs": list(map(list, value.items()))} if isinstance(value, abc.Mapping) else value
         for name, value in parameters.items()
     }
-    text = json.dumps(_pack(header | {"state": to_fields(state)}, "", arrays))
+    fields = to_fields(state)
+    if solved:
+        fields["read_out"] = version3.write_read_out(solved)
+    text = json.dumps(_pack(header | {"state": fields}, "", arrays))
     write_arrays(file, {"header": np.array(text.encode()), **arrays})
 
 
@@ -58,7 +65,12 @@ def read_file(file: Any) -> Saved:
     arrays = read_arrays(file)
     if "header" not in arrays:
         raise ValueError("it has no header")
-    header = json.loads(arrays["header"].item(), object_hook=lambda node: _unpack(node, arrays))
+    uses: Counter[str] = Counter()
+    header = json.loads(arrays["header"].item(), object_hook=lambda n: _unpack(n, arrays, uses))
+    # Each use of an array may be copied, so a small file could otherwise ask for gigabytes.
+    used = sum(count * arrays[path].nbytes for path, count in uses.items())
+    if used > _MAX_USES * sum(array.nbytes for array in arrays.values()):
+        raise ValueError("it repeats its arrays too often")
     if header["format"] != "fastelm":
         raise ValueError("it is in another format")
     _check_version(header["version"])
@@ -100,9 +112,10 @@ def _pack(value: Any, path: str, arrays: dict[str, Any]) -> Any:
     return each(value)
 
 
-def _unpack(node: dict[str, Any], arrays: dict[str, Any]) -> Any:
+def _unpack(node: dict[str, Any], arrays: dict[str, Any], uses: Counter[str]) -> Any:
     match node:
         case {"array": path}:
+            uses[path] += 1
             return arrays[path]
         case {"objects": items}:
             return np.fromiter(items, object)

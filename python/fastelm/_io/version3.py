@@ -57,6 +57,7 @@ def write(state: State) -> Fields:
     fields |= {"extrapolates": state.extrapolates}
     fields |= {"bounds": state.bounds and _write_bounds(state.bounds)}
     fields |= {"profile": state.profile and state.profile.inputs}
+    fields |= {"profile_shares": state.profile and state.profile.shares}
     if isinstance(state, Model):
         return fields | {
             "spread": state.spread and _write_spread(state.spread),
@@ -80,6 +81,16 @@ def write(state: State) -> Fields:
     }
 
 
+def write_read_out(model: Model) -> Fields:
+    """Return a stream's present solution, for those who read its file without fastelm."""
+    network = model.solution.network
+    return {
+        "coding": _write_coding(model.coding),
+        "coef": network.coef,
+        "intercept": network.intercept,
+    }
+
+
 def read(record: Record, task: str | None) -> State:
     encoding = read_encoding(record["encoding"])
     shape = encoding.input_shape
@@ -91,7 +102,10 @@ def read(record: Record, task: str | None) -> State:
     if "profile" in record:
         inputs = record.any_array("profile")
         record.require(inputs.dtype.kind in "fu" and len(shape) == 1, "profile")
-        profile = Profile(record.array("profile", None, *shape, dtype=inputs.dtype.type))
+        inputs, shares = record.array("profile", None, *shape, dtype=inputs.dtype.type), None
+        if "profile_shares" in record:
+            shares = record.array("profile_shares", len(inputs), positive=True)
+        profile = Profile(inputs, np.ones(len(inputs)) if shares is None else shares)
     if "summary" in record:
         summary = _read_summary(record["summary"], features, task, math.prod(shape))
     if "solution" in record or summary is None:
@@ -135,7 +149,7 @@ def read(record: Record, task: str | None) -> State:
 
 def _read_features(record: Record, shape: tuple[int, ...]) -> Concat:
     records = record.records("blocks")
-    record.require(records, "blocks")
+    record.require(0 < len(records) <= len(BLOCKS), "blocks")
     blocks: list[FeatureMap] = []
     for each in records:
         kind = BLOCKS[each.choice("kind", BLOCKS)]
@@ -388,5 +402,9 @@ def _read_rows(record: Record, coding: Coding, n_inputs: int) -> RawRows:
 
 def _can_code(coding: Coding, y: Any) -> bool:
     if isinstance(coding, Labels) and not coding.multilabel:
-        return y.ndim == 1 and (y.dtype.kind in "fiub") == (coding.classes.dtype.kind in "fiub")
-    return y.dtype.kind in "fiub" and y.ndim <= 2 and math.prod(y.shape[1:]) == coding.width
+        is_alike = y.ndim == 1 and (y.dtype.kind in "fiub") == (coding.classes.dtype.kind in "fiub")
+        return is_alike and coding.union(Labels(np.unique(y), multilabel=False)) is coding
+    has_shape = y.dtype.kind in "fiub" and y.ndim <= 2 and math.prod(y.shape[1:]) == coding.width
+    return has_shape and bool(
+        np.all((y == 0) | (y == 1) if isinstance(coding, Labels) else np.isfinite(y))
+    )

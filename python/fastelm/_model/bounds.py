@@ -2,10 +2,12 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from .._backend import Backend
+from .._backend.arrays import on_host
 from .._design.dataset import Dataset
 from .._features.identity import DirectLinks
 from .._features.network import Network
@@ -15,7 +17,7 @@ from .._input.encoding import Encoding
 from .._input.rows import Rows
 from .._input.sampling import runs
 from .._input.targets import Coding
-from .._types import Array
+from .._types import Array, DeviceArray
 from .date_trend import DateTrend
 from .workspace import Workspace
 
@@ -127,14 +129,16 @@ class Bounds:
         piece_bytes = min(backend.piece_bytes, backend.best_tile_bytes)
         for index in runs(rows.count, piece_bytes // (8 * rows.size)):
             x = rows.take(index)
-            given = backend.to_host(x if self.warns else x[:, self.inputs])
-            lowest, highest = np.fmin.reduce(given), np.fmax.reduce(given)
+            given = x if self.warns else x[:, self.inputs]
+            lowest, highest = _extremes(rows.xp, given)
             out = np.flatnonzero((lowest < self.ends[0]) | (highest > self.ends[1]))
             later = {j for j in later if self._are_later(j, lowest[j], highest[j])}
             if len(out):
-                given, (low, high) = given[:, out], self.trend_ends(rows.encoding)[:, out]
-                x, held = backend.to_host(x).astype(np.float64), given.clip(*self.ends[:, out])
-                x[:, self.inputs[out]] = np.where(np.isinf(given), given, held)  # to be refused
+                given = backend.to_host(given[:, out])  # these columns alone leave a GPU
+                low, high = self.trend_ends(rows.encoding)[:, out]
+                x, held = x.astype(np.float64), given.clip(*self.ends[:, out])
+                kept = np.where(np.isinf(given), given, held)  # to be refused
+                x[:, self.inputs[out]] = rows.xp.asarray(kept)
                 far.update(out[(lowest[out] < low) | (highest[out] > high)].tolist())
             scores[index] = network.scores(backend, rows.holding(index, x), extrapolate=extrapolate)
             if len(out) and self.trend is not None:
@@ -155,6 +159,15 @@ class Bounds:
     def _are_later(self, number: int, lowest: float, highest: float) -> bool:
         low, high = self.ends[:, number]
         return bool(lowest > high and highest > high + _CLEARLY_LATER * (high - low))
+
+
+def _extremes(xp: Any, x: DeviceArray) -> tuple[Array, Array]:
+    """Return each column's lowest and highest value but for gaps, found where the rows lie."""
+    if xp is np:
+        return np.fmin.reduce(x), np.fmax.reduce(x)
+    gaps = xp.isnan(x)
+    lowest, highest = xp.where(gaps, np.inf, x).min(axis=0), xp.where(gaps, -np.inf, x).max(axis=0)
+    return on_host(lowest), on_host(highest)
 
 
 def _warn_of_far_values(names: list[str | int]) -> None:

@@ -1,6 +1,7 @@
 """A model's graph: its input, its read-out and its outputs."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,9 @@ from .._solvers.calibration import Pieces
 from .._types import Array
 from .model import Mapping, Model
 
+_MAX_EXACT = 2**24  # of whole numbers in float32
+_VISIBLE = 1e-4  # of a column's range: a rounding so coarse moves rows across thresholds
+
 
 def to_onnx(state: Mapping | Model, name: str, dtype: Any) -> Any:
     dtype = parameters.one_of("dtype", np.dtype(dtype).name, ("float32", "float64", "uint8"))
@@ -30,6 +34,8 @@ def to_onnx(state: Mapping | Model, name: str, dtype: Any) -> Any:
         raise ValueError(
             "to_onnx does not take models of series, or of hashed or rescaled sparse input"
         )
+    if dtype == "float32" and isinstance(state, Model):
+        _warn_if_float32_is_coarse(state)
     if encoding.columns:
         x, columns = _read_columns(graph, encoding, real)
     else:
@@ -55,6 +61,25 @@ def to_onnx(state: Mapping | Model, name: str, dtype: Any) -> Any:
             "prediction", (scores + coding.shift).astype(real), coding.width, coding.flat
         )
     return graph.model(name)
+
+
+def _warn_if_float32_is_coarse(model: Model) -> None:
+    encoding = model.encoding
+    if model.profile is None:
+        return
+    values = model.profile.inputs.astype(np.float64)
+    values = (encoding.tails.expand(values) if encoding.tails else values)[:, : len(encoding.plain)]
+    size, spread = np.abs(values).max(axis=0), np.ptp(values, axis=0)
+    is_whole = (values == values.round()).all(axis=0)
+    is_lost = (size > _MAX_EXACT) & is_whole | (size / _MAX_EXACT > _VISIBLE * spread)
+    if len(lost := np.flatnonzero(is_lost & (spread > 0))):
+        names = encoding.names or range(math.prod(encoding.shape))
+        columns = [names[encoding.plain[j]] for j in lost[:10]]
+        warnings.warn(
+            f"float32 cannot hold the digits of column(s) {columns}, so the graph may give other "
+            "answers. Pass dtype='float64'.",
+            stacklevel=4,
+        )
 
 
 def _read_array(graph: Graph, encoding: Encoding, dtype: str) -> Tensor:

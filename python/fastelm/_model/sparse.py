@@ -66,7 +66,12 @@ def _solve(config: Config, data: Dataset) -> Solution:
     (n_rows, width) = data.rows.source.array.shape
     outputs = data.coding.width
     given = config.ridge.alphas
-    needed = 48 * data.rows.source.array.nnz + outputs * (40 * n_rows + 24 * width) + 32 * width
+    needed = (
+        64 * data.rows.source.array.nnz
+        + outputs * (40 * n_rows + 24 * width)
+        + 64 * width
+        + (8 << 20)
+    )
     data.resources.memory.require(
         needed, f"A linear model of {width:,} columns and {outputs:,} outputs"
     )

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._backend import CpuBackend
+from .._input.sparse import on_used_columns
 from .._types import Array
 
 _PANEL = 80  # outputs that one thread takes at most: their coefficients then stay in its cache
@@ -29,8 +30,7 @@ class CoordinateDescent:
         fit_intercept: bool,
     ) -> None:
         self._host, self._hinged, self._width = host, hinged, x.shape[1]
-        self._used, columns = np.unique(x.indices, return_inverse=True)
-        x = sparse.csr_array((x.data, columns, x.indptr), (x.shape[0], len(self._used)))
+        self._used, x = on_used_columns(x)
         self.row_squares = float(x.data @ x.data / x.shape[0]) or 1.0
         self._constant = fit_intercept * _CONSTANT * self.row_squares**0.5
         self._x = x = sparse.hstack([x, np.full((x.shape[0], 1), self._constant)], format="csr")

@@ -32,6 +32,7 @@ class CudaBackend(Backend):
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self.host = CpuBackend(n_jobs)
+        libraries.check_int8_products(cupy.cuda.Device().id)
         self._upload = Uploader()
         self._refused: DeviceArray | None = None  # the flag of the pass that is being queued
 

@@ -5,6 +5,8 @@ The libraries are column-major, so they see each row-major matrix here transpose
 triangle as an upper one.
 """
 
+from functools import cache
+
 import cupy
 import numpy as np
 from cupy_backends.cuda.libs import cublas, cusolver
@@ -23,6 +25,7 @@ _GEMM_TYPES = {
 _UPPER, _LOWER = cublas.CUBLAS_FILL_MODE_UPPER, cublas.CUBLAS_FILL_MODE_LOWER
 _PLAIN, _TRANSPOSED = cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_T
 _RIGHT, _NON_UNIT = cublas.CUBLAS_SIDE_RIGHT, cublas.CUBLAS_DIAG_NON_UNIT
+_MAX_GEMM_ROWS = 65_536  # cuBLAS's N: release 13.0 may refuse int8 products with more
 MOST_INDEXED = 2**31 - 1  # elements: CuPy binds only cuSOLVER's 32-bit interface
 
 
@@ -39,12 +42,28 @@ def gemm(left: DeviceArray, right: DeviceArray) -> DeviceArray:
     (m, k), n = left.shape, len(right)
     sums = cupy.empty((m, n), sum_dtype)
     one, zero = np.array(1, sum_dtype), np.array(0, sum_dtype)
-    cublas.gemmEx(
-        *(cupy.cuda.device.get_cublas_handle(), _TRANSPOSED, _PLAIN, n, m, k, one.ctypes.data),
-        *(right.data.ptr, operand_type, k, left.data.ptr, operand_type, k, zero.ctypes.data),
-        *(sums.data.ptr, sum_type, n, compute_type, cublas.CUBLAS_GEMM_DEFAULT),
-    )
+    for top in range(0, m, _MAX_GEMM_ROWS):
+        rows = min(m - top, _MAX_GEMM_ROWS)
+        cublas.gemmEx(
+            *(cupy.cuda.device.get_cublas_handle(), _TRANSPOSED, _PLAIN, n, rows, k),
+            *(one.ctypes.data, right.data.ptr, operand_type, k, left[top:].data.ptr, operand_type),
+            *(k, zero.ctypes.data, sums[top:].data.ptr, sum_type, n),
+            *(compute_type, cublas.CUBLAS_GEMM_DEFAULT),
+        )
     return sums
+
+
+@cache
+def check_int8_products(gpu: int) -> None:
+    """Compare one small product on the current GPU, whose number this is, with the CPU's. Some
+    releases of cuBLAS have given wrong int8 sums."""
+    random = np.random.default_rng(0)
+    left, right = (random.integers(-128, 128, (rows, 272), np.int8) for rows in (80, 48))
+    found = gemm(cupy.asarray(left), cupy.asarray(right)).get()
+    if not np.array_equal(found, left.astype(np.int32) @ right.T.astype(np.int32)):
+        raise RuntimeError(
+            f"cuBLAS gives wrong 8-bit products on GPU {gpu}. Upgrade it, or pass device='cpu'."
+        )
 
 
 def syrk(lines: DeviceArray, weight: float, total: DeviceArray) -> None:

@@ -6,12 +6,12 @@ A row of the operator is φ: the features less a centre, and then a 1 for the in
 from typing import Protocol
 
 import numpy as np
-from scipy import sparse
 
 from ..._design.dataset import Dataset
 from ..._design.design import Design
 from ..._features.concat import Concat
 from ..._input.sampling import runs
+from ..._input.sparse import on_used_columns
 from ..._types import Array
 
 
@@ -63,10 +63,8 @@ class SparseMovingFeatures:
     """Only the columns that the chunk uses move, so an update costs what its non-zeros do."""
 
     def __init__(self, data: Dataset) -> None:
-        self.data, x = data, data.rows.take_sparse(slice(None))
-        self.columns, positions = np.unique(x.indices, return_inverse=True)
-        self.centre = np.zeros(len(self.columns))
-        self.x = sparse.csr_array((x.data, positions, x.indptr), (x.shape[0], len(self.columns)))
+        self.columns, self.x = on_used_columns(data.rows.take_sparse(slice(None)))
+        self.data, self.centre = data, np.zeros(len(self.columns))
 
     def times(self, move: Array) -> Array:
         return self.x @ move[:-1] + move[-1]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ... import _cpu
 from ..._design.dataset import Dataset
+from ..._features.distinct import real_steps
 from ..._features.forest import BIN, MAX_THRESHOLDS, UNUSED, Forest
 from ..._features.sample import InputSample
 from ..._input.sampling import runs, sample_rows
@@ -226,11 +227,15 @@ def _thresholds(x: Array) -> Array:
     thresholds = np.full((n_inputs, MAX_THRESHOLDS), np.inf)
     low, high = x.min(axis=0).astype(np.float64), x.max(axis=0).astype(np.float64)
     two_valued = ((x == low) | (x == high)).all(axis=0)  # these need no sorting
-    thresholds[:, 0] = np.where(low < high, low / 2 + high / 2, np.inf)
+    thresholds[:, 0] = np.where(
+        real_steps(np.column_stack([low, high]))[:, 0], low / 2 + high / 2, np.inf
+    )
     others = np.flatnonzero(~two_valued)
     for j, values in zip(others, np.sort(x.T[others].astype(np.float64), axis=1), strict=True):
-        steps = np.flatnonzero(values[1:] > values[:-1])
+        steps = np.flatnonzero(real_steps(values))
         if len(steps) > MAX_THRESHOLDS:
             steps = steps[np.unique(np.searchsorted(steps, quantiles).clip(max=len(steps) - 1))]
-        thresholds[j, : len(steps)] = values[steps] / 2 + values[steps + 1] / 2
+        # Not quite midway, where an unsampled value of a lattice would lie.
+        thresholds[j] = np.inf
+        thresholds[j, : len(steps)] = 0.499 * values[steps] + 0.501 * values[steps + 1]
     return thresholds
