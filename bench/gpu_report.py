@@ -1,26 +1,36 @@
-"""The first hour on a GPU: the device tests, then fits beside CuPy and PyTorch, in one report.
+"""Eight minutes on a GPU: fits beside CuPy and PyTorch, then the device tests, in one report.
 
 It works offline. It needs a built fastelm, CuPy and pytest, and uses PyTorch if that is installed.
 """
 
 import argparse
 import io
+import math
 import subprocess
 import sys
 import time
 import traceback
 from collections import Counter
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import psutil
 
 import fastelm
 from fastelm._backend.devices import gpu_problem
 
-CASES = [(60_000, 784, 4096), (5_000_000, 32, 1024), (1_000_000, 784, 16_384)]
+CASES = [(1_000_000, 784, 16_384), (60_000, 784, 4096), (5_000_000, 32, 1024)]
+RECIPE_SHAPES, RECIPE_SECONDS = [(200_000, 32), (60_000, 784), (60_000, 28, 28)], 15
+DEADLINES = (
+    150,
+    180,
+    220,
+    280,
+    470,
+)  # seconds from the start: for each case, the recipe, the tests
 CLASSES, ALPHA, TILE, TEST_ROWS = 10, 1000, 32_768, 10_000
 STAGES = {"encode": "project", "add_sums": "Gram", "factorise": "solve", "substitute": "solve"}
 
@@ -118,55 +128,122 @@ def problem(rows, columns):
 
 
 def measure(contender, X, y, X_test, y_test, neurons, on_device, synchronize):
-    """The cells of a row: accuracy, total seconds, and seconds by stage."""
+    """The cells of a row: accuracy, total seconds, seconds by stage, and seconds to predict."""
     watch, totals = Stopwatch(synchronize), []
     X, y = map(contender.move, (X, y)) if on_device else (X, y)
-    for watch.on in (False, False, False, True):
+    for watch.on in (False, False, True):  # a warm-up, the total, and the stages
         start = time.perf_counter()
         predict = contender.fit(X, y, neurons, watch)
         synchronize()
         totals.append(time.perf_counter() - start)
-    accuracy = np.mean(contender.back(predict(contender.move(X_test))) == y_test)
+    X_test = contender.move(X_test)
+    for _ in range(2):
+        start = time.perf_counter()
+        predicted = contender.back(predict(X_test))
+    predicting = time.perf_counter() - start
     stages = [watch.seconds[stage] for stage in ("project", "Gram", "solve")]
-    return [accuracy, min(totals[1:3]), *stages, totals[-1] - sum(stages)]
+    return [np.mean(predicted == y_test), totals[1], *stages, totals[-1] - sum(stages), predicting]
 
 
-def report():
-    """Its lines, as they come, so that a run that is cut short leaves those so far."""
+def measure_recipe(X, y, X_test, y_test):
+    """The accuracy of `fastelm.fit`, and its seconds to fit and to predict."""
+    start = time.perf_counter()
+    model = fastelm.fit(X, y, device="cuda", time_limit=RECIPE_SECONDS, random_state=0)
+    fitted = time.perf_counter()
+    accuracy = np.mean(model.predict(X_test) == y_test)
+    return [accuracy, fitted - start, time.perf_counter() - fitted]
+
+
+def row(names, measuring, *arguments):
+    """A row of a table, or else what went wrong: the other figures are still wanted."""
+    try:
+        cells = measuring(*arguments)
+    except Exception:
+        return f"\n{names} failed:\n\n```text\n{traceback.format_exc()}```\n"
+    return f"| {names} | {' | '.join(f'{cell:.4f}' for cell in cells)} |"
+
+
+def fit_lines(rows, columns, neurons):
     import cupy
 
+    yield f"\n## {rows:,} x {columns} into {neurons:,}\n"
+    yield "| | X is on the | Accuracy | Seconds | Project | Gram | Solve | The rest | To predict |"
+    yield "| --- " * 9 + "|"
+    parts, wait = problem(rows, columns), cupy.cuda.Device().synchronize
+    for name, contender in contenders():
+        # Only fastelm has a path of its own for rows on the host.
+        for place in ("device", "host") if name == "fastelm" else ("device",):
+            arguments = contender, *parts, neurons, place == "device", wait
+            yield row(f"{name} | {place}", measure, *arguments)
+
+
+def recipe_lines():
+    yield "\n## `fastelm.fit`\n\n| X | Accuracy | Seconds | To predict |\n" + "| --- " * 4 + "|"
+    for shape in RECIPE_SHAPES:
+        X, y, X_test, y_test = problem(shape[0], math.prod(shape[1:]))
+        X, X_test = (each.reshape(-1, *shape[1:]) for each in (X, X_test))
+        yield row(" x ".join(map(str, shape)), measure_recipe, X, y, X_test, y_test)
+
+
+def run_tests():
+    """The device tests print their own lines. Returns their exit status."""
+    import pytest
+
+    print("\n## Tests\n\n```text", flush=True)
+    parallel = ["-n", "8"] if find_spec("xdist") else []
+    folder = Path(__file__).parents[1] / "tests"
+    status = pytest.main(["-q", "--tb=short", "-k", "cuda or gpu", *parallel, str(folder)])
+    print("```")
+    return status
+
+
+def run_part(number):
+    """The largest fit comes first, since the aim is set on it."""
+    if number > len(CASES):
+        return run_tests()
+    for line in fit_lines(*CASES[number]) if number < len(CASES) else recipe_lines():
+        print(line, flush=True)
+    return 0
+
+
+def run_for(seconds, command, file):
+    """Run a command with its output going straight to the file. Says whether it succeeded."""
+    output = {"stdout": file, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, **output) as process:
+        try:
+            return process.wait(seconds) == 0
+        except subprocess.TimeoutExpired:
+            for each in [*psutil.Process(process.pid).children(recursive=True), process]:
+                with suppress(psutil.NoSuchProcess):
+                    each.kill()
+    print(f"\nStopped after {seconds:.0f} s.\n", file=file, flush=True)
+    return False
+
+
+def report(file):
+    """Each part has a process of its own, so that one that hangs or crashes loses no other."""
     with redirect_stdout(io.StringIO()) as config:
         fastelm.show_config()
-    yield f"# fastelm on a GPU\n\n```text\n{config.getvalue()}```\n\n## Tests\n"
-    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-k", "cuda or gpu", "tests"]
-    tests = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
-    yield f"```text\n{tests.stdout[-20_000:]}{tests.stderr[-5000:]}```"
-
-    for rows, columns, neurons in CASES:
-        yield f"\n## {rows:,} x {columns} into {neurons:,}\n"
-        yield "| | X is on the | Accuracy | Seconds | Project | Gram | Solve | The rest |"
-        yield "| --- " * 8 + "|"
-        parts = problem(rows, columns)
-        for name, contender in contenders():
-            for place in ("device", "host"):
-                try:
-                    wait = cupy.cuda.Device().synchronize
-                    cells = measure(contender, *parts, neurons, place == "device", wait)
-                    yield f"| {name} | {place} | {' | '.join(f'{c:.4f}' for c in cells)} |"
-                except Exception:  # the other figures are still wanted
-                    yield f"\n{name} failed:\n\n```text\n{traceback.format_exc()}```\n"
-    if tests.returncode:
-        sys.exit("Some device tests failed.")
+    print(f"# fastelm on a GPU\n\n```text\n{config.getvalue()}```", file=file, flush=True)
+    start, succeeded = time.perf_counter(), []
+    for number, deadline in enumerate(DEADLINES):
+        command = [sys.executable, "-u", __file__, "--part", str(number)]
+        succeeded.append(run_for(deadline - (time.perf_counter() - start), command, file))
+    return all(succeeded)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("report", nargs="?", default="gpu-report.md")
-    path = parser.parse_args().report
+    parser.add_argument("--part", type=int, help="print one part of the report")
+    options = parser.parse_args()
     if why := gpu_problem():
         print(f"Skipped. {why}")
+    elif options.part is not None:
+        sys.exit(run_part(options.part))
     else:
-        with open(path, "w", encoding="utf-8") as file:
-            for line in report():
-                print(line, flush=True)
-                print(line, file=file, flush=True)
+        Path(options.report).write_text("")
+        with open(options.report, "a", encoding="utf-8") as file:
+            succeeded = report(file)
+        print(Path(options.report).read_text("utf-8"))
+        sys.exit(None if succeeded else "Some parts failed, or ran out of time.")

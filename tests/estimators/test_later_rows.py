@@ -188,3 +188,36 @@ def test_intervals_follow_the_noise_in_time_and_after_an_update(rng, params):
         assert np.mean((high - low)[is_day[rows]]) > 2 * np.mean((high - low)[~is_day[rows]])
         assert np.mean((low < y[rows]) & (y[rows] < high)) == pytest.approx(0.9, abs=0.06)
         model.partial_fit(X[rows], y[rows])
+
+
+def test_updates_correct_a_trend_that_has_stopped():
+    X, y = sales(1100)
+    y = y + np.minimum(np.arange(1100), 100) / 20
+    model = fit(X[:100], y[:100])
+    with warnings.catch_warnings(action="ignore"):  # of the longer cycles
+        for rows in np.split(np.arange(100, 1000), 9):
+            model.partial_fit(X.iloc[rows], y[rows])
+    assert rmse(model.predict(X[1000:]), y[1000:]) < 1
+
+
+@pytest.mark.parametrize("stray", ["1970-01-01", "2202-01-01"])
+def test_one_stray_date_spoils_no_trend(stray):
+    X, y = sales(1100, trend=0.01)
+    X.loc[[5, 1000], "day"] = pd.Timestamp(stray)
+    model = fit(X[:1000], y[:1000])
+    assert rmse(model.predict(X[1001:]), y[1001:]) < 0.3
+    assert rmse(model.partial_fit(X[1000:1001], y[1000:1001]).predict(X[1001:]), y[1001:]) < 0.3
+
+
+def test_weights_that_favour_recent_rows_move_the_cut_offs():
+    X, y = sales(3100)
+    model = fit(X[:3000], y[:3000], sample_weight=0.98 ** np.arange(3000)[::-1])
+    assert rmse(model.predict(X[3000:]), y[3000:]) < 0.6
+
+
+@pytest.mark.filterwarnings("ignore:y holds")
+def test_a_few_yearly_rows_keep_their_trend(rng):
+    X = pd.DataFrame({"year": pd.date_range("2010", periods=12, freq="YS")})
+    model = fit(X[:10], np.arange(10) + rng.normal(0, 0.1, 10))
+    with warnings.catch_warnings(action="ignore"):
+        assert_allclose(model.predict(X[10:]), [10, 11], atol=0.7)

@@ -27,3 +27,24 @@ def test_it_skips_where_there_is_no_gpu(monkeypatch, tmp_path, capsys):
     runpy.run_path(gpu_report.__file__, run_name="__main__")
     assert "Skipped" in capsys.readouterr().out
     assert not list(tmp_path.iterdir())
+
+
+def test_the_recipe_is_timed(cupy, monkeypatch):
+    monkeypatch.setattr(gpu_report, "TEST_ROWS", 200)
+    monkeypatch.setattr(gpu_report, "RECIPE_SECONDS", 1)
+    accuracy, *seconds = gpu_report.measure_recipe(*gpu_report.problem(300, 8))
+    assert (accuracy > 0.5, min(seconds) > 0) == (True, True)
+
+
+def test_a_part_that_hangs_is_stopped_and_leaves_its_lines(tmp_path):
+    command = [sys.executable, "-uc", "import time; print('so far'); time.sleep(600)"]
+    with open(tmp_path / "report.md", "a") as file:
+        assert not gpu_report.run_for(3, command, file)
+    assert (tmp_path / "report.md").read_text().split() == [
+        "so",
+        "far",
+        "Stopped",
+        "after",
+        "3",
+        "s.",
+    ]

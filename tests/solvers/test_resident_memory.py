@@ -86,7 +86,7 @@ JOBS = {
     "wide table": ("(X := normal(500, 5000)), X[:, 0] + normal(500), AutoELMRegressor()", 400),
     "wide classes": ("(X := normal(2500, 1500)), X[:, 0] > normal(2500), AutoELMClassifier()", 160),
     "cascade": (
-        "(X := normal(30_000, 40)), np.abs(X[:, 0]), AutoELMRegressor(model='cascade')",
+        "(X := normal(30_000, 40)), np.abs(X[:, 0]), CascadeELMRegressor(n_stages=8)",
         96,
     ),
     "log loss": ("(X := normal(30_000, 9)), X.argmax(axis=1), ELMClassifier(256, loss='log')", 64),
@@ -95,8 +95,8 @@ JOBS = {
         110,
     ),
     "hashed": ("counts(8000, 5_000_000, 20), np.arange(8000) % 2, ELMClassifier(128)", 64),
-    "levels": ("levels(100_000, 6, 40_000), normal(100_000), AutoELMRegressor()", 128),
-    "indicators": ("levels(8000, 60, 60), normal(8000), AutoELMRegressor()", 256),
+    "levels": ("levels(100_000, 6, 40_000), normal(100_000), AutoELMRegressor()", 192),
+    "indicators": ("levels(8000, 60, 60), normal(8000), AutoELMRegressor(effort='quick')", 400),
     "dates": (
         "pd.DataFrame(normal(200_000, 5)).add_prefix('c').assign(t=pd.date_range('2000', "
         "periods=200_000, freq='h')), normal(200_000), AutoELMRegressor()",

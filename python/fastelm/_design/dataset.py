@@ -42,7 +42,7 @@ class Dataset:
     @property
     def own_bytes(self) -> int:
         """What the fit holds for all rows at once, with the indices for holding out groups."""
-        each = 16 * (self.weights is not None) + 40 * (self.groups is not None) + 10 * self.ordered
+        each = 16 * (self.weights is not None) + 40 * (self.groups is not None) + 64 * self.ordered
         return self.rows.source.copied_bytes + each * self.rows.count
 
     def targets(self, index: Index) -> Array:

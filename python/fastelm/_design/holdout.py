@@ -173,7 +173,7 @@ class Holdout:
         """The rows of a fifth of the groups, the last if order matters; and their judges."""
         rows = row_numbers(self.data.sample_index(self.data.rows.count), self.data.rows.count)
         if self.groups is None:
-            left_out = rows[latest(self.data.times_of(rows), _held_out(len(rows)))]
+            left_out = rows[latest(self.data, rows, _held_out(len(rows)) / len(rows))]
             return left_out, left_out if len(left_out) else rows
         groups = self.groups[rows]
         present = np.flatnonzero(sizes := np.bincount(groups))
@@ -187,15 +187,15 @@ class Holdout:
         return rows[held[groups]], rows[held[groups]] if count else rows
 
 
-def latest(times: Array, count: int) -> Array:
-    """Return which times are among the latest `count` or so. Equal ones stay together, and the
-    earliest are never among them."""
-    if not count:
-        return np.zeros(len(times), bool)
-    cut_off = np.partition(times, -count)[-count]
-    from_it, after_it = times >= cut_off, times > cut_off
-    is_nearer = count - after_it.sum() < from_it.sum() - count
-    return after_it if from_it.all() or (is_nearer and after_it.any()) else from_it
+def latest(data: Dataset, rows: Array, share: float) -> Array:
+    """Return which rows are the latest, with about this share of the weight. Rows of one time stay
+    together, and the earliest are never among them."""
+    _, which = np.unique(data.times_of(rows), return_inverse=True)
+    weights = np.bincount(which, data.row_weights(rows))
+    if len(weights) == 1:
+        return np.zeros(len(rows), bool)
+    from_each = np.cumsum(weights[::-1])[::-1] / weights.sum()
+    return which > np.argmin(np.abs(from_each[1:] - share))
 
 
 def most_judges(outputs: int) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._backend import Backend
-from .._input.sampling import sample_rows
+from .._input.sampling import runs, sample_rows
 from .._types import Array
 from .sample import InputSample
 
@@ -63,11 +63,12 @@ def anchor(backend: Backend, weights: Array, z: Array, seed: int) -> tuple[Array
     some = z[sample_rows(len(z), _ROWS_TO_NORMALISE)]
     deviations = backend.host.product(weights, some.T).std(axis=1)
     # A neuron wired to inputs that seldom vary must not drown the rest when they do.
-    weights = (
-        weights / np.maximum(deviations, np.linalg.norm(weights, axis=1) / 10 + 1e-30)[:, None]
-    )
+    lengths = np.sqrt(np.einsum("ij,ij->i", weights, weights))
+    weights = weights / np.maximum(deviations, lengths / 10 + 1e-30)[:, None]
     rows = _picks(backend, len(weights), 3, len(z), seed).T
-    at, towards, away = (np.einsum("ij,ij->i", weights, z[each]) for each in rows)
+    at, towards, away = sums = np.empty(rows.shape)
+    for run in runs(len(weights), _ROWS_TO_NORMALISE):  # so that no copy is as large as the weights
+        sums[:, run] = [np.einsum("ij,ij->i", weights[run], z[each[run]]) for each in rows]
     # The jitter comes from other rows. Noise could be drawn again from the seed, and taken off.
     return weights, -(at + _JITTER * (towards - away))
 

@@ -14,7 +14,7 @@ from .scaling import ColumnSummary, Scaling, standardise
 from .survey import Survey
 
 _FEW_ROWS = 1024  # all of so few judge a fit, so none needs to be singled out
-_LEAST_ROWS = 32  # these give a deviation to an eighth, however wide the rows are
+MIN_SAMPLED_ROWS = 32  # these give a deviation to an eighth, however wide the rows are
 _MOST_BYTES = 32 << 20  # as float32, so that the sample is the same on every device and type
 
 
@@ -44,7 +44,7 @@ class InputSample:
     ) -> "InputSample":
         """Images are surveyed only on request: pixels have no rare values."""
         fitting = min(backend.piece_bytes, _MOST_BYTES) // (4 * rows.size)
-        most = min(max(fitting, _LEAST_ROWS), SAMPLE_ROWS)
+        most = min(max(fitting, MIN_SAMPLED_ROWS), SAMPLE_ROWS)
         index = sample_rows(rows.count, most, weights)
         x = backend.to_host(rows.take(index))
         shares = np.ones(len(x)) if weights is None else weights[index]

@@ -110,18 +110,17 @@ class SeriesSpec:
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> SeriesFilters:
         random, count = np.random.default_rng(self.seed), -(-self.n_filters // LANES)
         rows = np.ascontiguousarray(sample.x[sample_rows(len(sample.x), _SCALING_ROWS)])
-        series = np.ma.masked_invalid(rows.reshape(len(rows), *sample.shape).astype(np.float64))
-        centre, scale = series.mean(axis=(0, 2)).filled(0), series.std(axis=(0, 2)).filled(0)
-        scale[scale <= 1e-14 * np.abs(centre)] = 1
-        lengths = sample.shape[1] - np.argmax(series.count(axis=1)[:, ::-1] > 0, axis=1)
+        series = rows.reshape(len(rows), *sample.shape)
+        centre, scale = _channel_moments(series)
+        lengths = np.array([np.flatnonzero(~np.isnan(one).all(axis=0))[-1] + 1 for one in series])
         layouts = _layouts(count, float(np.median(lengths)))
         mixes = _mixes(random, count, len(scale))
         weights = random.standard_normal((count, TAPS, LANES))
         weights -= weights.mean(axis=1, keepdims=True) * (
             random.random((count, 1, LANES)) > _LEVEL_SHARE
         )
-        z = ((series - centre[:, None]) / scale[:, None]).filled(0)
-        thresholds = (weights * _random_windows(random, z, lengths, layouts, mixes)).sum(axis=1)
+        windows = _random_windows(random, series, (centre, scale), lengths, layouts, mixes)
+        thresholds = (weights * windows).sum(axis=1)
         # Or the window that gave a threshold would lie on it, and rounding would decide its side.
         thresholds *= 1 + random.normal(0, 0.01, thresholds.shape)
         filters = np.concatenate([weights, thresholds[:, None]], axis=1).astype(np.float32)
@@ -147,6 +146,15 @@ class SeriesSpec:
         return replace(raw, precision=precision, step=np.full(width, _STEP), pooled=moments)
 
 
+def _channel_moments(series: Array) -> tuple[Array, Array]:
+    """Return each channel's centre and scale, from a series at a time, since they may be huge."""
+    counts = np.sum([np.count_nonzero(~np.isnan(one), axis=1) for one in series], axis=0).clip(1)
+    centre = np.sum([np.nansum(one, axis=1) for one in series], axis=0) / counts
+    squares = [np.nansum((one - centre[:, None]) ** 2, axis=1) for one in series]
+    scale = np.sqrt(np.sum(squares, axis=0) / counts)
+    return centre, np.where(scale > 1e-14 * np.abs(centre), scale, 1)
+
+
 def _layouts(count: int, length: float) -> Array:
     """Dilations are spread evenly in their logarithm, up to that which spans a typical series."""
     groups, widest = np.arange(count), max((length - 1) / (TAPS - 1), 1)
@@ -161,20 +169,29 @@ def _mixes(random: np.random.Generator, count: int, channels: int) -> Array:
 
 
 def _random_windows(
-    random: np.random.Generator, z: Array, lengths: Array, layouts: Array, mixes: Array
+    random: np.random.Generator,
+    series: Array,
+    moments: tuple[Array, Array],
+    lengths: Array,
+    layouts: Array,
+    mixes: Array,
 ) -> Array:
     """What each filter sees at one place of one series. Its response there is a random quantile."""
     dilations, differenced, padded = layouts.T[:, :, None, None]
-    rows = random.integers(len(z), size=(len(layouts), 1, LANES))
+    rows = random.integers(len(series), size=(len(layouts), 1, LANES))
     ends, reach = lengths[rows] - differenced, TAPS // 2 * dilations
     cut = reach * ((padded == 0) & (ends > 2 * reach))
     middles = cut + (random.random(rows.shape) * (ends - 2 * cut)).astype(int)
     places = middles + (np.arange(TAPS)[:, None] - TAPS // 2) * dilations
     channels = np.argsort(mixes == 0, axis=1, kind="stable")[:, :_MOST_MIXED]  # those that it mixes
     rows, mixes = rows[..., None], np.take_along_axis(mixes, channels, axis=1)
-    here, after = (
-        z[rows, channels[:, None, None], (places + step).clip(0, z.shape[2] - 1)[..., None]]
-        for step in (0, 1)
-    )
+    channels = channels[:, None, None]
+    centre, scale = (each[channels] for each in moments)
+
+    def standardised(places: Array) -> Array:
+        found = series[rows, channels, places.clip(0, series.shape[2] - 1)[..., None]]
+        return np.nan_to_num((found - centre) / scale)
+
+    here, after = standardised(places), standardised(places + 1)
     values = np.where(differenced[..., None], after - here, here)
     return np.einsum("gtlc,gc->gtl", values, mixes) * ((places >= 0) & (places < ends))

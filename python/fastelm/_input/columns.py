@@ -100,7 +100,7 @@ class Date(Number):
     spelling: str | None = None
     cycles: tuple[str, ...] = ()
     span: tuple[float, ...] = ()  # the first and last that it was learned from
-    held: tuple[float, ...] = ()  # the ends between which the first input sees it, if any
+    held: tuple[float, ...] = ()  # the ends between which the first input counts it, if any
     follows: int | None = None  # a date column: the first input is then the lag behind that
 
     @property
@@ -131,18 +131,20 @@ class Date(Number):
     def missed_cycles(self, values: Array) -> list[str]:
         """Return the cycles that it lacks, though its first dates and these cover them."""
         dates = np.append(self.span, values[~np.isnan(values)])
-        if not self.span or len(self.cycles) == len(CYCLES):
+        if not len(dates) or (self.cycles and not self.span):  # as in format version 2
             return []
         has_times = bool(np.ptp(dates % DAY))
         covered = covered_cycles(np.ptp(dates) / DAY, has_times_of_day=has_times)
         return [cycle for cycle in covered if cycle not in self.cycles]
 
     def expand(self, values: Array, followed: Array | float, out: Array) -> None:
-        held = values.clip(self.held[0], self.held[1]) if self.held else values
+        held = values.clip(self.held[0], self.held[1]) - self.held[0] if self.held else values
         out.T[...] = self._inputs(values, held - followed, np.floor, np.sin)
 
     def to_onnx(self, values: Tensor, followed: Tensor | float) -> list[Tensor]:
-        held = values.clipped([0], np.array(self.held)[:, None], 1) if self.held else values
+        held = values
+        if self.held:
+            held = values.clipped([0], np.array(self.held)[:, None], 1) - self.held[0]
         return self._inputs(values, held - followed, Tensor.floor, lambda x: x.apply("Sin"))
 
     def _inputs(self, values: Any, first: Any, floor: Function, sin: Function) -> list[Any]:

@@ -59,7 +59,7 @@ class Encoding:
     series: SeriesGuard | None = None
 
     @classmethod
-    def learn(cls, source: Source) -> "Encoding":
+    def learn(cls, source: Source, memory: MemoryLimit | None = None) -> "Encoding":
         """The columns' kinds and flags. Limits and tails are found later, from the inputs."""
         if len(source.shape) == 2:
             guard = SeriesGuard.of(source.array, source.series_names)
@@ -69,7 +69,9 @@ class Encoding:
             return cls(source.shape, channel_axis=channel_axis, brightest=_brightest(source))
         columns: tuple[Column, ...] = ()
         if source.needs_reading:
-            columns, gaps = infer_columns(source.frame, source.labels, source.pieces())
+            columns, gaps = infer_columns(
+                source.frame, source.labels, source.pieces(), memory or MemoryLimit()
+            )
         else:
             sample = on_host(source.read(small_sample(source.count, source.shape[0])))
             gaps = list(np.isnan(sample).sum(axis=0) > 0)

@@ -17,11 +17,14 @@ from .cells import NUMBERS, as_datetime, as_level, is_missing, loosely
 from .columns import Category, Column, Date, Duration, Number, as_list
 from .cycles import DAY, covered_cycles
 from .frames import Cells, Coded, Declared, Frame, Instants, Names
+from .memory import MemoryLimit
 from .sampling import sample_rows
 from .zones import zone_of
 
 MOST_INDICATORS = 64  # of a column, since each is an input
 _MOST_LEVELS = 1 << 17  # that are counted at once: as Python strings they take 16 MiB
+# For a level while it is counted; and twice what it takes with its target means, to leave room.
+_COUNTED_BYTES, _KEPT_BYTES = 320, 1024
 _SAMPLED_ROWS = 4096
 _PROBED = 24  # different cells, which must nearly all be of a kind before the rest are tried
 _MOST_WORDS = 8  # different ones among numbers or dates: with more, it is not a few markers
@@ -46,15 +49,21 @@ class UnreadableColumnError(ValueError, TypeError):
 
 
 def infer_columns(
-    frame: Frame, names: Names, pieces: Iterable[Index]
+    frame: Frame, names: Names, pieces: Iterable[Index], memory: MemoryLimit
 ) -> tuple[tuple[Column, ...], list[bool]]:
     """Each column's kind, and whether it has gaps. A sample tells the kind, and a pass over the
     pieces finds its levels, its stray words or its span."""
     sample = frame.take(sample_rows(frame.shape[0], _SAMPLED_ROWS))
     surveys = [_survey_for(name, sample[j], frame.declared(j)) for j, name in enumerate(names)]
+    counts = np.zeros(len(names), int)
     for index in pieces:
-        for survey, cells in zip(surveys, frame.take(index), strict=True):
+        for j, (survey, cells) in enumerate(zip(surveys, frame.take(index), strict=True)):
             survey.add(cells)
+            if isinstance(survey, _LevelSurvey):
+                counts[j] = survey.n_levels
+                memory.require(_COUNTED_BYTES * counts.sum(), f"Counting {counts.sum():,} levels")
+    n_kept = sum(survey.n_repeated for survey in surveys if isinstance(survey, _LevelSurvey))
+    memory.require(_KEPT_BYTES * n_kept, f"A table with {n_kept:,} levels")
     return tuple(survey.result() for survey in surveys), [survey.gaps for survey in surveys]
 
 
@@ -105,6 +114,14 @@ class _LevelSurvey:
         self._name, self._declared, self._doubt, self._numbered = name, declared, doubt, numbered
         self._counts: Counter[str] = Counter()
         self._rows, self.gaps = 0, False
+
+    @property
+    def n_levels(self) -> int:
+        return len(self._counts)
+
+    @property
+    def n_repeated(self) -> int:
+        return sum(count > 1 for count in self._counts.values())
 
     def add(self, cells: Cells) -> None:
         for cell, count in counted(self._name, cells).items():

@@ -19,6 +19,7 @@ from .series import SeriesRows, column_names, holds_frames, in_order_of, is_ragg
 from .tables import Table, pieces
 
 _KERNEL_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8))
+_LIMIT_A_CELL = 1024  # bytes of a memory limit for each cell of a piece: it then takes a sixteenth
 
 
 class _Unread(NamedTuple):
@@ -128,7 +129,9 @@ class Source:
             return ObjectFrame(self.array)
         if self.partitions is not None:
             return ObjectFrame(self.array, self._native.dtypes)
-        return TypedFrame(self._native)
+        frame = TypedFrame(self._native)
+        frame.piece_cells = min(frame.piece_cells, (self._memory.given or 2**62) // _LIMIT_A_CELL)
+        return frame
 
     def with_gaps_for(self, names: Names) -> "Source":
         """Return a source of records that also has these columns, all empty."""

@@ -12,6 +12,7 @@ import numpy as np
 from .._types import Array
 
 _EPOCH = datetime(1970, 1, 1)
+_CONVERTIBLE = -6e10, 2.5e11  # seconds: well within the years 1 to 9999
 _OFFSET_STEP = 900  # seconds: zones change their offsets only on a quarter of an hour
 # Many zones agree over a few years. Of those, these are the likeliest to be meant.
 _LARGE_ZONES = (
@@ -28,14 +29,16 @@ _LARGE_ZONES = (
 
 def on_the_clock(moment: datetime, zone: str | None) -> float:
     """Return seconds since 1970 as a clock in the zone shows them; with none, the moment's own."""
-    if moment.tzinfo is not None:
-        moment = (moment.astimezone(find_zone(zone)) if zone else moment).replace(tzinfo=None)
-    return (moment - _EPOCH).total_seconds()
+    if moment.tzinfo is not None and zone and _can_convert(moment):
+        moment = moment.astimezone(find_zone(zone))
+    return (moment.replace(tzinfo=None) - _EPOCH).total_seconds()
 
 
 def in_zone(utc: Array, zone: str) -> Array:
     """Return `on_the_clock` for an array of seconds in UTC."""
-    steps, which = np.unique(np.nan_to_num(utc) // _OFFSET_STEP, return_inverse=True)
+    steps, which = np.unique(
+        np.nan_to_num(utc).clip(*_CONVERTIBLE) // _OFFSET_STEP, return_inverse=True
+    )
     clock, epoch = find_zone(zone), _EPOCH.replace(tzinfo=UTC)
     # Not datetime.fromtimestamp, which refuses times before 1970 on Windows.
     moments = (epoch + timedelta(seconds=step * _OFFSET_STEP) for step in steps.tolist())
@@ -70,6 +73,7 @@ def zone_of(moments: list[datetime]) -> tuple[str, bool]:
     names = {str(moment.tzinfo) for moment in moments}
     if len(names) == 1 and named_zone(name := names.pop()):
         return name, True
+    moments = list(filter(_can_convert, moments)) or moments[:1]
     offsets = Counter(map(_offset, moments))
     commonest = str(timezone(offsets.most_common(1)[0][0]))
     if len(offsets) == 1:
@@ -88,6 +92,11 @@ def _has_offsets(zone: tzinfo | None, moments: list[datetime]) -> bool:
     if zone is None:
         return False
     return all(_offset(moment.astimezone(zone)) == _offset(moment) for moment in moments)
+
+
+def _can_convert(moment: datetime) -> bool:
+    """A placeholder such as 9999-12-31 may have no time in another zone."""
+    return datetime.min.year < moment.year < datetime.max.year
 
 
 def _offset(moment: datetime) -> timedelta:

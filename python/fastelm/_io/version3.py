@@ -247,7 +247,9 @@ def _read_date_trend(record: Record, encoding: Encoding, outputs: int | None) ->
     dates = [j for j, column in encoding.expanded if isinstance(column, Date)]
     column, ends = record.choice("column", dates), record.array("ends", 2)
     record.require(ends[0] <= ends[1], "ends")
-    return DateTrend(column, record.number("centre"), record.array("slopes", outputs), ends)
+    levels, slopes = record.array("levels", outputs), record.array("slopes", outputs)
+    weight, scatter = (record.number(name, least=1e-300) for name in ("weight", "scatter"))
+    return DateTrend(column, record.number("centre"), levels, slopes, ends, weight, scatter)
 
 
 def _write_prior(prior: Prior) -> Fields:

@@ -80,11 +80,7 @@ class Bounds:
         for index in runs(data.rows.count, data.backend.piece_bytes // data.rows.row_bytes):
             x = data.backend.to_host(data.rows.take(index))[:, self.inputs]
             ends = _spanning(ends, x[data.row_weights(index) > 0])
-        bounds = self.widened(ends, data.target_range())
-        if trend := self.date_trend:
-            dates = trend.dates(data.rows)[data.row_weights(slice(None)) > 0]
-            return replace(bounds, date_trend=trend.spanning(dates))
-        return bounds
+        return self.widened(ends, data.target_range())
 
     def detrended(self, data: Dataset) -> Dataset:
         """Return the data with the targets that the network is to learn."""
@@ -94,17 +90,17 @@ class Bounds:
         """Return what the trend in the date adds to the rows' scores."""
         if (trend := self.date_trend) is None:
             return 0.0
-        dates = trend.dates(rows)
-        if dates.min() < trend.reach[0] or dates.max() > trend.reach[1]:
+        offsets, are_far = trend.offsets(rows)
+        if are_far:
             _warn_of_far_values([rows.source.labels[trend.column]])
-        return trend.offsets(dates)
+        return offsets
 
     def merged(self, other: "Bounds | None") -> "Bounds | None":
         if other is None or not np.array_equal(self.inputs, other.inputs):
             return None
         bounds = self.widened(other.ends, other.targets)
         if self.date_trend and other.date_trend:
-            return replace(bounds, date_trend=self.date_trend.spanning(other.date_trend.ends))
+            return replace(bounds, date_trend=self.date_trend.merged(other.date_trend))
         return bounds
 
     def still_needed(self) -> "Bounds | None":
@@ -181,7 +177,9 @@ def _warn_of_far_values(names: list[str | int]) -> None:
 def linear_trend(workspace: Workspace) -> Array | None:
     """Return the slopes of a linear model of a sample, as (inputs, outputs)."""
     data = workspace.data
-    if data.rows.size > MAX_LINEAR_INPUTS:
+    if data.rows.size > MAX_LINEAR_INPUTS or not data.resources.memory.permits(
+        32 * data.rows.size**2
+    ):
         return None
     some = workspace._replace(data=data.subset(data.sample_index(_TREND_ROWS)))
     return some.probe(DirectLinks()).network.coef / workspace.sample.scaling.scale[:, None]

@@ -8,6 +8,7 @@ from .._config import Config
 from .._design.dataset import Dataset
 from .._input.columns import Date
 from .._types import Array
+from .date_trend import without_strays
 
 # Of the changes from one row to the next. Shuffled dates go either way, and those of several shops,
 # one shop after another, go back only between shops.
@@ -22,7 +23,8 @@ def mark_date_order(config: Config, data: Dataset) -> Dataset:
     is_left_open = config.validation == "auto" and data.groups is None
     if not columns or not (is_left_open or config.validation == "time"):
         return data
-    dates = dict(zip(columns, data.rows.source.read_columns(columns), strict=True))
+    values = map(without_strays, data.rows.source.read_columns(columns))
+    dates = dict(zip(columns, values, strict=True))
     usable = [j for j in columns if _is_usable(dates[j])]
     candidates = [j for j in usable if _is_in_order(dates[j])]
     if config.validation == "time" and not candidates:

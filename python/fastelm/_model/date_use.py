@@ -16,15 +16,15 @@ from .._features.concat import Concat
 from .._features.identity import DirectLinks
 from .._input.columns import Date
 from .._input.encoding import Encoding
-from .._input.sampling import row_numbers
+from .._input.sampling import sample_rows
 from .._types import Array
-from .date_trend import DateTrend
+from .date_trend import DateTrend, without_strays
 from .workspace import Workspace
 
 _CUT_OFFS = (0.4, 0.55, 0.7, 0.85)  # as shares of the rows
 _HORIZON = 0.3  # of the rows, that each forecast is scored on
 _LATEST = 0.8  # rows after this share have one date, so that no single day's noise is the level
-_MAX_ROWS, _MIN_ROWS = 3000, 12
+_MAX_ROWS, _MIN_ROWS = 3000, 5
 _NEURONS, _MAX_LINKS = 96, 256
 _ALPHAS = 10.0 ** np.arange(-4, 1.1, 0.5)  # for each row, with features of variance 1
 _TREND_GAIN = 0.99  # of the error, at most cut-offs: a step in the level helps a trend at only one
@@ -55,16 +55,38 @@ def without_the_date(data: Dataset) -> Dataset:
     return data.with_encoding(_with_date(encoding, main, held=(first, first)))
 
 
-def choose_date_use(workspace: Workspace) -> tuple[Workspace, DateTrend | None]:
-    """Return the workspace with any trend taken off its targets, and with the date among its
-    inputs if that has helped on later rows; and that trend."""
+class DateUse(NamedTuple):
+    trend: DateTrend | None = None
+    held: tuple[float, ...] | None = None  # as for a `Date`, if the model may see it
+
+    def applied_to(self, data: Dataset) -> Dataset:
+        """Return the data with the trend off its targets, and the date among its inputs."""
+        column = data.date_column
+        assert column is not None
+        if self.trend:
+            data.resources.say("Continued the trend in the date, which helped on later rows.")
+            data = self.trend.removed_from(data)
+        if self.held is None:
+            return data
+        data.resources.say("Let the model see the date, since later rows were like the latest.")
+        return data.with_encoding(_with_date(data.rows.encoding, column, held=self.held))
+
+
+def choose_date_use(workspace: Workspace) -> DateUse:
+    """Return what has helped on later rows."""
     config, data, _ = workspace
     column = data.date_column
-    assert column is not None and data.times is not None
-    rows = row_numbers(data.sample_index(_MAX_ROWS), data.rows.count)
-    if len(rows) < _MIN_ROWS or not data.resources.memory.permits(48 * len(rows) * _MAX_LINKS):
-        return workspace, None
-    times, first, last = data.times[rows], float(data.times.min()), float(data.times.max())
+    assert column is not None
+    dates, weights = without_strays(data.rows.column(column)), data.row_weights(slice(None))
+    known = np.flatnonzero(~np.isnan(dates) & (weights > 0))
+    rows = known[sample_rows(len(known), _MAX_ROWS)]
+    if len(rows) < _MIN_ROWS or np.ptp(dates[rows]) == 0:
+        return DateUse()
+    if not data.resources.memory.permits(
+        48 * len(rows) * (_NEURONS + min(data.rows.size, _MAX_LINKS))
+    ):
+        rows = rows[sample_rows(len(rows), _MAX_ROWS // 8)]
+    times, first, last = dates[rows], float(dates[known].min()), float(dates[known].max())
     centre = float(times.mean())
     problem = _Problem(
         _features(workspace, rows),
@@ -73,7 +95,7 @@ def choose_date_use(workspace: Workspace) -> tuple[Workspace, DateTrend | None]:
         data.row_weights(rows),
     )
     if (errors := problem.forecasts()) is None:
-        return workspace, None
+        return DateUse()
     if config.classifies:
         errors = _Forecast(*(each.sum(axis=1, keepdims=True) for each in errors))
 
@@ -85,18 +107,13 @@ def choose_date_use(workspace: Workspace) -> tuple[Workspace, DateTrend | None]:
         has_trend, errors.with_both / errors.with_trend, errors.with_level / errors.plain
     )
     has_level = _helps(np.exp(np.log(ratios).mean(axis=1)))
-    trend = None
-    if has_trend.any() and not config.classifies:
-        slopes = has_trend * problem.slopes() / (last - first)
-        trend = DateTrend(column, centre, slopes, np.array([first, last]))
-        data = trend.removed_from(data)
-        data.resources.say("Continued the trend in the date, which helped on later rows.")
-    is_free = config.classifies and has_trend.any()  # since no trend can be taken off labels
-    if is_free or has_level:
-        held = () if is_free else (first, float(np.quantile(times, _LATEST)))
-        data = data.with_encoding(_with_date(data.rows.encoding, column, held=held))
-        data.resources.say("Let the model see the date, since later rows were like the latest.")
-    return (workspace if data is workspace.data else Workspace.of(config, data)), trend
+    held = (first, float(np.quantile(times, _LATEST))) if has_level else None
+    if not has_trend.any():
+        return DateUse(held=held)
+    if config.classifies:  # no trend can be taken off labels, so the date is an ordinary input
+        return DateUse(held=())
+    slopes = has_trend * problem.slopes() / (last - first)
+    return DateUse(DateTrend.through(column, dates[known], weights[known], slopes), held)
 
 
 def _helps(ratios: Array) -> Array:

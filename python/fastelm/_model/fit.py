@@ -3,6 +3,8 @@
 import warnings
 from dataclasses import replace
 
+import numpy as np
+
 from .._backend.threads import serial_blas
 from .._config import Config
 from .._design.dataset import Dataset
@@ -56,7 +58,9 @@ def _fit_dense(config: Config, data: Dataset, previous: Model | None, clock: Clo
         date_trend = previous.bounds.date_trend if previous.bounds and config.bounded else None
         if date_trend:
             data = date_trend.removed_from(data)
-            date_trend = date_trend.spanning(date_trend.dates(data.rows))
+            date_trend = date_trend.refitted(
+                data, np.zeros((data.rows.count, data.coding.width)), 0
+            )
         workspace = Workspace.of(config, mark_dependence(config, data))
         workspace = mark_rare_rows(continue_cascade(workspace, previous))
     else:
@@ -83,7 +87,7 @@ def _fit_dense(config: Config, data: Dataset, previous: Model | None, clock: Clo
         spread = fit_spread(scored, solution.out_of_sample, design.features.blocks[0].fill)
     asked = grown.workspace.config.precision
     extrapolates = precision.extrapolates(asked, classes=config.classifies)
-    summary, curvature = keep_from_fit(config, design, solution, data)
+    summary, curvature = keep_from_fit(config, design, solution, data, detrended=bool(date_trend))
     return Model(
         data.rows.encoding,
         data.coding,

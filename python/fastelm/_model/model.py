@@ -133,7 +133,7 @@ class Model:
             backend, classes = resources.open(), isinstance(self.coding, Labels)
             model = replace(self, bounds=None)  # the inputs are within them
             method = model.probabilities if classes else model.scores
-            units = 1 if classes else self.solution.out_of_sample.targets.std(axis=0).clip(1e-300)
+            units = 1 if classes else self._target_units
             changes = self.profile.changes(
                 self.encoding.origins, lambda x: method(backend, Rows.of(x)) / units
             )
@@ -152,6 +152,11 @@ class Model:
             scores = self._scores(network, backend, rows)
             for own in np.hsplit(scores, len(coef)):
                 yield self.coding.decode(self._with_date_trend(own, rows))
+
+    @property
+    def _target_units(self) -> Array:
+        deviations = self.solution.out_of_sample.targets.std(axis=0)
+        return np.where(deviations > 0, deviations, 1)
 
     def _with_date_trend(self, scores: Array, rows: Rows) -> Array:
         if self.bounds is None or self.bounds.date_trend is None:

@@ -54,6 +54,7 @@ def to_onnx(state: Mapping | Model, name: str, dtype: Any) -> Any:
     if state.bounds and (trend := state.bounds.date_trend):
         dates = columns[trend.column].clipped([0], trend.reach[:, None], 1)
         scores += (dates.replaced(dates.is_nan(), trend.centre) - trend.centre) * trend.slopes
+        scores += trend.levels
     if isinstance(coding, Labels):
         _output_classes(scores, coding, state.pieces, real)
     else:

@@ -1,5 +1,6 @@
 """From what the caller gave to checked rows, targets and weights."""
 
+import math
 import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -92,7 +93,10 @@ def _learn_encoding(config: Config, source: Source) -> Encoding:
         return Encoding(
             source.shape, sparse=SparseInput.learn(source, BUCKETS, scaled=config.scale)
         )
-    encoding = Encoding.learn(source)
+    if config.time_axis:  # a few are read whole, and with their copies
+        size = 192 * math.prod(source.shape)
+        config.resources.memory.require(size, f"Reading series of shape {source.shape}")
+    encoding = Encoding.learn(source, config.resources.memory)
     if config.reorders_columns:
         encoding = replace(encoding, by_name=True)
     return (

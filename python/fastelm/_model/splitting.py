@@ -17,7 +17,7 @@ from .._input.targets import Labels
 from .._types import Array, Index
 from .date_order import mark_date_order
 from .date_trend import DateTrend
-from .date_use import choose_date_use, without_the_date
+from .date_use import DateUse, choose_date_use, without_the_date
 from .workspace import PROBE_WIDTH, Workspace, plan
 
 _FAR_SHARE = 0.02  # of the rows: in a Gaussian column, those beyond 2.3 deviations
@@ -38,25 +38,30 @@ def prepare(config: Config, data: Dataset) -> tuple[Workspace, DateTrend | None]
     """Return the workspace of a new fit, with its rows encoded and marked for splitting; and any
     trend in the date that has been taken off its targets."""
     data = mark_dependence(config, data)
-    guards_the_date = config.bounded and data.date_column is not None
-    if guards_the_date:
-        data = without_the_date(data)
+    if not config.bounded or data.date_column is None:
+        return mark_rare_rows(_encoded(config, data)), None
+    data = without_the_date(data)
+    workspace = _encoded(config, data)
+    use = choose_date_use(workspace)
+    if use != DateUse():
+        workspace = _encoded(config, use.applied_to(data))
+    return mark_rare_rows(workspace), use.trend
+
+
+def _encoded(config: Config, data: Dataset) -> Workspace:
     if wide_columns(data.rows.encoding):
         data = _with_target_means(data)
-    workspace, trend = Workspace.learn(config, data), None
-    if guards_the_date:
-        workspace, trend = choose_date_use(workspace)
-    return mark_rare_rows(workspace), trend
+    return Workspace.learn(config, data)
 
 
 def mark_dependence(config: Config, data: Dataset) -> Dataset:
     """Return the data with the near-copies and the order in time that a split must respect."""
+    plan(config, data)
     data = mark_date_order(config, data)
     if data.ordered:
         return data
     if config.extent(data.rows.shape).width < _LEAST_WIDTH and not config.searches_alpha:
         return replace(data, ordered=config.validation == "time")
-    plan(config, data)
     if data.groups is None:
         data = replace(data, groups=_near_copies(data))
     noticed = config.validation == "auto" and data.groups is None and _in_sequence(config, data)

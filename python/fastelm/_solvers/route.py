@@ -11,6 +11,7 @@ from .._design.dataset import Dataset
 from .._design.design import Design
 from .._design.holdout import most_judges
 from .._features.feature_map import Extent
+from .._features.sample import MIN_SAMPLED_ROWS
 from .solution import Solution, Validation
 
 _MOST_KEPT = 256 << 20  # bytes of statistics in a model, unless they are asked for: 8,000 features
@@ -52,6 +53,8 @@ class Sizes:
         tile = tile_rows * (5 * self.row_bytes + 160 * extent.float64_width + 25 * self.outputs)
         # A piece of the input as it is read and as it is encoded, and the sample of the rows.
         inputs = 4 * min(self.rows * data.rows.size * 8, data.backend.piece_bytes)
+        if len(data.rows.shape) == 2:  # however long series are, the sample has a few dozen, twice
+            inputs += 8 * data.rows.size * (2 * min(self.rows, MIN_SAMPLED_ROWS) + 48)
         vectors = 8 * self.width * (16 + 12 * self.outputs)
         scores = 6 * 8 * min(self.rows, most_judges(self.outputs)) * self.outputs
         # Weights, a packed copy, and another in float32 to calibrate with.

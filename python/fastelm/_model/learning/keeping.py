@@ -32,7 +32,7 @@ _MIN_LOSS_CURVATURE = 0.02
 
 
 def keep_from_fit(
-    config: Config, design: Design, solution: Solution, data: Dataset
+    config: Config, design: Design, solution: Solution, data: Dataset, *, detrended: bool
 ) -> tuple[Summary | None, Curvature | None]:
     """Return the sums or the curvature that the config asks for. The design is that of the
     model's ridge, whose rows stand in for all of `data`."""
@@ -51,10 +51,11 @@ def keep_from_fit(
         if sums:
             sums = sums.on(design.backend.host)
             return None, of_sums(sums, design.features, of_loss, centred=config.fit_intercept)
-        # A row's target is in the others' means, so a sample of those could not choose alpha.
-        with_rows = keep is True and not design.data.rows.folds
+        # With target means or a trend in the date, a row that comes again is encoded otherwise.
+        is_approximate = detrended or bool(design.data.rows.folds)
+        with_rows = keep is True and not is_approximate
         if summary := Summary.after(design, config.forgetting_factor, with_rows=with_rows):
-            if design.data.rows.folds:  # `forget` will see other target means than the fit did
+            if is_approximate:
                 summary = replace(summary, approximate=True, horizon=0.0)
             return summary, None
     # A model of series is nearly always too wide for its sums.

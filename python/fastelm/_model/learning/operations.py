@@ -4,6 +4,7 @@ A model goes on from a quadratic that stands for its earlier rows. Where that is
 sums of a `Stream`; otherwise it is the curvature that `Updates` works with.
 """
 
+from dataclasses import replace
 from typing import Any
 
 from ..._backend.threads import serial_blas
@@ -26,9 +27,10 @@ State = Model | Stream
 
 def learn(config: Config, state: State, data: Data, classes: Any) -> State:
     """Return the state once it has learned these rows, and has room for these classes."""
-    chunk = _read(config, state, data)
+    chunk = read_chunk(config, data, state.encoding)
     declared = _declared(config, chunk, classes)
     if chunk.weighed_count:
+        state, chunk = _detrended(config, state, chunk)
         warn_of_blind_spots(state.features, state.bounds, chunk)
     elif isinstance(state, Model) and _knows(state, declared):
         return state
@@ -42,9 +44,10 @@ def forget(config: Config, state: State, data: Data) -> State:
     faded = state.summary is not None and state.summary.forgetting_factor != 1
     if faded or config.forgetting_factor != 1:
         raise ValueError("forget cannot know what weight a row has left under a forgetting_factor")
-    chunk = _read(config, state, data)
+    chunk = read_chunk(config, data, state.encoding)
     if not chunk.weighed_count:
         return state
+    chunk = state.bounds.detrended(chunk) if state.bounds else chunk
     if _has_sums(state) and not (state.summary and state.summary.approximate):
         return Stream.resume(config, state).without(config, chunk)
     return _updates(config, state).without(chunk)
@@ -53,9 +56,9 @@ def forget(config: Config, state: State, data: Data) -> State:
 def merge(config: Config, state: State, other: State) -> State:
     """Return the state with all that another of the same features has learned."""
     both_sparse = state.features.is_sparse and other.features.is_sparse
-    if state.encoding != other.encoding or not (
-        both_sparse or state.features.equals(other.features)
-    ):
+    same_features = both_sparse or state.features.equals(other.features)
+    same_use_of_dates = _has_trend(state) == _has_trend(other)
+    if state.encoding != other.encoding or not (same_features and same_use_of_dates):
         raise ValueError(
             "These models have different feature maps, so their statistics do not add. "
             "Prepare or fit one model, and give each part of the data a copy of it."
@@ -71,9 +74,22 @@ def merge(config: Config, state: State, other: State) -> State:
     return updates.merged(other_updates)
 
 
-def _read(config: Config, state: State, data: Data) -> Dataset:
-    chunk = read_chunk(config, data, state.encoding)
-    return state.bounds.detrended(chunk) if state.bounds else chunk
+def _has_trend(state: State) -> bool:
+    return state.bounds is not None and state.bounds.date_trend is not None
+
+
+def _detrended(config: Config, state: State, chunk: Dataset) -> tuple[State, Dataset]:
+    """Let any trend in the date learn from the chunk first, and then take it off the chunk."""
+    if state.bounds is None or (trend := state.bounds.date_trend) is None:
+        return state, chunk
+    model = state if isinstance(state, Model) else state.solved(config.resources)
+    rest = trend.removed_from(chunk).faded(config.forgetting_factor)
+    with serial_blas():
+        scores = model.solution.network.scores(chunk.backend, chunk.rows)
+    errors = model.coding.encode(rest.y) - scores
+    trend = trend.refitted(rest, errors, config.forgetting_factor**chunk.rows.count)
+    state = replace(state, bounds=replace(state.bounds, date_trend=trend))
+    return state, trend.removed_from(chunk)
 
 
 def _declared(config: Config, chunk: Dataset, classes: Any) -> Array | None:

@@ -44,6 +44,7 @@ _ROWS_TO_SCALE = 8  # with fewer, a deviation is not known to within a quarter
 _WATCHED_ROWS, _SATURATION_MEMORY = 64, 256  # of a chunk, and of the stream: a few rows cannot warn
 _MOST_WAITING = 256  # chunks of a tracked stream: each update goes through the list of them
 _SPREAD_DAYS, _SPREAD_ROWS = 730, 256  # for the scale of the dates that a stream may come to see
+_SPANS_TO_COME = 64  # times that of the first rows' dates
 _OFTEN = 0.01  # of the features: calibration leaves under a tenth of that beyond their range
 
 
@@ -280,15 +281,22 @@ def _with_years_of_dates(data: Dataset) -> Dataset:
     index = row_numbers(data.sample_index(SAMPLE_ROWS), data.rows.count)
     index = index.repeat(math.ceil(_SPREAD_ROWS / len(index)))
     values, columns = data.rows.source_values(index), list(encoding.columns)
-    random = np.random.default_rng(0)
+    random, trends = np.random.default_rng(0), {}
     for j, date in brief.items():
         has_times = "day" in date.cycles or bool(np.nanmax(values[:, j] % DAY, initial=0))
         days = random.uniform(0, _SPREAD_DAYS, len(index))
+        # The trend itself keeps a scale on which the next chunks differ from this one.
+        expected = min(
+            _SPANS_TO_COME * (date.span[1] - date.span[0]) or math.inf, _SPREAD_DAYS * DAY
+        )
+        trends[j] = (values[:, j] + random.uniform(0, expected, len(index))) / DAY
         values[:, j] += DAY * (days if has_times else np.floor(days))
         columns[j] = replace(date, cycles=covered_cycles(math.inf, has_times_of_day=has_times))
     encoding = replace(encoding, columns=tuple(columns))
-    rows = data.rows.with_encoding(encoding).holding(index, encoding.apply(np, values))
-    return replace(data, rows=rows)
+    inputs = encoding.apply(np, values)
+    for j, trend in trends.items():
+        inputs[:, np.argmax(encoding.origins == j)] = trend
+    return replace(data, rows=data.rows.with_encoding(encoding).holding(index, inputs))
 
 
 def _warn_of_thin_rows(config: Config, rows: Rows) -> None:

@@ -148,6 +148,8 @@ class Updates:
         features = self.model.features
         if not features.is_one_solve:
             return "trees" if features.has_forest else "prototypes"
+        if self.model.bounds and self.model.bounds.date_trend:
+            return "trend in the date"
         return "target means" if self.model.encoding.has_target_means else None
 
     def _warn_of_what_is_left(self, is_damped: bool) -> None:
@@ -164,6 +166,7 @@ class Updates:
             return
         advice = "To be rid of them, fit it again without them."
         lasting = model.features.is_sparse or model.encoding.has_target_means
+        lasting |= bool(model.bounds and model.bounds.date_trend)
         if not (lasting or config.loss == "log" or config.keep_statistics is True):
             advice += " A fit with keep_statistics=True forgets exactly."
         warnings.warn(f"{cause}, so it forgets these rows only in part. {advice}", stacklevel=7)

@@ -122,6 +122,13 @@ class Candidates:
         error = held.error(data.coding) + (4 / len(held.scores) if config.classifies else 0)
         return Candidate(layout, designs, rows, networks, found, held, error, seconds)
 
+    def affords(self, layout: Layout) -> bool:
+        """Return whether a limit that the caller gave has room for a stage of this layout."""
+        config, data, _ = self.workspace
+        extent = Extent.total([block.extent(data.rows.shape) for block in layout.blocks(0)])
+        sizes = Sizes(data, extent, precision.for_stage(config.precision, data, extent))
+        return data.resources.memory.permits(2 * _bytes(sizes))  # the best so far takes room too
+
     def guided(self, fitted: Candidate) -> Layout:
         """Return its layout, with new neurons along the directions that its fit depends on."""
         (config, data, sample), layout, width = self.workspace, fitted.layout, fitted.width

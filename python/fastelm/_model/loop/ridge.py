@@ -179,9 +179,10 @@ class RidgeBranch:
         held, layout = self.linear.held, self.best.layout
         is_noisy = bool((held.mean_squares() > _ROUNDABLE * held.targets.var(axis=0)).all())
         for height in _LINK_HEIGHTS:
-            if not self.has_time(_OFFER_COST):
+            linked = layout._replace(offered=(DirectLinks(height, may_round=is_noisy),))
+            if not (self.has_time(_OFFER_COST) and self._candidates.affords(linked)):
                 return
-            tried = self._fit(layout._replace(offered=(DirectLinks(height, may_round=is_noisy),)))
+            tried = self._fit(linked)
             ratio = _ratio(tried, self.best)
             if ratio < 1:
                 self.best = tried
@@ -190,10 +191,10 @@ class RidgeBranch:
                 return
 
     def _offer(self, spec: FeatureSpec) -> Iterator[Stage]:
-        if not self.has_time(_OFFER_COST):
+        layout = self.best.layout._replace(offered=(*self.best.layout.offered, spec))
+        if not (self.has_time(_OFFER_COST) and self._candidates.affords(layout)):
             return
-        layout = self.best.layout
-        tried = self._fit(layout._replace(offered=(*layout.offered, spec)))
+        tried = self._fit(layout)
         clearly = tried.held.clearly_beats(self.best.held, self.workspace.data.coding)
         if clearly or tried.error < _CLEAR_GAIN * self.best.error:
             self.best = tried
@@ -257,7 +258,7 @@ class RidgeBranch:
         if known is None or self.folds.crossed:
             self._release()
             design = self.workspace.draw(layout.blocks())
-        elif is_sample and matters and self._clock.allows(self._seconds_for_all_rows):
+        elif is_sample and matters and self._can_take_all_rows(solver):
             self._release()
             design = Design(_with_half_the_memory(data), best.design.features)
         else:
@@ -267,6 +268,16 @@ class RidgeBranch:
             held = replace(solution.out_of_sample, rows=self.folds.scored)
             solution = replace(solution, out_of_sample=held)
         return design, solution
+
+    def _can_take_all_rows(self, solver: Solver) -> bool:
+        features, data = self.best.design.features, _with_half_the_memory(self.workspace.data)
+        try:
+            solver.plan(data, features.extent, features.precision)
+        except MemoryError:
+            if data.resources.memory.given:
+                return False
+            raise  # or the model would depend on what memory happens to be free
+        return self._clock.allows(self._seconds_for_all_rows)
 
     def has_time(self, growth: float) -> bool:
         """Return whether a stage that costs `growth` times the best one would end in time, with
@@ -295,10 +306,9 @@ class RidgeBranch:
                 design.shared.clear()
 
     def _fit_linear(self) -> None:
-        if self.workspace.data.rows.size <= MAX_LINEAR_INPUTS:
-            self.linear = self._candidates.fit(
-                Layout(DirectLinks(may_round=self._config.classifies))
-            )
+        layout = Layout(DirectLinks(may_round=self._config.classifies))
+        if self.workspace.data.rows.size <= MAX_LINEAR_INPUTS and self._candidates.affords(layout):
+            self.linear = self._candidates.fit(layout)
 
     def _choose_tails(self, compressed: Candidate) -> None:
         """Compressing heavy tails nearly always helps, unless y is linear in such a column."""
@@ -337,9 +347,11 @@ class RidgeBranch:
         return float((alone.losses / mixed.losses).max())
 
     def _affordable_width(self) -> int:
-        """A stage and the best one hold some eight triangles, which get half of a given limit."""
+        """A stage and the best one hold some eight triangles, which get half of a given limit.
+        So do each fold's weights, with the copies that drawing and packing them takes."""
         limit = self._config.resources.memory.given or math.inf
-        return 2 ** int(min(math.log2(limit / 64) / 2, 31))
+        a_neuron = 80 * self.workspace.data.rows.size * len(self.best.networks)
+        return 2 ** int(np.clip(math.log2(min(math.sqrt(limit / 64), limit / a_neuron)), 0, 31))
 
     def _stage(self, tried: Candidate, remark: str = "") -> Stage:
         """Report what was tried, and the loss of the best model so far."""

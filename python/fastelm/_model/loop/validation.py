@@ -116,11 +116,10 @@ def choose_folds(data: Dataset, count: int, *, may_cross: bool) -> tuple[Dataset
 
 def _several_cut_offs(data: Dataset, rows: Array) -> Folds | None:
     """Return folds of the later rows, in time order, or None if all have one time."""
-    times = data.times_of(rows)
-    counts = {int(latest(times, int(share * len(rows))).sum()) for share in _SHARES_AFTER_CUT_OFFS}
+    parts = [rows[latest(data, rows, share)] for share in _SHARES_AFTER_CUT_OFFS]
     of_rows = np.full(data.rows.count, NEVER_HELD, np.int8)
-    for count in counts:
-        of_rows[rows[latest(times, count)]] += 1
+    for part in {len(part): part for part in parts}.values():
+        of_rows[part] += 1
     held = np.flatnonzero(of_rows != NEVER_HELD)
     if not len(held):
         return None
