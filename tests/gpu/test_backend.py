@@ -252,3 +252,36 @@ def test_the_plan_counts_squares_and_the_devices_memory(emulated_gpu, monkeypatc
     X = np.random.default_rng(0).random((50_000, 1))
     with pytest.raises(MemoryError, match=r"needs 3\d\.\d GiB"):
         ELMRegressor(45_000, alpha=1, solver="cholesky", device="cuda").fit(X, X[:, 0])
+
+
+def test_a_tall_product_goes_to_cublas_in_pieces(cupy, rng, monkeypatch):
+    from fastelm._backend.cuda import libraries
+
+    monkeypatch.setattr(libraries, "_MAX_GEMM_ROWS", 32)
+    left, right = (rng.integers(-128, 128, (rows, 16), np.int8) for rows in (80, 16))
+    found = libraries.gemm(cupy.asarray(left), cupy.asarray(right)).get()
+    assert np.array_equal(found, left.astype(int) @ right.T)
+
+
+def test_wrong_int8_products_are_noticed(cupy, monkeypatch):
+    from fastelm._backend.cuda import libraries
+
+    gemm = libraries.gemm
+    monkeypatch.setattr(libraries, "gemm", lambda left, right: gemm(left, right) + 1)
+    with pytest.raises(RuntimeError, match="wrong 8-bit products"):
+        libraries.check_int8_products.__wrapped__(0)
+
+
+def test_bounded_neurons_predict_without_copying_x_to_the_host(cupy, rng, monkeypatch):
+    import fastelm
+
+    X = rng.random((400, 12))
+    model = fastelm.ELMRegressor(16, extrapolation="bounded", precision="float64").fit(X, X[:, 0])
+    X[5, 3], X[6, 4] = 1.5, np.nan
+    on_device, sizes, get = cupy.asarray(X), [], cupy.ndarray.get
+    model.predict(on_device)  # the first use also checks cuBLAS, and uploads the weights
+    if not hasattr(get, "__code__"):
+        pytest.skip("the real CuPy's methods cannot be replaced")
+    monkeypatch.setattr(cupy.ndarray, "get", lambda x: (sizes.append(np.prod(x.shape)), get(x))[1])
+    assert np.allclose(model.predict(on_device).get(), model.predict(X))
+    assert 0 < max(sizes) <= len(X)

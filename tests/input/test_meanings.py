@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastelm
+from fastelm._features.sample import InputSample
 
 
 def layer(X):
@@ -78,7 +79,7 @@ def test_amounts_as_targets_are_not_a_class_each(rng):
     amount = pd.Series(600 * X[:, 0]).round()
     waits = pd.to_timedelta(amount, unit="s")
     for y in (waits, waits + pd.Timestamp("2024"), list(waits), amount.map("${:,.2f}".format)):
-        with pytest.raises(ValueError, match="Convert them to numbers.*task='classification'"):
+        with pytest.raises(ValueError, match=r"Convert them to numbers.*task='classification'"):
             fastelm.fit(X, y)
     with pytest.warns(UserWarning, match="numbers as text"):
         assert fastelm.fit(X, amount.map("{:.0f}".format), effort="quick").score(X, amount) > 0.99
@@ -90,8 +91,8 @@ def test_any_frame_that_narwhals_reads(ordered):
     sizes = pd.Categorical(["small", "large", "medium"] * 20, ["small", "medium", "large"], ordered)
     X = pd.DataFrame({"size": sizes, "count": np.arange(60), "when": when})
     expected, table = layer(X).transform(X), pa.Table.from_pandas(X)
-    table = table.set_column(2, "when", table["when"].cast(pa.timestamp("us", "+0100")))
-    for frame in (table, table.to_pandas(types_mapper=pd.ArrowDtype)):
+    terse = table.set_column(2, "when", table["when"].cast(pa.timestamp("us", "+0100")))
+    for frame in (table, terse, table.to_pandas(types_mapper=pd.ArrowDtype)):
         assert_array_equal(layer(frame).transform(frame), expected)
     plain = pl.DataFrame({"count": pl.Series(range(60), dtype=pl.Int128), "kind": list("abc") * 20})
     relation = duckdb.sql("select range as count, 'abc'[range % 3 + 1] as kind from range(60)")
@@ -139,7 +140,7 @@ def test_named_channels_are_matched_by_name(rng, library, ragged):
     model = fastelm.load(file)
     assert model.score(swapped[100:], y[100:]) > 0.95
     assert_array_equal(model.decision_function(swapped), model.decision_function(frames))
-    with pytest.raises(ValueError, match="'az'.*'ay'"):
+    with pytest.raises(ValueError, match=r"'az'.*'ay'"):
         model.predict([library.DataFrame({"ax": X[0], "az": X[1]})])
 
 
@@ -191,3 +192,12 @@ def test_series_in_other_units_or_of_other_lengths_are_warned_of(rng):
 def test_every_refusal_of_series_has_a_message(X):
     with pytest.raises(ValueError, match=r"\w+ \w+ \w+"):
         fit_series(X, [0, 1, 0, 1], model="series")
+
+
+@pytest.mark.parametrize(
+    ("width", "params"), [(131_072, {"precision": "int8"}), (16_385, {"n_rules": 5})]
+)
+def test_rows_that_are_too_wide_are_refused_before_a_sample_is_drawn(monkeypatch, width, params):
+    monkeypatch.setattr(InputSample, "of", None)
+    with pytest.raises(ValueError, match=f"at most {width - 1:,} inputs"):
+        fastelm.fit(np.eye(4, width), [0.5, 1, 2, 3], **params)

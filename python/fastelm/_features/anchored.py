@@ -66,9 +66,10 @@ def anchor(backend: Backend, weights: Array, z: Array, seed: int) -> tuple[Array
     lengths = np.sqrt(np.einsum("ij,ij->i", weights, weights))
     weights = weights / np.maximum(deviations, lengths / 10 + 1e-30)[:, None]
     rows = _picks(backend, len(weights), 3, len(z), seed).T
-    at, towards, away = sums = np.empty(rows.shape)
+    sums = np.empty(rows.shape)
     for run in runs(len(weights), _ROWS_TO_NORMALISE):  # so that no copy is as large as the weights
         sums[:, run] = [np.einsum("ij,ij->i", weights[run], z[each[run]]) for each in rows]
+    at, towards, away = sums[0], sums[1], sums[2]
     # The jitter comes from other rows. Noise could be drawn again from the seed, and taken off.
     return weights, -(at + _JITTER * (towards - away))
 

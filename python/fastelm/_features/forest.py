@@ -17,6 +17,7 @@ from .._types import Array
 from .feature_map import Extent
 from .host_block import HostBlock
 
+MAX_INPUTS = 16_384  # so that each has four of the 65,536 positions of a histogram
 MAX_THRESHOLDS = 255  # of an input, so that its bin is a byte
 UNUSED = 255  # the bin of a split that a tree has no use for. These come last
 LEAF, INPUT, BIN = range(3)  # the fields of a split

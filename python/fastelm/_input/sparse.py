@@ -86,7 +86,9 @@ def on_used_columns(x: Any) -> tuple[Array, Any]:
 def _survey(source: Source) -> tuple[Array, Array, Array, Array]:
     """Return the columns that have non-zeros, with the lowest, the highest and the count of those.
     It takes no memory for the other columns, which may be billions."""
-    columns, low, high, counts = np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0)
+    columns: Array = np.zeros(0, np.int64)
+    counts: Array = np.zeros(0)
+    low, high = np.zeros((2, 0))
     rows_a_piece = _PIECE_VALUES * source.count // max(source.array.nnz, 1)
     start = 0
     while start < source.count:

@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend.arrays import on_host
+from .._backend.layers import MAX_ROUNDED_INPUTS
 from .._config import Config
 from .._design.dataset import Dataset
+from .._features.forest import MAX_INPUTS
+from .._features.rules import RulesSpec
 from .._input.encoding import Encoding
 from .._input.rows import Rows
 from .._input.source import Source
@@ -38,6 +41,7 @@ def read_unlabelled(config: Config, X: Any, encoding: Encoding | None = None) ->
     else:
         source = Source(X, memory, time_axis=config.time_axis)
         encoding = _learn_encoding(config, source)
+        _check_limits(config, encoding.input_shape)
     return Dataset(
         backend, config.resources.within(backend), Rows(source, encoding), _NO_Y, _NO_CODING
     )
@@ -102,6 +106,17 @@ def _learn_encoding(config: Config, source: Source) -> Encoding:
     return (
         encoding if config.augment in (None, "auto") else replace(encoding, augment=config.augment)
     )
+
+
+def _check_limits(config: Config, shape: tuple[int, ...]) -> None:
+    """Refuse rows that are too wide for the caller's settings, before any work on them."""
+    if config.precision == "int8" and not config.extent(shape).can_quantize:
+        raise ValueError(
+            f"precision='int8' takes at most {MAX_ROUNDED_INPUTS:,} inputs to a neuron"
+        )
+    insists_on_rules = any(isinstance(block, RulesSpec) for block in config.required_blocks)
+    if insists_on_rules and math.prod(shape) > MAX_INPUTS:
+        raise ValueError(f"n_rules takes at most {MAX_INPUTS:,} inputs, not {math.prod(shape):,}")
 
 
 def _check_indexes(data: Data) -> None:

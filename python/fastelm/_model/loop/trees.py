@@ -18,7 +18,6 @@ from ..workspace import Workspace
 from .effort import Effort
 from .validation import Folds, Scorer
 
-MAX_INPUTS = 16_384  # so that each has four of the 65,536 positions of a histogram
 _MAX_USEFUL_INPUTS = 2048  # with more, single inputs seldom say much
 _MAX_OUTPUTS = 256  # a leaf has a value for each
 _MAX_BYTES = 512 << 20  # for the rows that trees learn from: about a million of a hundred inputs
@@ -69,8 +68,6 @@ class Booster:
     ) -> None:
         """`weights` is (members, rows). A member learns nothing from a row of no weight."""
         data, self.fill = workspace.data, workspace.sample.scaling.fill
-        if data.rows.size > MAX_INPUTS:
-            raise ValueError(f"n_rules takes at most {MAX_INPUTS:,} inputs, not {data.rows.size:,}")
         self._host = data.backend.host
         self.thresholds, bins = _bin(data, rows, workspace.sample)
         self.scores = np.tile(constant.astype(np.float32), (*weights.shape, 1))
