@@ -32,6 +32,12 @@ def test_codes_that_are_mostly_digits_are_categories_at_any_size(rng, n, n_lette
         assert len(fitted.transform(pd.DataFrame({"code": ["V999"] * 99}))) == 99
 
 
+def test_codes_among_cells_that_are_numbers():
+    with pytest.warns(UserWarning, match="'code' holds codes such as 'V57'"):
+        fitted = layer(pd.DataFrame({"code": [428, "V57", 250, 401.0] * 9}))
+    assert fitted.columns_["code"] == "4 categories"
+
+
 def test_numbers_that_came_as_text_take_a_new_word_as_a_gap(rng):
     fitted = layer(pd.DataFrame({"dose": [f"{v:.3f}" for v in rng.random(200)]}))
     fitted.save(file := io.BytesIO())
@@ -167,7 +173,7 @@ def test_a_fill_value_is_a_gap(rng, fill, row):
 def test_series_in_other_units_or_of_other_lengths_are_warned_of(rng):
     X, y = waves(rng)
     model = fit_series(X, y, model="series")
-    for other in (9.81 * X, X / 9.81, X + 273):
+    for other in (9.81 * X, X / 9.81, X + 273, 1e6 * X):
         with pytest.warns(UserWarning, match="another scale"):
             model.predict(other)
     for other in (X[:, :12], X.repeat(4, axis=1)):

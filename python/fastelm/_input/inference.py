@@ -207,12 +207,14 @@ def _survey_for(name: Any, cells: Cells, declared: Declared) -> _ValueSurvey | _
 def _why_codes(texts: list[str], known: list[Any]) -> str | None:
     """Return why texts that are mostly numbers must be codes, if anything shows that."""
     numbers = [text for text in texts if _tried(Number().parse, text) is not None]
-    if 2 * (len(numbers) + len(known) - len(texts)) <= len(known):
+    others = [cell for cell in known if isinstance(cell, NUMBERS)]
+    n_numbers = len(numbers) + len(others)
+    if not texts or 2 * n_numbers <= len(known):
         return None
     codes = sorted(set(filter(_CODE.fullmatch, texts)) - set(numbers))
-    fractions = sum(not text.isdecimal() for text in numbers)
+    n_whole = sum(text.isdecimal() for text in [*numbers, *map(as_level, others)])
     # One such cell among measurements is a slip.
-    if len(codes) > 1 or (codes and 2 * fractions < len(numbers)):
+    if len(codes) > 1 or (codes and 2 * n_whole > n_numbers):
         return f"codes such as {codes[0]!r} among its numbers"
     if len(known) <= MOST_INDICATORS:  # among many, it is one number that is written in two ways
         first: dict[float, str] = {}

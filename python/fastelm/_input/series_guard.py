@@ -14,6 +14,7 @@ _SAMPLED_VALUES, _MAX_SAMPLED, _MIN_SAMPLED = 1 << 17, 256, 4
 # Times a channel's reach: a value so far out is a fill value. Less will do where the sample has
 # shown one, as at most two different values that lie _FILL_JUMP times as far out as all the rest.
 _FAR, _FAR_BESIDE_A_FILL, _FILL_JUMP = 1000, 30, 100
+_SURELY_A_FILL = 1e7  # times the span of the limits: no change of units goes so far
 _OTHER_UNITS, _OTHER_LENGTH = 3, 2  # times the most or the least that training had
 
 
@@ -93,8 +94,8 @@ def _limits(channel: Array) -> tuple[float, float]:
     distances = np.unique(np.abs(values - centre))
     distances = distances[distances > 0]
     if not len(distances):
-        return -1e300, 1e300
-    reach = _FAR * float(distances[-1].clip(max=1e290))
+        return -1e290, 1e290
+    reach = _FAR * float(distances[-1].clip(max=1e280))
     for n_fills in (1, 2):
         # A few different values are those of a switch or a count, and none of them is a fill.
         if len(distances) > 8 and distances[-n_fills] / _FILL_JUMP > distances[-n_fills - 1]:
@@ -108,6 +109,11 @@ def _without_fills(series: Array, limits: Array) -> Array:
     if not is_far.any():
         return series
     is_far &= np.isfinite(series)
+    # A fill is one value. Several different ones are a strong signal, or one in other units.
+    sizes = np.abs(series)
+    least = np.where(is_far, sizes, np.inf).min(axis=2, keepdims=True)
+    most = np.where(is_far, sizes, 0).max(axis=2, keepdims=True)
+    is_far &= (least == most) | (sizes > _SURELY_A_FILL * (limits[1] - limits[0])[:, None])
     return np.where(is_far, np.nan, series) if is_far.any() else series
 
 

@@ -44,7 +44,7 @@ _ROWS_TO_SCALE = 8  # with fewer, a deviation is not known to within a quarter
 _WATCHED_ROWS, _SATURATION_MEMORY = 64, 256  # of a chunk, and of the stream: a few rows cannot warn
 _MOST_WAITING = 256  # chunks of a tracked stream: each update goes through the list of them
 _SPREAD_DAYS, _SPREAD_ROWS = 730, 256  # for the scale of the dates that a stream may come to see
-_SPANS_TO_COME = 64  # times that of the first rows' dates
+_SPANS_TO_COME = 256  # times that of the first rows' dates
 _OFTEN = 0.01  # of the features: calibration leaves under a tenth of that beyond their range
 
 
