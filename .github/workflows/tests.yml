@@ -17,6 +17,15 @@ jobs:
       - uses: actions/checkout@v4
       - run: git config --global safe.directory "$PWD" && .ci/run
 
+  sanitizers:
+    runs-on: ubuntu-24.04
+    container: python:3.11-bookworm
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - run: pip install ".[test]" cmake
+      - run: .ci/sanitize tests/kernels tests/hardening/test_properties.py
+
   oldest:
     runs-on: ubuntu-24.04
     timeout-minutes: 20
