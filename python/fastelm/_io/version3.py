@@ -2,17 +2,11 @@
 
 import math
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
 
-from .._backend import CpuBackend, Triangle
-from .._backend.base import BLOCK
 from .._config import SOLVERS
 from .._design.holdout import OutOfSample
-from .._design.raw_rows import RawRows
-from .._design.statistics import Statistics
-from .._design.summary import Summary
 from .._features.additive import Additive
 from .._features.concat import BLOCKS, Concat
 from .._features.feature_map import FeatureMap
@@ -20,7 +14,7 @@ from .._features.network import Network
 from .._features.prototypes import Prototypes
 from .._input.columns import Date
 from .._input.encoding import Encoding
-from .._input.targets import Coding, Labels, Responses
+from .._input.targets import Coding, Labels
 from .._model.bounds import Bounds
 from .._model.date_trend import DateTrend
 from .._model.history import StageRecord
@@ -35,8 +29,9 @@ from .._record import Fields, Record
 from .._solvers.calibration import Pieces
 from .._solvers.losses import LOSSES
 from .._solvers.solution import Solution, Stages, Validation
-from .._types import Array
+from .coding2 import read_classes, read_coding, write_coding
 from .encoding2 import read_encoding, read_inputs, write_encoding
+from .summary2 import read_summary, write_summary
 
 State = Mapping | Model | Stream
 
@@ -53,7 +48,7 @@ def write(state: State) -> Fields:
     }
     if isinstance(state, Mapping):
         return fields
-    fields |= {"summary": state.summary and _write_summary(state.summary)}
+    fields |= {"summary": state.summary and write_summary(state.summary)}
     fields |= {"extrapolates": state.extrapolates}
     fields |= {"bounds": state.bounds and _write_bounds(state.bounds)}
     fields |= {"profile": state.profile and state.profile.inputs}
@@ -61,7 +56,7 @@ def write(state: State) -> Fields:
     if isinstance(state, Model):
         return fields | {
             "spread": state.spread and _write_spread(state.spread),
-            "coding": _write_coding(state.coding),
+            "coding": write_coding(state.coding),
             "solution": _write_solution(state.solution),
             "validation": state.validation,
             "knots": state.knots,
@@ -85,7 +80,7 @@ def write_read_out(model: Model) -> Fields:
     """Return a stream's present solution, for those who read its file without fastelm."""
     network = model.solution.network
     return {
-        "coding": _write_coding(model.coding),
+        "coding": write_coding(model.coding),
         "coef": network.coef,
         "intercept": network.intercept,
     }
@@ -107,9 +102,9 @@ def read(record: Record, task: str | None) -> State:
             shares = record.array("profile_shares", len(inputs), positive=True)
         profile = Profile(inputs, np.ones(len(inputs)) if shares is None else shares)
     if "summary" in record:
-        summary = _read_summary(record["summary"], features, task, math.prod(shape))
+        summary = read_summary(record["summary"], features, task, math.prod(shape))
     if "solution" in record or summary is None:
-        coding = _read_coding(record["coding"], task)
+        coding = read_coding(record["coding"], task)
         solution = _read_solution(record["solution"], features, coding.width)
         bounds = _read_bounds(record, encoding, coding)
         validation = record.choice("validation", _VALIDATIONS)
@@ -137,7 +132,7 @@ def read(record: Record, task: str | None) -> State:
     record.require(summary.root is None, "root")
     record.require(features.is_one_solve, "blocks")
     solver = SOLVERS[record["solver"].choice("kind", SOLVERS)].read(record["solver"])
-    declared = _read_classes(record, "declared") if "declared" in record else None
+    declared = read_classes(record, "declared") if "declared" in record else None
     bounds, saturation = _read_bounds(record, encoding, summary.coding), record.number("saturation")
     prior = _read_prior(record["prior"], task, shape) if "prior" in record else None
     if prior and summary.coding:
@@ -255,36 +250,18 @@ def _read_date_trend(record: Record, encoding: Encoding, outputs: int | None) ->
 def _write_prior(prior: Prior) -> Fields:
     return {
         **_write_validation(prior.found),
-        "coding": _write_coding(prior.coding),
+        "coding": write_coding(prior.coding),
         "validation": prior.validation,
         "spread": prior.spread and _write_spread(prior.spread),
     }
 
 
 def _read_prior(record: Record, task: str, shape: tuple[int, ...]) -> Prior:
-    coding = _read_coding(record["coding"], task)
+    coding = read_coding(record["coding"], task)
     found = _read_validation(record, coding.width)
     assert found.held
     spread = _read_spread(record, shape, found.held)
     return Prior(coding, found, record.choice("validation", _VALIDATIONS), spread)
-
-
-def _write_coding(coding: Coding) -> Fields:
-    if isinstance(coding, Labels):
-        return {"classes": coding.classes, "multilabel": coding.multilabel}
-    return {"shift": coding.shift, "flat": coding.flat}
-
-
-def _read_coding(record: Record, task: str) -> Coding:
-    if task == "classification":
-        return Labels(_read_classes(record, "classes"), record.value("multilabel", bool))
-    return Responses(record.array("shift", None), record.value("flat", bool))
-
-
-def _read_classes(record: Record, name: str) -> Array:
-    classes = record.any_array(name)
-    record.require(len(classes) and np.array_equal(np.unique(classes), classes), name)
-    return classes
 
 
 def _write_validation(found: Validation) -> Fields:
@@ -326,87 +303,3 @@ def _read_solution(record: Record, features: Concat, outputs: int) -> Solution:
     network = Network(features, coef, record.array("intercept", outputs))
     route, loss = record.value("route", str), record.choice("loss", LOSSES)
     return Solution(network, alpha, route, held, stages, alphas, loss)
-
-
-def _write_summary(summary: Summary) -> Fields:
-    sums = summary.statistics and summary.statistics.on(CpuBackend(1))
-    return {
-        "coding": summary.coding and _write_coding(summary.coding),
-        "forgetting_factor": summary.forgetting_factor,
-        "statistics": sums
-        and {
-            "gram": sums.gram.data,
-            "cross": sums.cross,
-            "totals": sums.totals,
-            "squares": sums.squares,
-            "count": float(sums.count),
-        },
-        "sample": _write_rows(summary.sample) if summary.sample else None,
-        "waiting": list(map(_write_rows, summary.waiting)),
-        # A root's rows are those of the features until they are rotated into one another.
-        "root": None if summary.root is None else np.linalg.qr(summary.root, mode="r"),
-        "unsampled": summary.unsampled,
-        "horizon": summary.horizon,
-        "approximate": summary.approximate,
-    }
-
-
-def _read_summary(record: Record, features: Concat, task: str, n_inputs: int) -> Summary:
-    factor, waiting = record.number("forgetting_factor"), record.records("waiting")
-    record.require(0 < factor <= 1, "forgetting_factor")
-    has_rows = bool(waiting) or "statistics" in record
-    record.require(("coding" in record) == has_rows + ("root" in record), "coding")
-    if "coding" not in record:
-        return Summary(features, forgetting_factor=factor)
-    coding, width, statistics = _read_coding(record["coding"], task), features.width, None
-    if "statistics" in record:
-        sums, outputs = record["statistics"], coding.width
-        gram = np.require(
-            sums.array("gram", Triangle.elements(width, BLOCK)), requirements=["C", "W"]
-        )
-        statistics = Statistics(
-            Triangle(gram, width, BLOCK),
-            sums.array("cross", width, outputs + 1),
-            sums.array("totals", outputs + 1),
-            sums.array("squares", outputs),
-            sums.number("count"),
-        )
-    sample = _read_rows(record["sample"], coding, n_inputs) if "sample" in record else None
-    chunks = tuple(_read_rows(each, coding, n_inputs) for each in waiting)
-    root = record.array("root", None, 1 + width + coding.width) if "root" in record else None
-    unsampled, horizon = (record.number(name, least=0) for name in ("unsampled", "horizon"))
-    return Summary(
-        features,
-        coding,
-        statistics,
-        sample,
-        chunks,
-        factor,
-        root,
-        unsampled,
-        horizon,
-        record.value("approximate", bool),
-    )
-
-
-def _write_rows(rows: RawRows) -> Fields:
-    return {"x": rows.x, "y": rows.y, "weights": rows.weights, "counts": rows.counts}
-
-
-def _read_rows(record: Record, coding: Coding, n_inputs: int) -> RawRows:
-    x = record.any_array("x")
-    y = record.any_array("y")
-    counts = record.array("counts", None, positive=True)
-    record.require(x.shape == (len(counts), n_inputs) and x.dtype.kind in "fu", "x")
-    record.require(len(y) == len(x) and _can_code(coding, y), "y")
-    return RawRows(x, y, record.array("weights", len(x)), counts)
-
-
-def _can_code(coding: Coding, y: Any) -> bool:
-    if isinstance(coding, Labels) and not coding.multilabel:
-        is_alike = y.ndim == 1 and (y.dtype.kind in "fiub") == (coding.classes.dtype.kind in "fiub")
-        return is_alike and coding.union(Labels(np.unique(y), multilabel=False)) is coding
-    has_shape = y.dtype.kind in "fiub" and y.ndim <= 2 and math.prod(y.shape[1:]) == coding.width
-    return has_shape and bool(
-        np.all((y == 0) | (y == 1) if isinstance(coding, Labels) else np.isfinite(y))
-    )

@@ -86,14 +86,14 @@ class Bounds:
         """Return the data with the targets that the network is to learn."""
         return self.date_trend.removed_from(data) if self.date_trend else data
 
-    def date_offsets(self, rows: Rows) -> Array | float:
-        """Return what the trend in the date adds to the rows' scores."""
+    def with_date_trend(self, scores: Array, rows: Rows) -> Array:
+        """Return the network's scores for these rows, plus any trend in the date."""
         if (trend := self.date_trend) is None:
-            return 0.0
+            return scores
         offsets, are_far = trend.offsets(rows)
         if are_far:
             _warn_of_far_values([rows.source.labels[trend.column]])
-        return offsets
+        return scores + offsets
 
     def merged(self, other: "Bounds | None") -> "Bounds | None":
         if other is None or not np.array_equal(self.inputs, other.inputs):
@@ -177,9 +177,8 @@ def _warn_of_far_values(names: list[str | int]) -> None:
 def linear_trend(workspace: Workspace) -> Array | None:
     """Return the slopes of a linear model of a sample, as (inputs, outputs)."""
     data = workspace.data
-    if data.rows.size > MAX_LINEAR_INPUTS or not data.resources.memory.permits(
-        32 * data.rows.size**2
-    ):
+    needed = 32 * data.rows.size**2  # a Gram matrix and its factor, with as much left for the model
+    if data.rows.size > MAX_LINEAR_INPUTS or not data.resources.memory.permits(needed):
         return None
     some = workspace._replace(data=data.subset(data.sample_index(_TREND_ROWS)))
     return some.probe(DirectLinks()).network.coef / workspace.sample.scaling.scale[:, None]

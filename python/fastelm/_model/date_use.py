@@ -24,8 +24,8 @@ from .workspace import Workspace
 _CUT_OFFS = (0.4, 0.55, 0.7, 0.85)  # as shares of the rows
 _HORIZON = 0.3  # of the rows, that each forecast is scored on
 _LATEST = 0.8  # rows after this share have one date, so that no single day's noise is the level
-_MAX_ROWS, _MIN_ROWS = 3000, 5
-_NEURONS, _MAX_LINKS = 96, 256
+_MAX_ROWS, _MIN_ROWS = 3000, 5  # with fewer, the first cut-off has no two rows to draw a line by
+_NEURONS, _MAX_LINKS = 96, 256  # so that all the forecasts cost less than a stage
 _ALPHAS = 10.0 ** np.arange(-4, 1.1, 0.5)  # for each row, with features of variance 1
 _TREND_GAIN = 0.99  # of the error, at most cut-offs: a step in the level helps a trend at only one
 _FOLLOWS = 0.5  # of a date's deviation: if its lag behind the main date varies less, it follows it
@@ -82,9 +82,8 @@ def choose_date_use(workspace: Workspace) -> DateUse:
     rows = known[sample_rows(len(known), _MAX_ROWS)]
     if len(rows) < _MIN_ROWS or np.ptp(dates[rows]) == 0:
         return DateUse()
-    if not data.resources.memory.permits(
-        48 * len(rows) * (_NEURONS + min(data.rows.size, _MAX_LINKS))
-    ):
+    n_values = len(rows) * (_NEURONS + min(data.rows.size, _MAX_LINKS))
+    if not data.resources.memory.permits(48 * n_values):  # six copies in float64
         rows = rows[sample_rows(len(rows), _MAX_ROWS // 8)]
     times, first, last = dates[rows], float(dates[known].min()), float(dates[known].max())
     centre = float(times.mean())

@@ -159,9 +159,7 @@ class Model:
         return np.where(deviations > 0, deviations, 1)
 
     def _with_date_trend(self, scores: Array, rows: Rows) -> Array:
-        if self.bounds is None or self.bounds.date_trend is None:
-            return scores
-        return scores + self.bounds.date_offsets(rows)
+        return self.bounds.with_date_trend(scores, rows) if self.bounds else scores
 
     def _scores(self, network: Network, backend: Backend, rows: Rows) -> Array:
         if self.bounds is None and self.features.has_prototypes:

@@ -21,6 +21,7 @@ from .._input.targets import Coding, Responses, read_groups, read_labels, read_r
 from .._input.weights import read_sample_weight, weigh_classes
 
 _FEW_ROWS = 100  # too few to be told to be a sequence
+_SERIES_SURVEY_BYTES = 192  # for each value of a series: four are read in float64, with five copies
 _NO_Y, _NO_CODING = np.zeros(0), Responses(np.zeros(1), flat=True)
 
 
@@ -97,8 +98,8 @@ def _learn_encoding(config: Config, source: Source) -> Encoding:
         return Encoding(
             source.shape, sparse=SparseInput.learn(source, BUCKETS, scaled=config.scale)
         )
-    if config.time_axis:  # a few are read whole, and with their copies
-        size = 192 * math.prod(source.shape)
+    if config.time_axis:
+        size = _SERIES_SURVEY_BYTES * math.prod(source.shape)
         config.resources.memory.require(size, f"Reading series of shape {source.shape}")
     encoding = Encoding.learn(source, config.resources.memory)
     if config.reorders_columns:

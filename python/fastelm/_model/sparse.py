@@ -66,12 +66,9 @@ def _solve(config: Config, data: Dataset) -> Solution:
     (n_rows, width) = data.rows.source.array.shape
     outputs = data.coding.width
     given = config.ridge.alphas
-    needed = (
-        64 * data.rows.source.array.nnz
-        + outputs * (40 * n_rows + 24 * width)
-        + 64 * width
-        + (8 << 20)
-    )
+    for_values = 64 * data.rows.source.array.nnz  # the copies that reading and descending make
+    for_outputs = outputs * (40 * n_rows + 24 * width)
+    needed = for_values + for_outputs + 64 * width + (8 << 20)  # the last two are for the sketch
     data.resources.memory.require(
         needed, f"A linear model of {width:,} columns and {outputs:,} outputs"
     )

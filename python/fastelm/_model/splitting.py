@@ -30,7 +30,7 @@ _LEAST_WIDTH = 128  # with a given alpha and fewer features, looking costs as mu
 _RUN, _LEAST_RUN = 3000, 100  # neighbouring rows: the least give a correlation to within 0.1
 _DEPENDENT = 0.7  # a correlation at which each row's error is half explained by its neighbour's
 _LAG_ROWS, _MAX_LAG, _MAX_LAG_COLUMNS = 32, 7, 1024  # windows and tables of lags have a short one
-_MIN_DIFFERENT_STEPS = 4
+_MIN_DIFFERENT_STEPS = 4  # a counter takes one step, a cycle two, and a flag three
 _NEGLIGIBLE = 0.01  # of the variance: errors this small are the smooth ones of a close fit
 
 

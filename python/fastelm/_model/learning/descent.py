@@ -19,16 +19,16 @@ _TOLERANCE = 1e-8  # of what the first step promised
 
 
 class ChunkLoss(NamedTuple):
-    rows: MovingFeatures
+    features: MovingFeatures
     loss: Loss
     scores: Array  # before any move
     targets: Array
     weights: Array  # (rows, 1)
 
     @classmethod
-    def of(cls, rows: MovingFeatures, loss: Loss, scores: Array) -> "ChunkLoss":
-        targets = loss.targets(rows.data.targets(slice(None)))
-        return cls(rows, loss, scores, targets, rows.data.row_weights(slice(None))[:, None])
+    def of(cls, features: MovingFeatures, loss: Loss, scores: Array) -> "ChunkLoss":
+        targets = loss.targets(features.data.targets(slice(None)))
+        return cls(features, loss, scores, targets, features.data.row_weights(slice(None))[:, None])
 
     def evaluate(self, scores: Array) -> tuple[float, Array]:
         """Return the weighted loss at these scores, and the rows' means."""
@@ -36,7 +36,7 @@ class ChunkLoss(NamedTuple):
         return float(np.sum(self.weights * losses)), means
 
     def gradient(self, means: Array) -> Array:
-        return self.rows.transposed_times(self.weights * (means - self.targets))
+        return self.features.transposed_times(self.weights * (means - self.targets))
 
 
 def best_move(chunk: ChunkLoss, prior: Operator, pull: Array, solve: Operator) -> Array:
@@ -55,7 +55,7 @@ def best_move(chunk: ChunkLoss, prior: Operator, pull: Array, solve: Operator) -
             momentum = max(float(np.vdot(newton, gradient - last_gradient)) / promises[-2], 0)
         direction, last_gradient = momentum * direction - newton, gradient
 
-        change, resistance = chunk.rows.times(direction), prior(direction)
+        change, resistance = chunk.features.times(direction), prior(direction)
         slope, stiffness = np.vdot(pull, direction), np.vdot(resistance, direction)
         bending = np.vdot(chunk.weights * change, chunk.loss.curvature_times(means, change))
         length = -np.vdot(gradient, direction) / max(stiffness + bending, 1e-300)

@@ -6,6 +6,7 @@ exactly. Every other model keeps a curvature.
 
 import math
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -27,6 +28,7 @@ from .sketches import DenseSketch
 _BLEND_FEATURES = 256, 1024  # that move beside trees or prototypes, one for each row: up to 2 MiB
 _ROWS_A_FEATURE = 16  # these give each direction's curvature to within a half
 _ROWS_A_SKETCH_ROW = 4  # more would take another pass over all the rows, and add little
+_LIMIT_A_SKETCH_VALUE = 32  # bytes of a memory limit: the sketch then takes an eighth of it
 # Classes that seem separable have almost none, and one row could then move the model anywhere.
 _MIN_LOSS_CURVATURE = 0.02
 
@@ -39,18 +41,19 @@ def keep_from_fit(
     keep = config.keep_statistics
     if not keep:
         return None, None
-    of_loss, weight = mean_curvature(solution, data.coding), data.row_weights(slice(None)).sum()
+    of_loss = partial(mean_curvature, solution, data.coding)  # which exact sums do not need
     if not solution.network.features.is_one_solve:
         count = int(np.clip(data.rows.count, *_BLEND_FEATURES))
-        curvature = _of_first_features(design, count, of_loss)
-        return None, curvature.scaled(float(weight) / curvature.weight)
+        curvature = _of_first_features(design, count, of_loss())
+        weight = float(data.row_weights(slice(None)).sum())
+        return None, curvature.scaled(weight / curvature.weight)
     if keeps_statistics(keep, design.features.width):
         sums = estimated_statistics(design) if keep == "approximate" else None
         if solution.loss != "squared":
             sums = design.statistics
         if sums:
             sums = sums.on(design.backend.host)
-            return None, of_sums(sums, design.features, of_loss, centred=config.fit_intercept)
+            return None, of_sums(sums, design.features, of_loss(), centred=config.fit_intercept)
         # With target means or a trend in the date, a row that comes again is encoded otherwise.
         is_approximate = detrended or bool(design.data.rows.folds)
         with_rows = keep is True and not is_approximate
@@ -60,7 +63,7 @@ def keep_from_fit(
             return summary, None
     # A model of series is nearly always too wide for its sums.
     if keep == "approximate" or config.time_axis:
-        return None, _sketch(design, of_loss, centred=config.fit_intercept)
+        return None, _sketch(design, of_loss(), centred=config.fit_intercept)
     return None, None
 
 
@@ -96,7 +99,7 @@ def _of_first_features(design: Design, count: int, of_loss: float) -> FullCurvat
 
 def _sketch(design: Design, of_loss: float, *, centred: bool) -> Curvature:
     data, features, backend = design.data, design.features, design.backend
-    room = (data.resources.memory.given or math.inf) / (32 * features.width)
+    room = (data.resources.memory.given or math.inf) / (_LIMIT_A_SKETCH_VALUE * features.width)
     most = max(int(min(_ROWS_A_SKETCH_ROW * DenseSketch.capacity(features.width), room)), 1)
     some = data if data.rows.count <= most else data.subset(data.sample_index(most))
     centre = np.zeros(features.width)
@@ -107,9 +110,7 @@ def _sketch(design: Design, of_loss: float, *, centred: bool) -> Curvature:
     if some is data:
         rows.design = design  # which may hold their codes
     sketch = DenseSketch.of(rows, of_loss)
+    if some is data:
+        return sketch
     share = sketch.weight / float(data.row_weights(slice(None)).sum())
-    return (
-        sketch
-        if some is data
-        else replace(sketch, rows=sketch.rows / share**0.5, weight=sketch.weight / share)
-    )
+    return replace(sketch, rows=sketch.rows / share**0.5, weight=sketch.weight / share)

@@ -44,9 +44,9 @@ class Updates:
                 f"A model with {self._fixed_part} keeps the alpha of its fit: fit it again to "
                 "change it"
             )
-        n_rows, n_outputs = self.model.solution.network.coef.shape
-        needed = self.curvature.update_bytes + 16 * n_rows * n_outputs
-        self.config.resources.memory.require(needed, f"An update of {n_rows:,} features")
+        n_features, n_outputs = self.model.solution.network.coef.shape
+        needed = self.curvature.update_bytes + 16 * n_features * n_outputs
+        self.config.resources.memory.require(needed, f"An update of {n_features:,} features")
 
     def learned(self, chunk: Dataset, declared: Array | None) -> Model:
         fading = self.config.forgetting_factor**chunk.rows.count
@@ -60,8 +60,9 @@ class Updates:
         chunk = replace(chunk, coding=model.coding)
 
         with serial_blas():
-            rows, earlier = self._loss_of(model, chunk), self.curvature.scaled(max(fading, 1e-30))
-            columns, centre, total = rows.rows.columns, rows.rows.centre, earlier.added(rows.rows)
+            loss, earlier = self._loss_of(model, chunk), self.curvature.scaled(max(fading, 1e-30))
+            columns, centre = loss.features.columns, loss.features.centre
+            total = earlier.added(loss.features)
             fitted = self._penalties(model, columns)
             model = self._with_given_alpha(model)
             penalties, times = self._penalties(model, columns), earlier.times(columns)
@@ -73,9 +74,9 @@ class Updates:
             def prior(move: Array) -> Array:
                 return earlier.of_loss * times(move) + penalties * move
 
-            move = best_move(rows, prior, pull, _solver(total, columns, penalties))
+            move = best_move(loss, prior, pull, _solver(total, columns, penalties))
         if not self.config.classifies:
-            model = _with_fresh_errors(model, rows, 1 - earlier.weight / total.weight)
+            model = _with_fresh_errors(model, loss, 1 - earlier.weight / total.weight)
         bounds = model.bounds and model.bounds.after(chunk).still_needed()
         return replace(self._moved(model, columns, centre, move, total), bounds=bounds)
 
@@ -88,18 +89,18 @@ class Updates:
         if share < 1e-9:
             raise ValueError("forget cannot take all the rows out of this model: fit a new one")
         with serial_blas():
-            rows = self._loss_of(model, replace(chunk, coding=model.coding))
-            columns, centre = rows.rows.columns, rows.rows.centre
+            loss = self._loss_of(model, replace(chunk, coding=model.coding))
+            columns, centre = loss.features.columns, loss.features.centre
             penalties = self._penalties(model, columns)
             alpha = float(np.min(penalties[:-1], initial=np.inf)) / curvature.of_loss
             min_left = _MIN_DIRECTION_LEFT if model.features.is_one_solve else 0
-            left = curvature.without(rows.rows, alpha, min_left)
+            left = curvature.without(loss.features, alpha, min_left)
             is_damped = left is None or share < _MIN_SHARE_LEFT
             left = left or curvature.scaled(share)
             # The step is kept short of where it could overshoot.
             stepping = curvature.scaled(_MIN_SHARE_LEFT) if share < _MIN_SHARE_LEFT else left
             caution = curvature.of_loss / _MAX_CURVATURE[model.loss]
-            gradient = rows.gradient(rows.evaluate(rows.scores)[1])
+            gradient = loss.gradient(loss.evaluate(loss.scores)[1])
             move = caution * _solver(stepping, columns, penalties)(gradient)
         self._warn_of_what_is_left(is_damped)
         return self._moved(model, columns, centre, move, left)
@@ -173,8 +174,8 @@ class Updates:
 
     def _loss_of(self, model: Model, chunk: Dataset) -> ChunkLoss:
         scores = model.solution.network.scores(chunk.backend, chunk.rows)
-        rows = self.curvature.moving(chunk, model.features)
-        return ChunkLoss.of(rows, loss_named(model.loss, model.coding), scores)
+        moving = self.curvature.moving(chunk, model.features)
+        return ChunkLoss.of(moving, loss_named(model.loss, model.coding), scores)
 
     def _with_given_alpha(self, model: Model) -> Model:
         alpha = self.config.ridge.fixed_alpha
@@ -237,12 +238,12 @@ def _weighed_rows(chunk: Dataset) -> Dataset:
     return chunk
 
 
-def _with_fresh_errors(model: Model, rows: ChunkLoss, share: float) -> Model:
+def _with_fresh_errors(model: Model, loss: ChunkLoss, share: float) -> Model:
     """Return the model with this share of its out-of-sample scores taken from new rows, which it
     has yet to learn. So its intervals follow a change in the noise."""
-    held, chunk, spread = model.solution.out_of_sample, rows.rows.data, model.spread
+    held, chunk, spread = model.solution.out_of_sample, loss.features.data, model.spread
     index = chunk.sample_index(min(math.ceil(share * len(held.scores)), len(held.scores)) or 1)
-    scores, weights = rows.scores[index], chunk.row_weights(index)
+    scores, weights = loss.scores[index], chunk.row_weights(index)
     count, weights = len(scores), weights * held.weights.mean() / weights.mean()
     held = OutOfSample(
         np.concatenate([held.scores[count:], scores]),

@@ -61,6 +61,9 @@ class Layout(NamedTuple):
         offered = (replace(spec, gain=spec.gain * growth) for spec in self.offered)
         return (layer, *self.required, *offered)
 
+    def extent(self, shape: tuple[int, ...]) -> Extent:
+        return Extent.total([block.extent(shape) for block in self.blocks(0)])
+
     def with_width(self, width: int) -> "Layout":
         return self._replace(layer=self.layer.with_width(width))
 
@@ -96,7 +99,7 @@ class Candidates:
         """Fit a layout, with a search for alpha that starts `near` one that is given. A base for
         prototypes needs fewer rows, and keeps their codes if there is room."""
         start, (config, data, sample) = time.perf_counter(), self.workspace
-        extent = Extent.total([block.extent(data.rows.shape) for block in layout.blocks(0)])
+        extent = layout.extent(data.rows.shape)
         n_rows = max(_ROWS_A_FEATURE * extent.width, _MIN_ROWS)
         if is_base:
             n_rows = _base_rows(data, extent, precision.for_stage(config.precision, data, extent))
@@ -125,7 +128,7 @@ class Candidates:
     def affords(self, layout: Layout) -> bool:
         """Return whether a limit that the caller gave has room for a stage of this layout."""
         config, data, _ = self.workspace
-        extent = Extent.total([block.extent(data.rows.shape) for block in layout.blocks(0)])
+        extent = layout.extent(data.rows.shape)
         sizes = Sizes(data, extent, precision.for_stage(config.precision, data, extent))
         return data.resources.memory.permits(2 * _bytes(sizes))  # the best so far takes room too
 

@@ -26,6 +26,7 @@ _MIN_ROWS_TO_SPLIT, _MIN_GROUPS_TO_SPLIT = 1500, 500
 _MIN_EXCEPTIONS_TO_SPLIT = 50  # a fifth of so many is ten
 _MAX_ROWS_FOR_MEANS = 1 << 16  # that give the targets' mean and deviation
 _SHARES_AFTER_CUT_OFFS = (0.45, 0.3, 0.15)  # of rows in time order, where they are few
+# Neighbours in time share their errors, so it takes far more of them to make one split enough.
 _MIN_ROWS_FOR_ONE_CUT_OFF = 20_000
 NEVER_HELD = -1
 
@@ -94,7 +95,6 @@ def choose_folds(data: Dataset, count: int, *, may_cross: bool) -> tuple[Dataset
     least = _MIN_ROWS_TO_SPLIT if data.groups is None else _MIN_GROUPS_TO_SPLIT
     few = n_units < least or len(weighed) < _MIN_ROWS_TO_SPLIT or _has_few_exceptions(data)
     crossed = may_cross and few and data.held is None
-    # Neighbours in time share their errors, so it takes far more of them to make one split enough.
     is_short = data.ordered and data.groups is None and len(weighed) < _MIN_ROWS_FOR_ONE_CUT_OFF
     if is_short and may_cross and data.held is None:
         return data, _several_cut_offs(data, weighed)

@@ -1,0 +1,25 @@
+"""The coding of the targets in format versions 2 and 3."""
+
+import numpy as np
+
+from .._input.targets import Coding, Labels, Responses
+from .._record import Fields, Record
+from .._types import Array
+
+
+def write_coding(coding: Coding) -> Fields:
+    if isinstance(coding, Labels):
+        return {"classes": coding.classes, "multilabel": coding.multilabel}
+    return {"shift": coding.shift, "flat": coding.flat}
+
+
+def read_coding(record: Record, task: str) -> Coding:
+    if task == "classification":
+        return Labels(read_classes(record, "classes"), record.value("multilabel", bool))
+    return Responses(record.array("shift", None), record.value("flat", bool))
+
+
+def read_classes(record: Record, name: str) -> Array:
+    classes = record.any_array(name)
+    record.require(len(classes) and np.array_equal(np.unique(classes), classes), name)
+    return classes
