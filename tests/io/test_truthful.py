@@ -67,7 +67,7 @@ def altered(model, change):
 
 def one_side_twice(state, arrays):
     parents = arrays[state["blocks"][-1]["parents"]["array"]]
-    parents[-1] = parents[1]
+    parents[-1] = parents[parents >= 0][0]  # not a root's, which any number of rules may have
 
 
 def no_such_class(state, arrays):
@@ -96,7 +96,9 @@ def test_load_refuses(rng, damage):
     wide = sparse.hstack([1000.0 * y[:, None], sparse.random(200, 2000, 0.01, random_state=rng)])
     kind, change = DAMAGE[damage]
     model = {
-        "rules": lambda: fastelm.ELMRegressor(8, n_rules=30).fit(X, X[:, 0] * X[:, 1]),
+        "rules": lambda: fastelm.ELMRegressor(8, n_rules=30, random_state=0).fit(
+            X, X[:, 0] * X[:, 1]
+        ),
         "stream": lambda: fastelm.ELMClassifier(8).partial_fit(X, y),
         "sparse": lambda: fit(wide.tocsr(), y, n_neurons=0),
         "series": lambda: fastelm.SeriesELMClassifier(16).fit(X, y),
