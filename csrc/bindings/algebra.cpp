@@ -11,13 +11,14 @@ void gram(Context& context, const py::array& codes, const py::array& side, doubl
           const py::handle& total, const py::array& cross) {
   with_type<std::int8_t, float, double>(codes, [&](auto code) {
     const auto h = matrix<const decltype(code)>(codes);
-    const Triangle t = triangle(total);
     const auto y = rows<const double>(side);
     const auto c = rows<double>(cross);
-    require(h.cols <= t.size && y.rows == h.rows && c.rows == h.cols && c.cols == y.cols,
-            kMismatch);
+    require(y.rows == h.rows && c.rows == h.cols && c.cols == y.cols, kMismatch);
+    with_triangle(total, [&](auto t) {
+    require(h.cols <= t.size, kMismatch);
     const py::gil_scoped_release unlocked;
     add_gram(context, h, y, weight, t, c);
+    });
   });
 }
 
@@ -38,22 +39,20 @@ const double* weights_or_null(const py::object& weights, Index count) {
 }
 
 void sweep_codes(Context& context, const py::array& codes, const py::array& factors,
-                 const py::array& units, const py::array& shifts, const py::array& offsets,
+                 const py::array& offsets,
                  const py::object& weights, const py::array& weighted, const py::array& total) {
   const auto h = rows<const std::int8_t>(codes);
-  const auto f = rows<const std::int16_t>(factors);
+  const auto f = rows<const double>(factors);
   const Sweep job{h,
                   f,
-                  vector<const double>(units, f.rows),
-                  vector<const double>(shifts, f.rows),
                   matrix<const double>(offsets),
                   weights_or_null(weights, h.rows),
                   rows<double>(weighted),
                   rows<double>(total)};
   require(
-      h.cols > 0 && f.cols == h.cols && (job.offsets.rows == 0 || job.offsets.rows == h.rows) &&
-          job.offsets.cols == f.rows && (job.weighted.rows == 0 || job.weighted.rows == h.rows) &&
-          job.weighted.cols == f.rows && job.total.rows == f.rows && job.total.cols == h.cols + 2,
+      h.cols > 0 && f.rows == h.cols + 1 && (job.offsets.rows == 0 || job.offsets.rows == h.rows) &&
+          job.offsets.cols == f.cols && (job.weighted.rows == 0 || job.weighted.rows == h.rows) &&
+          job.weighted.cols == f.cols && job.total.rows == f.cols && job.total.cols == h.cols + 2,
       kMismatch);
   const py::gil_scoped_release unlocked;
   sweep(context, job);
@@ -70,11 +69,13 @@ void moments(Context& context, const py::array& codes, const py::object& weights
 }
 
 // Threads that first write to one huge page together each wait for all of it to be cleared. So
-// fresh memory is first touched a page to a task.
+// fresh memory is first touched a page to a task. The memory holds zeros, as does any between its rows.
 void touch(Context& context, const py::array& bytes) {
   constexpr Index kPage = 4096, kHugePage = 2 << 20;
-  volatile std::uint8_t* first = vector<std::uint8_t>(bytes, bytes.size());
-  const Index size = bytes.size(), skew = Index(std::uintptr_t(first) % kHugePage);
+  const auto memory = rows<std::uint8_t>(bytes);
+  require(memory.rows > 0 && memory.row_stride >= 0, kMismatch);
+  volatile std::uint8_t* first = memory.data;
+  const Index size = (memory.rows - 1) * memory.row_stride + memory.cols, skew = Index(std::uintptr_t(first) % kHugePage);
   const py::gil_scoped_release unlocked;
   context.parallel_for(ceil_div(size + skew, kHugePage), context.workers_for(double(size) / 8),
                        [&](Index task, int) {
@@ -87,28 +88,33 @@ void touch(Context& context, const py::array& bytes) {
 
 void assemble_matrix(Context& context, const py::handle& source, const py::array& scale,
                      const py::array& u, const py::array& v, double ridge, const py::handle& out) {
-  const Triangle from = triangle(source), to = triangle(out);
-  require(from.size == to.size, kMismatch);
-  const double *s = vector<const double>(scale, to.size), *left = vector<const double>(u, to.size),
+  with_triangle(source, [&](auto from) {
+    with_triangle(out, [&](auto to) {
+      require(from.size == to.size, kMismatch);
+      const double *s = vector<const double>(scale, to.size), *left = vector<const double>(u, to.size),
                *right = vector<const double>(v, to.size);
-  const py::gil_scoped_release unlocked;
-  assemble(context, from, s, left, right, ridge, to);
+      const py::gil_scoped_release unlocked;
+      assemble(context, from, s, left, right, ridge, to);
+    });
+  });
 }
 
-bool factorise_matrix(Context& context, const py::handle& a, bool rough) {
+bool factorise_matrix(Context& context, const py::handle& a) {
   load_lapack();
-  const Triangle t = triangle(a);
-  const py::gil_scoped_release unlocked;
-  return rough ? factorise<float>(context, t) : factorise<double>(context, t);
+  return with_triangle(a, [&](auto t) {
+    const py::gil_scoped_release unlocked;
+    return factorise(context, t);
+  });
 }
 
 void substitute_into(Context& context, const py::handle& l, const py::array& b, bool transposed) {
   load_lapack();
-  const Triangle t = triangle(l);
   const auto right = contiguous(matrix<double>(b));
-  require(right.rows == t.size, kMismatch);
-  const py::gil_scoped_release unlocked;
-  substitute(context, t, right, transposed);
+  with_triangle(l, [&](auto t) {
+    require(right.rows == t.size, kMismatch);
+    const py::gil_scoped_release unlocked;
+    substitute(context, t, right, transposed);
+  });
 }
 
 void qr(Context& context, const py::array& r, const py::array& new_rows) {

@@ -14,7 +14,10 @@ namespace {
 Layer dense_layer(Context& context, int code_bytes, const py::array& weights,
                   const py::array& centre, const py::array& input_gain, const py::array& bias,
                   const py::array& offset, const py::array& gain, int activation, int digits,
-                  int levels, bool normalises) {
+                  int levels, bool normalises, Index groups) {
+  require(groups > 0 && groups <= kMaxGroups && (groups & (groups - 1)) == 0, "the groups of inputs are a power of two, up to 32");
+  const Hadamard structure{groups};
+  const Index neurons = bias.size();
   require_levels(levels);
   require(activation >= 0 && activation < kActivationCount, "unknown activation");
   require(digits == 1 || digits == 2, "inputs have 1 or 2 digits");
@@ -23,15 +26,17 @@ Layer dense_layer(Context& context, int code_bytes, const py::array& weights,
     return with_type<float, double, std::int8_t>(weights, [&](auto weight) {
       const auto w = matrix<const decltype(weight)>(weights);
       require(w.rows > 0 && w.cols > 0, "a layer needs inputs and neurons");
+      require(w.rows == structure.rows_for(neurons), kMismatch);
       DenseParameters<Code> parameters{copied<double>(centre, w.cols),
                                        copied<double>(input_gain, w.cols),
-                                       copied<Real<Code>>(bias, w.rows),
-                                       copied<Real<Code>>(offset, w.rows),
-                                       copied<Real<Code>>(gain, w.rows),
+                                       copied<Real<Code>>(bias, neurons),
+                                       copied<Real<Code>>(offset, neurons),
+                                       copied<Real<Code>>(gain, neurons),
                                        Activation(activation),
                                        digits,
                                        levels,
-                                       normalises};
+                                       normalises,
+ structure};
       const py::gil_scoped_release unlocked;
       return wrap<Code, std::int8_t>(
           std::make_shared<DenseLayer<Code>>(context, active_kernels(), w, std::move(parameters)));

@@ -31,6 +31,8 @@ void load_lapack() {
   load(blas, "dgemm", table.dgemm);
   load(blas, "dsyrk", table.dsyrk);
   load(blas, "dtrsm", table.dtrsm);
+  load(blas, "strsm", table.strsm);
+  load(solvers, "spotrf", table.spotrf);
   load(solvers, "dpotrf", table.dpotrf);
   load(solvers, "dgeqrf", table.dgeqrf);
   load(solvers, "dorgqr", table.dorgqr);

@@ -23,6 +23,31 @@ class Buffer {
     return static_cast<T*>(aligned_);
   }
 
+  // Points each of several arrays to a cache-aligned part of the memory.
+  class Carver {
+   public:
+    template <class T>
+    void operator()(T*& array, Index count) {
+      array = start_ ? reinterpret_cast<T*>(start_ + bytes_) : nullptr;
+      bytes_ += round_up(count * Index(sizeof(T)), kCacheLine);
+    }
+
+   private:
+    friend Buffer;
+    explicit Carver(char* start) : start_(start) {}
+    char* start_;
+    Index bytes_ = 0;
+  };
+
+  // Calls layout(carver) twice: to measure the arrays, and then to place them.
+  template <class Layout>
+  void carve(Layout layout) {
+    Carver measure(nullptr);
+    layout(measure);
+    Carver place(reserve<char>(measure.bytes_));
+    layout(place);
+  }
+
   // Takes the other's memory if that is small enough to keep around.
   void adopt_if_small(Buffer& other) {
     if (other.capacity_ < kHugePage) std::swap(*this, other);

@@ -14,21 +14,24 @@ constexpr std::chrono::milliseconds kPollInterval{100};
 
 // Small scratch passes from one context to the next: for a small fit, faulting in fresh pages takes
 // longer than the arithmetic.
-thread_local Buffer spare_left, spare_right;
+thread_local Buffer spare_left, spare_right, spare_scratch;
 
 }  // namespace
 
 Context::Context(int threads, void (*check_interrupt)())
     : threads_(std::max(threads, 1)),
+      scratch_(threads_),
       check_interrupt_(check_interrupt),
       last_poll_(std::chrono::steady_clock::now()) {
   left.adopt_if_small(spare_left);
   right.adopt_if_small(spare_right);
+  scratch_[0].adopt_if_small(spare_scratch);
 }
 
 Context::~Context() {
   spare_left.adopt_if_small(left);
   spare_right.adopt_if_small(right);
+  spare_scratch.adopt_if_small(scratch_[0]);
 }
 
 int Context::workers_for(double instructions) const {

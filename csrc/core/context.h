@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <vector>
 
 #include "core/buffer.h"
 
@@ -25,10 +26,14 @@ class Context {
   // Cheap enough to call between any two steps of a long job.
   void poll();
 
+  // Memory that is a worker's own during a `parallel_for`.
+  Buffer& scratch_of(int worker) { return scratch_[worker]; }
+
   Buffer left, right, digits, partial;
 
  private:
   int threads_;
+  std::vector<Buffer> scratch_;
   void (*check_interrupt_)();
   std::chrono::steady_clock::time_point last_poll_;
 };

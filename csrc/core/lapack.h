@@ -31,6 +31,8 @@ struct Lapack {
   void (*dsyrk)(Flag, Flag, Int, Int, In, In, Int, In, Out, Int);
   void (*dtrsm)(Flag, Flag, Flag, Flag, Int, Int, In, In, Int, Out, Int);
   void (*dpotrf)(Flag, Int, Out, Int, Int);
+  void (*strsm)(Flag, Flag, Flag, Flag, Int, Int, const float*, const float*, Int, float*, Int);
+  void (*spotrf)(Flag, Int, float*, Int, Int);
   void (*dgeqrf)(Int, Int, Out, Int, Out, Out, Int, Int);
   void (*dorgqr)(Int, Int, Int, Out, Int, In, Out, Int, Int);
   void (*dgesvd)(Flag, Flag, Int, Int, Out, Int, Out, Out, Int, Out, Int, Out, Int, Int);

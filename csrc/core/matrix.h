@@ -42,21 +42,22 @@ FASTELM_INLINE Matrix<T> row_major(T* data, Index rows, Index cols) {
 // The lower triangle of a symmetric or triangular matrix, in half the memory of a square. It is a
 // run of row-major panels of `block` rows, each as wide as its last row. What a panel holds above
 // the diagonal is unspecified.
+template <class T>
 struct Triangle {
-  double* data;
+  T* data;
   Index size, block;
 
   Index panels() const { return ceil_div(size, block); }
   Index elements() const {
-    const Matrix<double> last = panel(panels() - 1);
+    const Matrix<T> last = panel(panels() - 1);
     return (last.data - data) + last.rows * last.cols;
   }
-  Matrix<double> panel(Index p) const {
+  Matrix<T> panel(Index p) const {
     const Index width = math::min(size, (p + 1) * block);
     return row_major(data + block * block * (p * (p + 1) / 2), width - p * block, width);
   }
   // From row i to the end of its panel.
-  Matrix<double> from_row(Index i) const { return panel(i / block).some_rows(i % block, block); }
+  Matrix<T> from_row(Index i) const { return panel(i / block).some_rows(i % block, block); }
 };
 
 }  // namespace fastelm

@@ -20,6 +20,7 @@ struct DenseParameters {
   Index input_digits;  // 8-bit digits of a standardised input: 1 or 2
   int weight_levels;
   bool normalises;
+  Hadamard structure;
 };
 
 template <class Code>
@@ -30,9 +31,10 @@ class DenseLayer {
              DenseParameters<Code> parameters)
       : kernels_(kernels),
         products_(PackedWeights<Code>::kernels_for(kernels, parameters.weight_levels)),
-        weights_(context, kernels, weights, parameters.weight_levels),
+        weights_(context, kernels, weights, parameters.weight_levels, parameters.structure),
         p_(std::move(parameters)) {
     if (!kRounded<Code>) p_.input_digits = 1;
+    align_neurons();
   }
 
   Index inputs() const { return Index(p_.centre.size()); }
@@ -45,15 +47,21 @@ class DenseLayer {
   bool encode(Context& context, Matrix<const Input> x, Matrix<Code> codes) const;
 
  private:
+  struct Scratch;
+
+  void align_neurons();
   template <class Input>
-  bool standardise(Matrix<const Input> x, Real<Code>* scratch, Matrix<Code> lines,
-                   Real<Code>* row_units) const;
-  void activate(const Panels<Code>& left, const Real<Code>* row_units, Matrix<Code> codes) const;
+  bool standardise(Matrix<const Input> x, Scratch& scratch) const;
+  void multiply(const Scratch& scratch, Index top, Index first, Index count) const;
+  void activate(const Scratch& scratch, const Real<Code>* row_units, Index first, Index count, Matrix<Code> codes) const;
+  void project(const Scratch& scratch, Matrix<Code> codes) const;
 
   const Kernels& kernels_;
   const PrecisionKernels<Code>& products_;
   PackedWeights<Code> weights_;
   DenseParameters<Code> p_;
+  Buffer neuron_memory_;
+  Neurons<Code> neurons_;
 };
 
 }  // namespace fastelm

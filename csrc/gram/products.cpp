@@ -29,7 +29,7 @@ void add_packed(Context& context, const PrecisionKernels<Code>& kernels, const P
       const Index end =
           std::min({first + kTaskCols, right.lines, lower ? i + left.width : right.lines});
       for (Index j = first; j < end; j += right.width) {
-        const Matrix<double> total = from_row(i)
+        const auto total = from_row(i)
                                          .some_rows(0, std::min(left.width, bottom - i))
                                          .some_cols(j, std::min(right.width, end - j));
         for (Index r = 0; r < total.rows; ++r) {
@@ -37,7 +37,11 @@ void add_packed(Context& context, const PrecisionKernels<Code>& kernels, const P
         }
         kernels.multiply_tile(left.steps, left.at(i), right.at(j), total.cols, sums, kMaxTileCols,
                               left.at(i));
-        kernels.accumulate(sums, kMaxTileCols, weight, total);
+        if constexpr (math::kSingle<decltype(*total.data)>) {
+          kernels.accumulate_roughly(sums, kMaxTileCols, weight, total);
+        } else {
+          kernels.accumulate(sums, kMaxTileCols, weight, total);
+        }
       }
     }
   });
@@ -54,15 +58,15 @@ bool are_small(Matrix<const std::int8_t> codes) {
 }
 
 // total += weight * codes * factors, and if `gram` is given, gram += weight * codes * codes'.
-template <class Code>
+template <class Code, class Total = double>
 void add_in_kind(Context& context, Matrix<const Code> codes, Matrix<const Code> factors,
-                 double weight, Matrix<double> total, const Triangle* gram) {
+                 double weight, Matrix<double> total, const Triangle<Total>* gram = nullptr) {
   const PrecisionKernels<Code>* chosen = &active_kernels();
   if constexpr (kRounded<Code>) {
     if (gram && are_small(codes)) {
       chosen = &active_kernels().small_codes;
       if (!are_small(factors)) {
-        add_in_kind(context, codes, factors, weight, total, nullptr);
+        add_in_kind(context, codes, factors, weight, total);
         factors.cols = 0;
       }
     }
@@ -85,9 +89,9 @@ void add_in_kind(Context& context, Matrix<const Code> codes, Matrix<const Code> 
 }
 
 // Brings `factors` to the type of the codes first.
-template <class Code>
+template <class Code, class Total = double>
 void add_converted(Context& context, Matrix<const Code> codes, Matrix<const double> factors,
-                   double weight, Matrix<double> total, const Triangle* gram) {
+                   double weight, Matrix<double> total, const Triangle<Total>* gram = nullptr) {
   const auto partial_sums = [&](Index cols) {
     const auto sums =
         row_major(context.partial.reserve<double>(total.rows * cols), total.rows, cols);
@@ -121,9 +125,9 @@ void add_converted(Context& context, Matrix<const Code> codes, Matrix<const doub
 
 }  // namespace
 
-template <class Code>
+template <class Code, class Total>
 void add_gram(Context& context, Matrix<const Code> codes, Matrix<const double> side, double weight,
-              Triangle gram, Matrix<double> cross) {
+              Triangle<Total> gram, Matrix<double> cross) {
   add_converted(context, codes.transposed(), side, weight, cross, &gram);
 }
 
@@ -134,13 +138,12 @@ void add_product(Context& context, Matrix<const Code> codes, Matrix<const double
   const Index rows =
       std::clamp((Index(1) << 17) / std::max<Index>(factors.cols, 1), kTaskRows / 2, 8 * kTaskRows);
   for (Index top = 0; top < codes.rows; top += rows) {
-    add_converted(context, codes.some_rows(top, rows), factors, 1, total.some_rows(top, rows),
-                  nullptr);
+    add_converted(context, codes.some_rows(top, rows), factors, 1, total.some_rows(top, rows));
   }
 }
 
 template <class Real>
-void subtract_outer(Context& context, Matrix<const Real> column, Triangle a) {
+void subtract_outer(Context& context, Matrix<const Real> column, Triangle<Real> a) {
   const PrecisionKernels<Real>& kernels = active_kernels();
   Panels<Real> left(kernels, Side::kLeft, column.rows, column.cols);
   Panels<Real> right(kernels, Side::kRight, column.rows, column.cols);
@@ -152,13 +155,13 @@ void subtract_outer(Context& context, Matrix<const Real> column, Triangle a) {
 }
 
 #define FASTELM_INSTANTIATE(Code)                                                              \
-  template void add_gram(Context&, Matrix<const Code>, Matrix<const double>, double, Triangle, \
-                         Matrix<double>);                                                      \
+  template void add_gram(Context&, Matrix<const Code>, Matrix<const double>, double, Triangle<float>, Matrix<double>); \
+  template void add_gram(Context&, Matrix<const Code>, Matrix<const double>, double, Triangle<double>, Matrix<double>);                                                      \
   template void add_product(Context&, Matrix<const Code>, Matrix<const double>, Matrix<double>);
 FASTELM_INSTANTIATE(std::int8_t)
 FASTELM_INSTANTIATE(float)
 FASTELM_INSTANTIATE(double)
-template void subtract_outer(Context&, Matrix<const float>, Triangle);
-template void subtract_outer(Context&, Matrix<const double>, Triangle);
+template void subtract_outer(Context&, Matrix<const float>, Triangle<float>);
+template void subtract_outer(Context&, Matrix<const double>, Triangle<double>);
 
 }  // namespace fastelm

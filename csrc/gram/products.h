@@ -11,10 +11,10 @@ namespace fastelm {
 
 // Adds weight * codes' codes to the leading rows of `gram`, whose block is a multiple of 8, and
 // weight * codes' side to `cross`, as add_product would but from the same packing of the codes.
-// If all the codes are small, it takes the kernels for those.
-template <class Code>
+// If all the codes are small, it takes the kernels for those. A `gram` of floats is rounded.
+template <class Code, class Total>
 void add_gram(Context& context, Matrix<const Code> codes, Matrix<const double> side, double weight,
-              Triangle gram, Matrix<double> cross);
+              Triangle<Total> gram, Matrix<double> cross);
 
 // total += codes * factors. The rows of `factors` and `total` are contiguous. Against 8-bit codes
 // each column of `factors` keeps 31 bits below its largest value, so whole numbers stay exact.
@@ -24,6 +24,6 @@ void add_product(Context& context, Matrix<const Code> codes, Matrix<const double
 
 // Subtracts column * column' from the bottom right corner of `a`, which starts a panel.
 template <class Real>
-void subtract_outer(Context& context, Matrix<const Real> column, Triangle a);
+void subtract_outer(Context& context, Matrix<const Real> column, Triangle<Real> a);
 
 }  // namespace fastelm

@@ -4,37 +4,61 @@
 #include <cmath>
 #include <vector>
 
+#include "gram/digits.h"
 #include "kernels/dispatch.h"
 
 namespace fastelm {
 namespace {
 
 // A block of rows stays in the L2 cache between the two products, beside the next.
-constexpr Index kBlockBytes = 192 << 10, kLeastBlockRows = 32;
+constexpr Index kBlockBytes = 256 << 10, kLeastBlockRows = 32;
 constexpr Index kMostOutputs = 20;                 // in one pass, so that their sums stay there too
 constexpr Index kMostTasks = 64, kTaskBlocks = 8;  // a task's sums cost as much as half a block
 constexpr Index kMostPartialBytes = 8 << 20, kLeastTasks = 4;
+
+// The factors of a few outputs, as a line of whole numbers for each.
+struct Lines {
+  Lines(Matrix<const double> factors, Buffer& memory) {
+    // Each line starts on a cache line, which halves the loads. Zeros fill it out.
+    const Index cols = factors.rows - 1, stride = round_up(cols, kSweepCols) + kSweepCols;
+    auto* words = memory.reserve<std::int16_t>(factors.cols * stride);
+    std::fill_n(words, factors.cols * stride, 0);
+    whole = {words, factors.cols, cols, stride, 1};
+    const auto own = factors.some_rows(0, cols);
+    const std::vector<double> fine_units = column_units(own);
+    double gains[kMostOutputs];
+    for (Index k = 0; k < factors.cols; ++k) {
+      units[k] = fine_units[k] * 0x1p15;
+      gains[k] = 1 / units[k];
+      shifts[k] = factors(cols, k);
+    }
+    for (Index j = 0; j < cols; ++j) {
+      for (Index k = 0; k < factors.cols; ++k) {
+        words[k * stride + j] = std::int16_t(math::clamp(math::round(own.row(j)[k] * gains[k]), -32767.0, 32767.0));
+      }
+    }
+  }
+
+  Matrix<const std::int16_t> whole;
+  double units[kMostOutputs], shifts[kMostOutputs];
+};
 
 // One task's share of a sweep, for a few outputs. Each has a row of `gradients`, and three `sums`:
 // the last two of the total, and the gradients' unit, which keeps them in the range of a float.
 class Sweeper {
  public:
-  Sweeper(const Sweep& job, Index block_rows, Matrix<float> gradients, Matrix<double> sums)
+  Sweeper(const Sweep& job, const Lines& lines, Index block_rows, Matrix<float> gradients, Matrix<double> sums)
       : job_(job),
+        lines_(lines),
         gradients_(gradients),
         sums_(sums),
         block_rows_(block_rows),
         whole_cols_(job.codes.cols / kSweepCols * kSweepCols),
         errors_(outputs() * block_rows),
         digits_(errors_.size()),
-        edge_(block_rows * kSweepCols),
-        edge_factors_(outputs() * kSweepCols) {
+        edge_(block_rows * kSweepCols) {
     std::fill_n(gradients.data, gradients.rows * gradients.cols, 0.0f);
     std::fill_n(sums.data, sums.rows * sums.cols, 0.0);
-    for (Index k = 0; k < outputs(); ++k) {
-      std::copy(job.factors.row(k) + whole_cols_, job.factors.row(k) + job.codes.cols,
-                &edge_factors_[k * kSweepCols]);
-    }
   }
 
   void add_block(Index top, Index count) {
@@ -53,13 +77,10 @@ class Sweeper {
     const auto errors = row_major(errors_.data(), outputs(), block_rows_);
     std::fill(errors_.begin(), errors_.end(), 0.0);
     for (Index j = 0; j < codes.cols; j += kSweepDepth) {
-      kernels_.add_scores(codes.some_cols(j, kSweepDepth), job_.factors.some_cols(j, kSweepDepth),
+      kernels_.add_scores(codes.some_cols(j, kSweepDepth), lines_.whole.some_cols(j, kSweepDepth),
                           errors);
     }
-    if (edge.cols) {
-      kernels_.add_scores(edge.view(),
-                          row_major(edge_factors_.data(), outputs(), kSweepCols).view(), errors);
-    }
+    if (edge.cols) kernels_.add_scores(edge.view(), lines_.whole.some_cols(whole_cols_, kSweepCols), errors);
 
     float units[kMostOutputs];
     const auto digits = row_major(digits_.data(), outputs(), block_rows_);
@@ -71,13 +92,13 @@ class Sweeper {
   }
 
  private:
-  Index outputs() const { return job_.factors.rows; }
+  Index outputs() const { return job_.factors.cols; }
 
   // From products to the digits of weighted errors. Returns their unit among the gradients.
   float weigh(Index top, Index count, Index k, double* errors, std::int16_t* digits) {
     double weighted[kSweepDepth], largest = 1e-300;
     for (Index i = 0; i < count; ++i) {
-      errors[i] = job_.units[k] * errors[i] + job_.shifts[k];
+      errors[i] = lines_.units[k] * errors[i] + lines_.shifts[k];
       if (job_.offsets.rows) errors[i] += job_.offsets(top + i, k);
       weighted[i] = job_.weights ? job_.weights[top + i] * errors[i] : errors[i];
       largest = math::max(largest, std::abs(weighted[i]));
@@ -104,6 +125,7 @@ class Sweeper {
 
   const SweepKernels& kernels_ = active_kernels().sweep;
   const Sweep& job_;
+  const Lines& lines_;
   const Matrix<float> gradients_;
   const Matrix<double> sums_;
   const Index block_rows_, whole_cols_;
@@ -111,12 +133,12 @@ class Sweeper {
   std::vector<std::int16_t> digits_;
   // The last few columns, filled out with zeros.
   std::vector<std::int8_t> edge_;
-  std::vector<std::int16_t> edge_factors_;
 };
 
 // The tasks depend on the shape alone, and their sums are added in order.
 void sweep_few_outputs(Context& context, const Sweep& job) {
-  const Index rows = job.codes.rows, cols = job.codes.cols, outputs = job.factors.rows;
+  const Index rows = job.codes.rows, cols = job.codes.cols, outputs = job.factors.cols;
+  const Lines lines(job.factors, context.right);
   const Index block_rows = std::clamp(kBlockBytes / cols / 2 * 2, kLeastBlockRows, kSweepDepth);
   const Index padded = round_up(cols, kSweepCols) + 16, size = outputs * padded;
   const Index most_tasks = std::clamp(kMostPartialBytes / (4 * size), kLeastTasks, kMostTasks);
@@ -129,7 +151,7 @@ void sweep_few_outputs(Context& context, const Sweep& job) {
       row_major(context.partial.reserve<double>(tasks * outputs * 3), tasks * outputs, 3);
   const int workers = context.workers_for(double(rows) * double(size) / 4);
   context.parallel_for(tasks, workers, [&](Index task, int) {
-    Sweeper sweeper(job, block_rows, gradients.some_rows(task * outputs, outputs),
+    Sweeper sweeper(job, lines, block_rows, gradients.some_rows(task * outputs, outputs),
                     sums.some_rows(task * outputs, outputs));
     for (Index top = task * task_rows; top < std::min((task + 1) * task_rows, rows);
          top += block_rows) {
@@ -146,10 +168,9 @@ void sweep_few_outputs(Context& context, const Sweep& job) {
 }  // namespace
 
 void sweep(Context& context, const Sweep& job) {
-  for (Index k = 0; k < job.factors.rows; k += kMostOutputs) {
+  for (Index k = 0; k < job.factors.cols; k += kMostOutputs) {
     const auto few = [k](auto all) { return all.rows ? all.some_cols(k, kMostOutputs) : all; };
-    sweep_few_outputs(context, {job.codes, job.factors.some_rows(k, kMostOutputs), job.units + k,
-                                job.shifts + k, few(job.offsets), job.weights, few(job.weighted),
+    sweep_few_outputs(context, {job.codes, few(job.factors), few(job.offsets), job.weights, few(job.weighted),
                                 job.total.some_rows(k, kMostOutputs)});
   }
 }

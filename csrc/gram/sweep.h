@@ -8,18 +8,17 @@
 
 namespace fastelm {
 
-// With a line of `factors` for each output k, and `units` for what 1 stands for in each:
+// With a column of `factors` for each output k:
 //
-//   errors(i, k)   = units[k] * codes(i, :) . factors(k, :) + shifts[k] + offsets(i, k)
+//   errors(i, k)   = [codes(i, :), 1] . factors(:, k) + offsets(i, k)
 //   weighted(i, k) = weights[i] * errors(i, k), to 16 bits among neighbouring rows
 //   total(k, :)   += weighted(:, k) . [codes, 1, errors(:, k)]
 //
+// The codes' factors are rounded to 16 bits, as in_16_bits in _backend/base.py does it.
 // `weights` may be null, and `offsets` and `weighted` may have no rows.
 struct Sweep {
   Matrix<const std::int8_t> codes;
-  Matrix<const std::int16_t> factors;
-  const double *units, *shifts;
-  Matrix<const double> offsets;
+  Matrix<const double> factors, offsets;
   const double* weights;
   Matrix<double> weighted, total;
 };

@@ -9,11 +9,11 @@
 namespace fastelm {
 namespace {
 
-template <class Code>
-void accumulate(const Sum<Code>* sums, Index sums_stride, double weight, Matrix<double> total) {
+template <class Code, class Total>
+void accumulate(const Sum<Code>* sums, Index sums_stride, double weight, Matrix<Total> total) {
   for (Index i = 0; i < total.rows; ++i, sums += sums_stride) {
-    double* __restrict row = total.row(i);
-    for (Index j = 0; j < total.cols; ++j) row[j] += weight * double(sums[j]);
+    Total* __restrict row = total.row(i);
+    for (Index j = 0; j < total.cols; ++j) row[j] += Total(weight) * Total(sums[j]);
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "core/matrix.h"
 #include "math/activation.h"
+#include "math/hadamard.h"
 #include "math/pooling.h"
 #include "math/random.h"
 #include "math/rounding.h"
@@ -63,6 +64,11 @@ struct PrecisionKernels {
 
   // total += weight * sums. The rows of `total` are contiguous.
   void (*accumulate)(const Sum<Code>* sums, Index sums_stride, double weight, Matrix<double> total);
+  void (*accumulate_roughly)(const Sum<Code>* sums, Index sums_stride, double weight, Matrix<float> total);
+
+  // From the sums of a family's rows with each of several groups of inputs, kMaxTileCols to
+  // a group, to the sums of their neurons: see math/hadamard.h.
+  void (*mix_groups)(Index groups, const Sum<Code>* sums, Sum<Code>* mixed);
 
   // `second_sums` belong to the inputs' second digits, and are null if they have none.
   void (*activate)(const Sum<Code>* sums, const Sum<Code>* second_sums, Real<Code> row_unit,
@@ -123,13 +129,22 @@ struct SeriesGroup {
 
 inline constexpr Index kFewSides = 40;  // with more, BLAS makes up for its packing
 
+// out -= x aᵀ, and out -= x a, for at most kFewSides rows of x. All rows are contiguous.
+template <class Real>
+struct SubstitutionKernels {
+  void (*subtract_dots)(Matrix<const Real> a, Matrix<const double> x, Matrix<double> out);
+  void (*subtract_multiples)(Matrix<const Real> a, Matrix<const double> x, Matrix<double> out);
+};
+
 struct Kernels : PrecisionKernels<std::int8_t>,
                  PrecisionKernels<float>,
                  PrecisionKernels<double>,
                  InputKernels<std::uint8_t>,
                  InputKernels<std::int8_t>,
                  InputKernels<float>,
-                 InputKernels<double> {
+                 InputKernels<double>,
+ SubstitutionKernels<float>,
+ SubstitutionKernels<double> {
   const char* name;
 
   // The same integer products, for a right side of small weights, and for small codes on both.
@@ -151,10 +166,6 @@ struct Kernels : PrecisionKernels<std::int8_t>,
   // With the rows of an upper triangular R packed end to end, writes that of
   // scale² RᵀR + sign z zᵀ, by plane rotations. Uses up z. False if that is not safely positive.
   bool (*rotate_in)(const double* r, double scale, double* z, double sign, Index size, double* out);
-
-  // out -= x aᵀ, and out -= x a, for at most kFewSides rows of x. All rows are contiguous.
-  void (*subtract_dots)(Matrix<const double> a, Matrix<const double> x, Matrix<double> out);
-  void (*subtract_multiples)(Matrix<const double> a, Matrix<const double> x, Matrix<double> out);
 };
 
 Kernels portable_kernels();

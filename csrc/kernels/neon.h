@@ -29,6 +29,7 @@ struct Float : Shape<float, 4, 8, 3> {
 struct Double : Shape<double, 2, 8, 3> {
   using Vector = float64x2_t;
   static Vector load(const double* p) { return vld1q_f64(p); }
+  static Vector widen(const float* p) { return vcvt_f64_f32(vld1_f32(p)); }
   static Vector broadcast(const double* p) { return vdupq_n_f64(*p); }
   static void store(double* p, Vector v) { vst1q_f64(p, v); }
   static Vector multiply_add(Vector s, Vector l, Vector r) { return vfmaq_f64(s, l, r); }

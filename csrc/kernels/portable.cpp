@@ -15,6 +15,11 @@ struct Lanes {
     memcpy(&v, p, sizeof v);
     return v;
   }
+  static Vector widen(const float* p) {
+    Vector v;
+    for (Real& lane : v.lane) lane = *p++;
+    return v;
+  }
   static Vector broadcast(const void* p) {
     Vector v;
     for (Real& lane : v.lane) memcpy(&lane, p, sizeof lane);

@@ -1,5 +1,6 @@
 // The two products of a triangular solve with a few right sides, each of them a row of `x`. They
-// read the factor once and in place, where BLAS would pack it. `V` is as in product.h.
+// read the factor once and in place, where BLAS would pack it. `V` is as in product.h, and can
+// also `widen` floats as it loads them.
 #pragma once
 
 #include "kernels/kernels.h"
@@ -7,8 +8,18 @@
 namespace fastelm {
 namespace {
 
-template <class V, int Rows, int Sides>
-void subtract_dot_tile(Matrix<const double> a, Matrix<const double> x, Matrix<double> out) {
+// A factor in single precision halves the memory to read, and the sums still keep all their digits.
+template <class V, class Real>
+FASTELM_INLINE typename V::Vector load_widened(const Real* values) {
+  if constexpr (math::kSingle<Real>) {
+    return V::widen(values);
+  } else {
+    return V::load(values);
+  }
+}
+
+template <class V, int Rows, int Sides, class Real>
+void subtract_dot_tile(Matrix<const Real> a, Matrix<const double> x, Matrix<double> out) {
   const double zero = 0;
   const Index whole = a.cols - a.cols % V::kLanes;
   typename V::Vector sums[Rows][Sides], own[Sides];
@@ -17,7 +28,7 @@ void subtract_dot_tile(Matrix<const double> a, Matrix<const double> x, Matrix<do
   for (Index j = 0; j < whole; j += V::kLanes) {
     FASTELM_UNROLL for (int k = 0; k < Sides; ++k) own[k] = V::load(x.row(k) + j);
     FASTELM_UNROLL for (int i = 0; i < Rows; ++i) {
-      const auto values = V::load(a.row(i) + j);
+      const auto values = load_widened<V>(a.row(i) + j);
       FASTELM_UNROLL for (int k = 0; k < Sides; ++k) {
         sums[i][k] = V::multiply_add(sums[i][k], values, own[k]);
       }
@@ -33,26 +44,26 @@ void subtract_dot_tile(Matrix<const double> a, Matrix<const double> x, Matrix<do
   }
 }
 
-template <class V, int Rows>
-void subtract_dot_rows(Matrix<const double> a, Matrix<const double> x, Matrix<double> out) {
+template <class V, int Rows, class Real>
+void subtract_dot_rows(Matrix<const Real> a, Matrix<const double> x, Matrix<double> out) {
   for (Index k = 0; k < x.rows; k += 3) {
-    const auto tile = x.rows - k == 1   ? subtract_dot_tile<V, Rows, 1>
-                      : x.rows - k == 2 ? subtract_dot_tile<V, Rows, 2>
-                                        : subtract_dot_tile<V, Rows, 3>;
+    const auto tile = x.rows - k == 1   ? subtract_dot_tile<V, Rows, 1, Real>
+                      : x.rows - k == 2 ? subtract_dot_tile<V, Rows, 2, Real>
+                                        : subtract_dot_tile<V, Rows, 3, Real>;
     tile(a, x.some_rows(k, 3), out.some_rows(k, 3));
   }
 }
 
-template <class V>
-void subtract_dots(Matrix<const double> a, Matrix<const double> x, Matrix<double> out) {
+template <class V, class Real>
+void subtract_dots(Matrix<const Real> a, Matrix<const double> x, Matrix<double> out) {
   Index i = 0;
   for (; i + 4 <= a.rows; i += 4)
     subtract_dot_rows<V, 4>(a.some_rows(i, 4), x, out.some_cols(i, 4));
   for (; i < a.rows; ++i) subtract_dot_rows<V, 1>(a.some_rows(i, 1), x, out.some_cols(i, 1));
 }
 
-template <class V, int Rows>
-void subtract_multiple_rows(Matrix<const double> a, Matrix<const double> x, Matrix<double> out) {
+template <class V, int Rows, class Real>
+void subtract_multiple_rows(Matrix<const Real> a, Matrix<const double> x, Matrix<double> out) {
   double amounts[kFewSides][Rows];
   for (Index k = 0; k < x.rows; ++k) {
     for (int i = 0; i < Rows; ++i) amounts[k][i] = -x.row(k)[i];
@@ -60,7 +71,7 @@ void subtract_multiple_rows(Matrix<const double> a, Matrix<const double> x, Matr
   Index j = 0;
   for (; j + V::kLanes <= a.cols; j += V::kLanes) {
     typename V::Vector values[Rows];
-    FASTELM_UNROLL for (int i = 0; i < Rows; ++i) values[i] = V::load(a.row(i) + j);
+    FASTELM_UNROLL for (int i = 0; i < Rows; ++i) values[i] = load_widened<V>(a.row(i) + j);
     for (Index k = 0; k < x.rows; ++k) {
       auto sum = V::load(out.row(k) + j);
       FASTELM_UNROLL for (int i = 0; i < Rows; ++i) {
@@ -76,8 +87,8 @@ void subtract_multiple_rows(Matrix<const double> a, Matrix<const double> x, Matr
   }
 }
 
-template <class V>
-void subtract_multiples(Matrix<const double> a, Matrix<const double> x, Matrix<double> out) {
+template <class V, class Real>
+void subtract_multiples(Matrix<const Real> a, Matrix<const double> x, Matrix<double> out) {
   Index i = 0;
   for (; i + 8 <= a.rows; i += 8)
     subtract_multiple_rows<V, 8>(a.some_rows(i, 8), x.some_cols(i, 8), out);

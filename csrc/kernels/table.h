@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/elementwise.h"
+#include "kernels/hadamard.h"
 #include "kernels/pooling.h"
 #include "kernels/product.h"
 #include "kernels/rotation.h"
@@ -23,7 +24,9 @@ PrecisionKernels<typename V::Code> precision_kernels() {
           pack<V, V::kLeftBias, V::kRows>,
           pack_right<V>,
           multiply_tile<V>,
-          accumulate<Code>,
+          accumulate<Code, double>,
+          accumulate<Code, float>,
+          mix_groups<Sum<Code>>,
           activate<Code>,
           normalise_patches<Code>,
           respond<Code>,
@@ -45,6 +48,8 @@ Kernels make_table(const char* name, SweepKernels sweep) {
           input_kernels<std::int8_t>(),
           input_kernels<float>(),
           input_kernels<double>(),
+          {subtract_dots<Double, float>, subtract_multiples<Double, float>},
+{subtract_dots<Double, double>, subtract_multiples<Double, double>},
           name,
           precision_kernels<SmallWeights>(),
           precision_kernels<SmallCodes>(),
@@ -52,9 +57,7 @@ Kernels make_table(const char* name, SweepKernels sweep) {
           round_row,
           draw_row,
           pool_series,
-          rotate_in,
-          subtract_dots<Double>,
-          subtract_multiples<Double>};
+          rotate_in};
 }
 
 // What most vector types share; see product.h for the rest.

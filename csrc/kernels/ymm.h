@@ -57,6 +57,7 @@ struct Float : Shape<float, 8, 4, 3> {
 struct Double : Shape<double, 4, 4, 3> {
   using Vector = __m256d;
   static Vector load(const double* p) { return _mm256_loadu_pd(p); }
+  static Vector widen(const float* p) { return _mm256_cvtps_pd(_mm_loadu_ps(p)); }
   static Vector broadcast(const double* p) { return _mm256_set1_pd(*p); }
   static void store(double* p, Vector v) { _mm256_storeu_pd(p, v); }
   static Vector multiply_add(Vector s, Vector l, Vector r) { return _mm256_fmadd_pd(l, r, s); }

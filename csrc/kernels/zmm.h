@@ -59,6 +59,7 @@ struct Float : Shape<float, 16, 8, 3> {
 struct Double : Shape<double, 8, 8, 3> {
   using Vector = __m512d;
   static Vector load(const double* p) { return _mm512_loadu_pd(p); }
+  static Vector widen(const float* p) { return _mm512_maskz_cvtps_pd(0xff, _mm256_loadu_ps(p)); }
   static Vector broadcast(const double* p) { return _mm512_set1_pd(*p); }
   static void store(double* p, Vector v) { _mm512_storeu_pd(p, v); }
   static Vector multiply_add(Vector s, Vector l, Vector r) { return _mm512_fmadd_pd(l, r, s); }

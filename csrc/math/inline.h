@@ -14,7 +14,7 @@
 #endif
 
 #if defined(__GNUC__) && !defined(__CUDACC__)
-#define FASTELM_UNROLL _Pragma("GCC unroll 16")
+#define FASTELM_UNROLL _Pragma("GCC unroll 32")
 // For a loop of one vector's length, which GCC would otherwise unroll before it could vectorise.
 #define FASTELM_VECTOR _Pragma("GCC unroll 4")
 #elif defined(__CUDA_ARCH__)

@@ -3,7 +3,7 @@
 #include "solve/cholesky.h"
 
 #include <algorithm>
-#include <vector>
+#include <utility>
 
 #include "core/lapack.h"
 #include "gram/products.h"
@@ -16,9 +16,10 @@ constexpr double kOne = 1, kMinusOne = -1;
 constexpr Index kStep = 8;  // rows of a diagonal block that are solved without vectors
 
 // Here and in the next, a row of x is a right side as far as the panel's end.
-void forward_few(Context& context, int workers, Matrix<const double> panel, Matrix<double> x) {
+template <class Real>
+void forward_few(Context& context, int workers, Matrix<const Real> panel, Matrix<double> x) {
   constexpr Index kTaskRows = 32;
-  const auto subtract = active_kernels().subtract_dots;
+  const auto subtract = active_kernels().SubstitutionKernels<Real>::subtract_dots;
   const Index first = panel.cols - panel.rows;
   context.parallel_for(first ? ceil_div(panel.rows, kTaskRows) : 0, workers, [&](Index task, int) {
     const Index top = task * kTaskRows;
@@ -39,9 +40,10 @@ void forward_few(Context& context, int workers, Matrix<const double> panel, Matr
   }
 }
 
-void backward_few(Context& context, int workers, Matrix<const double> panel, Matrix<double> x) {
+template <class Real>
+void backward_few(Context& context, int workers, Matrix<const Real> panel, Matrix<double> x) {
   constexpr Index kTaskCols = 256;
-  const auto subtract = active_kernels().subtract_multiples;
+  const auto subtract = active_kernels().SubstitutionKernels<Real>::subtract_multiples;
   const Index first = panel.cols - panel.rows;
   const auto block = panel.some_cols(first, panel.rows);
   const auto own = x.some_cols(first, panel.rows);
@@ -63,10 +65,10 @@ void backward_few(Context& context, int workers, Matrix<const double> panel, Mat
   });
 }
 
-void substitute_few(Context& context, Triangle l, Matrix<double> b, bool transposed) {
+template <class Real>
+void substitute_few(Context& context, Triangle<Real> l, Matrix<double> b, bool transposed) {
   const Index stride = round_up(b.rows, 16) + 8;  // not a power of two, for the cache's sake
-  std::vector<double> sides(b.cols * stride);
-  const Matrix<double> x{sides.data(), b.cols, b.rows, stride, 1};
+  const Matrix<double> x{context.partial.reserve<double>(b.cols * stride), b.cols, b.rows, stride, 1};
   for (Index i = 0; i < b.rows; ++i) {
     for (Index k = 0; k < b.cols; ++k) x(k, i) = b(i, k);
   }
@@ -74,68 +76,14 @@ void substitute_few(Context& context, Triangle l, Matrix<double> b, bool transpo
     const auto panel = l.panel(transposed ? l.panels() - 1 - turn : turn).view();
     const int workers = context.workers_for(double(panel.rows * (panel.cols - panel.rows)) *
                                             double(b.cols + 16) / 8);
-    (transposed ? backward_few : forward_few)(context, workers, panel, x);
+    (transposed ? backward_few<Real> : forward_few<Real>)(context, workers, panel, x);
   }
   for (Index i = 0; i < b.rows; ++i) {
     for (Index k = 0; k < b.cols; ++k) b(i, k) = x(k, i);
   }
 }
 
-}  // namespace
-
-void assemble(Context& context, Triangle gram, const double* scale, const double* u,
-              const double* v, double ridge, Triangle out) {
-  constexpr Index kTaskRows = 64;
-  const int workers = context.workers_for(double(gram.elements()));
-  context.parallel_for(ceil_div(gram.size, kTaskRows), workers, [&](Index task, int) {
-    for (Index i = task * kTaskRows; i < std::min((task + 1) * kTaskRows, gram.size); ++i) {
-      const double* source = gram.from_row(i).data;
-      const Matrix<double> row = out.from_row(i);
-      const double scale_i = scale[i], u_i = u[i], v_i = v[i];
-      for (Index j = 0; j <= i; ++j) {
-        row.data[j] = scale_i * scale[j] * source[j] - (u_i * v[j] + v_i * u[j]);
-      }
-      row.data[i] += ridge;
-      std::fill(row.data + i + 1, row.data + row.cols, 0.0);
-    }
-  });
-}
-
-// Right-looking. LAPACK factorises a diagonal tile and solves for the column under it. Nearly all
-// the work is the update after that, where fastelm's own kernel is half as fast again as a dgemm
-// for each tile, because it packs the column once.
-template <class Real>
-bool factorise(Context& context, Triangle a) {
-  Buffer memory;
-  for (Index q = 0; q < a.panels(); ++q) {
-    const Matrix<double> pivot = a.panel(q);
-    const Index first = q * a.block, below = a.size - first - pivot.rows;
-    FortranInt width = pivot.rows, pivot_stride = pivot.row_stride, info;
-    lapack.dpotrf("U", width, pivot.data + first, pivot_stride, info);
-    if (info.status() != 0) return false;
-    if (below == 0) break;
-
-    const auto column = row_major(memory.reserve<Real>(below * a.block), below, a.block);
-    const int workers = context.workers_for(double(below) * double(a.block * a.block) / 8);
-    context.parallel_for(a.panels() - q - 1, workers, [&](Index task, int) {
-      const Matrix<double> tile = a.panel(q + 1 + task).some_cols(first, a.block);
-      FortranInt rows = tile.rows, stride = tile.row_stride;
-      lapack.dtrsm("L", "U", "T", "N", width, rows, &kOne, pivot.data + first, pivot_stride,
-                   tile.data, stride);
-      for (Index i = 0; i < tile.rows; ++i) {
-        std::copy_n(tile.row(i), a.block, column.row(task * a.block + i));
-      }
-    });
-    subtract_outer(context, column.view(), a);
-  }
-  return true;
-}
-
-template bool factorise<float>(Context&, Triangle);
-template bool factorise<double>(Context&, Triangle);
-
-void substitute(Context& context, Triangle l, Matrix<double> b, bool transposed) {
-  if (b.cols <= kFewSides) return substitute_few(context, l, b, transposed);
+void substitute_many(Context& context, Triangle<double> l, Matrix<double> b, bool transposed) {
   constexpr Index kTaskCols = 256;
   const Index col_tasks = ceil_div(b.cols, kTaskCols);
   FortranInt b_stride = b.row_stride;
@@ -170,5 +118,78 @@ void substitute(Context& context, Triangle l, Matrix<double> b, bool transposed)
     if (transposed) eliminate(known.transposed(), here, before, 512);
   }
 }
+
+}  // namespace
+
+template <class From, class To>
+void assemble(Context& context, Triangle<From> gram, const double* scale, const double* u,
+              const double* v, double ridge, Triangle<To> out) {
+  constexpr Index kTaskRows = 64;
+  const int workers = context.workers_for(double(gram.elements()));
+  context.parallel_for(ceil_div(gram.size, kTaskRows), workers, [&](Index task, int) {
+    for (Index i = task * kTaskRows; i < std::min((task + 1) * kTaskRows, gram.size); ++i) {
+      const From* source = gram.from_row(i).data;
+      const Matrix<To> row = out.from_row(i);
+      const double scale_i = scale[i], u_i = u[i], v_i = v[i];
+      const auto entry = [&](Index j) {
+        return scale_i * scale[j] * source[j] - (u_i * v[j] + v_i * u[j]);
+      };
+      for (Index j = 0; j < i; ++j) row.data[j] = To(entry(j));
+      row.data[i] = To(entry(i) + ridge);
+      std::fill(row.data + i + 1, row.data + row.cols, To(0));
+    }
+  });
+}
+
+// Right-looking. LAPACK factorises a diagonal tile and solves for the column under it. Nearly all
+// the work is the update after that, where fastelm's own kernel is half as fast again as a dgemm
+// for each tile, because it packs the column once.
+template <class Real>
+bool factorise(Context& context, Triangle<Real> a) {
+  const auto potrf = std::get<math::kSingle<Real>>(std::pair(lapack.dpotrf, lapack.spotrf));
+  const auto trsm = std::get<math::kSingle<Real>>(std::pair(lapack.dtrsm, lapack.strsm));
+  const Real one = 1;
+  Buffer memory;
+  for (Index q = 0; q < a.panels(); ++q) {
+    const Matrix<Real> pivot = a.panel(q);
+    const Index first = q * a.block, below = a.size - first - pivot.rows;
+    FortranInt width = pivot.rows, pivot_stride = pivot.row_stride, info;
+    potrf("U", width, pivot.data + first, pivot_stride, info);
+    if (info.status() != 0) return false;
+    if (below == 0) break;
+
+    const auto column = row_major(memory.reserve<Real>(below * a.block), below, a.block);
+    const int workers = context.workers_for(double(below) * double(a.block * a.block) / 8);
+    context.parallel_for(a.panels() - q - 1, workers, [&](Index task, int) {
+      const Matrix<Real> tile = a.panel(q + 1 + task).some_cols(first, a.block);
+      FortranInt rows = tile.rows, stride = tile.row_stride;
+      trsm("L", "U", "T", "N", width, rows, &one, pivot.data + first, pivot_stride,
+                   tile.data, stride);
+      for (Index i = 0; i < tile.rows; ++i) {
+        std::copy_n(tile.row(i), a.block, column.row(task * a.block + i));
+      }
+    });
+    subtract_outer(context, column.view(), a);
+  }
+  return true;
+}
+
+template <class Real>
+void substitute(Context& context, Triangle<Real> l, Matrix<double> b, bool transposed) {
+  if constexpr (!math::kSingle<Real>) {
+    if (b.cols > kFewSides) return substitute_many(context, l, b, transposed);
+  }
+  for (Index first = 0; first < b.cols; first += kFewSides) {
+    substitute_few(context, l, b.some_cols(first, kFewSides), transposed);
+  }
+}
+
+#define FASTELM_INSTANTIATE(Real) \
+  template void assemble(Context&, Triangle<float>, const double*, const double*, const double*, double, Triangle<Real>); \
+  template void assemble(Context&, Triangle<double>, const double*, const double*, const double*, double, Triangle<Real>); \
+  template bool factorise(Context&, Triangle<Real>); \
+  template void substitute(Context&, Triangle<Real>, Matrix<double>, bool);
+FASTELM_INSTANTIATE(float)
+FASTELM_INSTANTIATE(double)
 
 }  // namespace fastelm

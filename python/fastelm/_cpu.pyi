@@ -33,6 +33,7 @@ def dense_layer(
     input_digits: int,
     weight_levels: int,
     normalises: bool,
+    groups: int,
     /,
 ) -> Layer: ...
 def draw_rows(context: Context, uniform: bool, seed: int, out: _Array, /) -> None: ...
@@ -49,8 +50,6 @@ def sweep(
     context: Context,
     codes: _Array,
     factors: _Array,
-    units: _Array,
-    shifts: _Array,
     offsets: _Array,
     weights: _Array | None,
     weighted: _Array,
@@ -71,7 +70,7 @@ def assemble(
     out: Triangle,
     /,
 ) -> None: ...
-def factorise(context: Context, matrix: Triangle, rough: bool, /) -> bool: ...
+def factorise(context: Context, matrix: Triangle, /) -> bool: ...
 def substitute(context: Context, factor: Triangle, b: _Array, transposed: bool, /) -> None: ...
 def update_qr(context: Context, r: _Array, rows: _Array, /) -> None: ...
 def image_layer(

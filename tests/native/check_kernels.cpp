@@ -28,7 +28,7 @@ bool gram_is_exact(Index rows, Index cols, int most = 128) {
   Context context(4);
   const auto codes = random_bytes<Code>(rows * cols, most);
   const auto side = random_bytes<double>(rows * 3);
-  Triangle gram{nullptr, cols, 64};
+  Triangle<double> gram{nullptr, cols, 64};
   std::vector<double> sums(cols * cols), cross(cols * 3);
   gram.data = sums.data();
   add_gram(context, row_major(codes.data(), rows, cols), row_major(side.data(), rows, 3), 1, gram,
@@ -48,15 +48,12 @@ bool gram_is_exact(Index rows, Index cols, int most = 128) {
 std::vector<double> swept(Index rows, Index cols, Index outputs) {
   Context context(4);
   const auto codes = random_bytes<std::int8_t>(rows * cols);
-  const auto factors = random_bytes<std::int16_t>(outputs * cols, 32767);
-  const std::vector<double> ones(outputs, 1);
+  const auto factors = random_bytes<double>((cols + 1) * outputs, 32767);
   std::vector<double> total((outputs + 2) * (cols + 2));
   const auto h = row_major(codes.data(), rows, cols);
   const auto sums = row_major(total.data(), outputs + 2, cols + 2);
   sweep(context, {h,
-                  row_major(factors.data(), outputs, cols),
-                  ones.data(),
-                  ones.data(),
+                  row_major(factors.data(), cols + 1, outputs),
                   {},
                   nullptr,
                   {},

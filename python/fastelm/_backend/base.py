@@ -89,8 +89,8 @@ class Backend(ABC):
         """Pool stored maps, one image's to a row. The geometry's filters have size 1."""
 
     @abstractmethod
-    def triangle(self, size: int) -> Triangle:
-        """A triangle of zeros."""
+    def triangle(self, size: int, *, rough: bool = False) -> Triangle:
+        """Return a triangle of zeros. A `rough` one may have the precision and range of float32."""
 
     @abstractmethod
     def add_sums(
@@ -109,13 +109,13 @@ class Backend(ABC):
         """``total += codes @ factors``, where `factors` and `total` are float64."""
 
     @abstractmethod
-    def assemble(self, gram: Triangle, scale: Array, u: Array, v: Array, ridge: float) -> Triangle:
-        """``outer(scale, scale) * gram - outer(u, v) - outer(v, u) + ridge * I``."""
+    def assemble(self, gram: Triangle, scale: Array, u: Array, v: Array, ridge: float, out: Triangle | None = None) -> Triangle:
+        """Return ``outer(scale, scale) * gram - outer(u, v) - outer(v, u) + ridge * I``, in `out`
+        if that is given. It may be `gram` itself."""
 
     @abstractmethod
-    def factorise(self, matrix: Triangle, *, rough: bool = False) -> bool:
-        """Replace a matrix with its Cholesky factor, and say whether it has one. A `rough` one may
-        have the precision and range of float32."""
+    def factorise(self, matrix: Triangle) -> bool:
+        """Replace a matrix with its Cholesky factor, and say whether it has one."""
 
     @abstractmethod
     def substitute(
@@ -127,8 +127,13 @@ class Backend(ABC):
     def update_qr(self, r: DeviceArray, rows: DeviceArray) -> DeviceArray:
         """The R factor of a square, upper triangular `r` stacked on `rows`. May reuse both."""
 
-    def empty_codes(self, rows: int, cols: int, precision: str) -> DeviceArray:
+    def empty_codes(self, rows: int, cols: int, precision: str, *, mapped: bool = True) -> DeviceArray:
+        """Return room for codes. Unless `mapped`, it may take no memory until `map_memory`."""
         return self.xp.empty((rows, cols), precision)
+
+    def map_memory(self, fresh: DeviceArray) -> float:
+        """Have the system give memory to rows that are not yet written. Return the seconds taken."""
+        return 0.0
 
     def sweep(
         self,
@@ -184,7 +189,7 @@ class Backend(ABC):
 
     def diagonal(self, matrix: Triangle) -> Array:
         return np.concatenate(
-            [self.to_host(panel.diagonal(first)) for first, panel in matrix.panels()]
+            [self.to_host(panel.diagonal(first)) for first, panel in matrix.panels()], dtype=np.float64
         )
 
     def rows_of(self, matrix: Triangle, start: int, stop: int) -> Array:
@@ -199,11 +204,13 @@ class Backend(ABC):
         rows[:, start:] = corner + np.tril(corner, -1).T
         return rows
 
-    def moved(self, matrix: Triangle) -> Triangle:
-        """Another device's triangle, in this one's memory and layout."""
-        moved = self.triangle(matrix.size)
-        for first in range(0, matrix.size, BLOCK):
-            moved.band(first, BLOCK)[...] = self.to_device(matrix.band(first, BLOCK))
+    def moved(self, matrix: Triangle, size: int | None = None) -> Triangle:
+        """Return a copy of any device's triangle, or of its first `size` rows, in this one's
+        memory and layout."""
+        moved = self.triangle(size or matrix.size)
+        for first in range(0, moved.size, BLOCK):
+            count = min(BLOCK, moved.size - first)
+            moved.band(first, count)[...] = self.to_device(matrix.band(first, count))
         return moved
 
     def to_square(self, matrix: Triangle) -> Array:

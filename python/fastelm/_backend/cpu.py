@@ -1,6 +1,7 @@
 """The C++ kernels."""
 
 import os
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -9,14 +10,16 @@ import numpy as np
 from .. import _cpu
 from .._types import Array, DeviceArray
 from .arrays import on_host
-from .base import BLOCK, Backend, NotFiniteError, in_16_bits
+from .base import BLOCK, Backend, NotFiniteError
 from .layers import KERNEL_ACTIVATIONS, DenseLayer, Geometry, ImageLayer, Layer, Shifts
 from .threads import thread_count
 from .triangle import Triangle
 
 _WIDENED_ROWS = 256  # to float64 at a time, which keeps them under the size of a tile
 _UNSHIFTED = Shifts(0, ((0, 0),))
-_LARGE = 32 << 20  # bytes: an allocator takes so many fresh from the system, as huge pages
+_CACHE_LINE = 64  # bytes
+_WORTH_ALIGNING = 1 << 18  # bytes: finding an array's address takes two microseconds
+_LARGE = 4 << 20  # bytes: from so many, NumPy asks for huge pages
 
 if _named := os.environ.get("FASTELM_KERNELS"):
     _cpu.use_kernels(_named)
@@ -32,10 +35,6 @@ class CpuBackend(Backend):
     @property
     def host(self) -> "CpuBackend":
         return self
-
-    @property
-    def has_dot_products(self) -> bool:
-        return _cpu.active_kernels().endswith(("vnni", "dot", "i8mm"))
 
     def to_device(self, array: DeviceArray) -> Array:
         return on_host(array)
@@ -106,8 +105,10 @@ class CpuBackend(Backend):
     def sqrt_pool(self, maps: Array, geometry: Geometry, out: Array) -> None:
         _cpu.sqrt_pool(self._context, maps, geometry, out)
 
-    def triangle(self, size: int) -> Triangle:
-        return Triangle(self._zeros(Triangle.elements(size, BLOCK)), size, BLOCK)
+    def triangle(self, size: int, *, rough: bool = False) -> Triangle:
+        values = _aligned_zeros(Triangle.elements(size, BLOCK), "float32" if rough else "float64")
+        self.map_memory(values[None])
+        return Triangle(values, size, BLOCK)
 
     def add_sums(
         self, codes: Array, side: Array, weight: float, gram: Triangle, cross: Array
@@ -117,11 +118,20 @@ class CpuBackend(Backend):
     def add_product(self, codes: Array, factors: Array, total: Array) -> None:
         _cpu.add_product(self._context, codes, np.ascontiguousarray(factors), total)
 
-    def empty_codes(self, rows: int, cols: int, precision: str) -> Array:
+    def empty_codes(self, rows: int, cols: int, precision: str, *, mapped: bool = True) -> Array:
         # Rows that lie a multiple of 512 bytes apart compete for a few sets of the caches.
-        return self._zeros(
-            (rows, cols + 64 * (cols % 512 == 0 and precision == "int8")), precision
-        )[:, :cols]
+        stride = cols + _CACHE_LINE if cols % 512 == 0 and precision == "int8" else cols
+        codes = _aligned_zeros(rows * stride, precision).reshape(rows, stride)[:, :cols]
+        if mapped:
+            self.map_memory(codes)
+        return codes
+
+    def map_memory(self, fresh: Array) -> float:
+        if fresh.nbytes < _LARGE:
+            return 0.0
+        start = time.perf_counter()
+        _cpu.touch(self._context, fresh.view(np.uint8))
+        return time.perf_counter() - start
 
     def sweep(
         self,
@@ -133,20 +143,15 @@ class CpuBackend(Backend):
     ) -> Array:
         if codes.dtype != np.int8:
             return super().sweep(codes, factors, offsets, weights, weighted)
-        (whole, units), width, outputs = in_16_bits(factors[:-1]), codes.shape[1], factors.shape[1]
-        lines, total = whole.T.astype(np.int16, order="C"), np.zeros((outputs, width + 2))
-        offsets, weighted = (
-            np.empty((0, outputs)) if a is None else a for a in (offsets, weighted)
-        )
+        total = np.zeros((factors.shape[1], codes.shape[1] + 2))
+        no_rows = np.empty((0, factors.shape[1]))
         _cpu.sweep(
             self._context,
             codes,
-            lines,
-            units,
-            factors[-1].copy(),
-            offsets,
+            np.ascontiguousarray(factors),
+            no_rows if offsets is None else offsets,
             _vector(weights),
-            weighted,
+            no_rows if weighted is None else weighted,
             total,
         )
         return total.T
@@ -164,13 +169,13 @@ class CpuBackend(Backend):
             total[1] += np.einsum("ij,ij->j", weighted, wide)
         return total
 
-    def assemble(self, gram: Triangle, scale: Array, u: Array, v: Array, ridge: float) -> Triangle:
-        matrix = self.triangle(gram.size)
+    def assemble(self, gram: Triangle, scale: Array, u: Array, v: Array, ridge: float, out: Triangle | None = None) -> Triangle:
+        matrix = out or self.triangle(gram.size)
         _cpu.assemble(self._context, gram, scale, u, v, ridge, matrix)
         return matrix
 
-    def factorise(self, matrix: Triangle, *, rough: bool = False) -> bool:
-        return _cpu.factorise(self._context, matrix, rough)
+    def factorise(self, matrix: Triangle) -> bool:
+        return _cpu.factorise(self._context, matrix)
 
     def substitute(self, factor: Triangle, b: Array, *, transposed: bool = False) -> Array:
         solution = np.array(b, np.float64, order="C")
@@ -182,11 +187,15 @@ class CpuBackend(Backend):
         _cpu.update_qr(self._context, r, np.asfortranarray(rows))
         return r
 
-    def _zeros(self, shape: int | tuple[int, int], dtype: str = "float64") -> Array:
-        array = np.zeros(shape, dtype)
-        if array.nbytes > _LARGE:
-            _cpu.touch(self._context, array.reshape(-1).view(np.uint8))
-        return array
+
+def _aligned_zeros(count: int, dtype: str) -> Array:
+    """Return a vector of zeros. A large one starts on a cache line."""
+    n_bytes = count * np.dtype(dtype).itemsize
+    if n_bytes < _WORTH_ALIGNING:
+        return np.zeros(count, dtype)
+    memory = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + n_bytes].view(dtype)
 
 
 def _vector(weights: Array | None) -> Array | None:
@@ -207,6 +216,7 @@ def _compile_dense(context: _cpu.Context, layer: DenseLayer) -> _cpu.Layer:
         layer.input_digits,
         layer.weight_levels,
         layer.normalises,
+        layer.groups,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._types import Array
+from . import hadamard
 from .arrays import aligned
 
 # Those that a caller may name, with the range of each.
@@ -54,7 +55,7 @@ class Layer:
 
 @dataclass(frozen=True, eq=False)
 class DenseLayer(Layer):
-    """``activation(weights @ ((x - centre) / scale) + bias)``, with a row of weights a neuron."""
+    """``activation(weights @ ((x - centre) / scale) + bias)``."""
 
     centre: Array
     scale: Array
@@ -63,6 +64,13 @@ class DenseLayer(Layer):
     activation: str
     input_digits: int  # how many bytes an input is rounded to when the precision is int8
     normalises: bool = False  # whether each scaled row is divided by its length
+    groups: int = 1  # of inputs; each row of `weights` stands for as many neurons: see hadamard.py
+
+    def neuron_weights(self, neurons: slice = slice(None)) -> Array:
+        """Return the weights of some neurons, with a row for each."""
+        if self.groups == 1:
+            return self.weights[neurons]
+        return hadamard.written_out(self.weights, self.groups, np.arange(len(self.bias))[neurons])
 
 
 class Geometry(NamedTuple):

@@ -29,6 +29,11 @@ class Triangle:
         whole, rest = divmod(size, block)
         return block * block * whole * (whole + 1) // 2 + rest * size
 
+    @property
+    def is_rough(self) -> bool:
+        """Whether its values are rounded to float32."""
+        return self.data.dtype == np.float32
+
     def panels(self) -> Iterator[tuple[int, DeviceArray]]:
         """Each panel's first row, and a view of the panel."""
         start = 0

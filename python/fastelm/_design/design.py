@@ -1,6 +1,7 @@
 """The design matrix H: a dataset seen through features. It never has to exist whole."""
 
 import copy
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
@@ -20,6 +21,9 @@ from .holdout import Holdout
 from .statistics import Batch, Moments, Root, Statistics
 
 Sums = TypeVar("Sums", Statistics, Root)
+
+_GATHERED_RUNS = 32  # in a tile, so that the copy of each needs no fresh memory
+_MAX_CREDIT = 0.01  # seconds that caching may carry over: the first pages are often the cheapest
 
 
 class Design:
@@ -69,26 +73,38 @@ class Design:
             encode = partial(self.features.encode, self.backend, self.data.rows, slice(n_rows))
             self.shared["codes"] = self.backend.queued(encode)
 
-    def moments(self, n_cached: int = 0) -> Moments:
-        """From one pass, which also keeps the codes of so many rows."""
+    def moments(self, most_cached: int = 0, rereads: float = 0) -> Moments:
+        """Return the moments, from one pass. It keeps the codes of up to `most_cached` rows, while
+        that takes less time than making them `rereads` times more."""
         if "moments" not in self.shared:
-            cache, weights = self.features.empty(self.backend, n_cached), self.data.weights
-            codes, targets = self.backend.queued(partial(self._sum_moments, cache))
+            codes, targets = self.backend.queued(partial(self._sum_moments, most_cached, rereads))
+            weights = self.data.weights
             totals = np.append(targets[0], self.count if weights is None else weights.sum())
             self.shared["moments"] = Moments(codes[0], codes[1], totals, targets[1])
-            whole_tiles = n_cached - n_cached % self.tile_rows
-            self.shared["codes"] = cache if n_cached == self.count else cache[:whole_tiles]
         return self.shared["moments"]
 
-    def _sum_moments(self, cache: Tile) -> list[Array]:
+    def _sum_moments(self, most_cached: int, rereads: float) -> list[Array]:
+        """Fresh memory takes from 0.05 to 4 s a GB, by machine and by the minute, so it is timed.
+        The codes are the same either way."""
         backend, data, width = self.backend, self.data, self.features.width
         sums = backend.xp.zeros((2, width + data.coding.width))
+        cache = self.features.empty(backend, most_cached, mapped=False)
+        n_cached, seconds_saved = 0, 0.0
         for index in self.passing("encoding"):
-            room = cache[index] if index.stop <= len(cache) else None
+            if n_cached == index.start and index.stop <= most_cached and seconds_saved >= 0:
+                tile, n_cached = cache[index], index.stop
+                seconds_saved = min(seconds_saved, _MAX_CREDIT)
+                seconds_saved -= sum(backend.map_memory(part) for part in tile.parts)
+                start = time.perf_counter()
+                self.features.encode(backend, data.rows, index, tile)
+                seconds_saved += rereads * (time.perf_counter() - start)
+            else:
+                tile = self.passing_tile(index)
             weights = data.some_weights(index)
-            for own, part in self.features.encode(backend, data.rows, index, room).columns():
+            for own, part in tile.columns():
                 sums[:, own] += backend.moments(part, weights)
             sums[:, width:] += backend.moments(data.device_targets(index), weights)
+        self.shared["codes"] = cache[:n_cached]
         return np.hsplit(backend.to_host(sums), [width])
 
     def sweep(self, factors: Array, rows: Array | None = None, *, with_targets: bool) -> Array:
@@ -99,23 +115,42 @@ class Design:
             total = backend.xp.zeros((self.features.width + 2, factors.shape[1]))
             for index in self.passing("iterating") if rows is None else self.pieces(rows):
                 offsets = data.device_targets(index) if with_targets else None
-                total += self.tile(index).sweep(backend, factors, offsets, data.some_weights(index))
+                tile, weights = self.passing_tile(index), data.some_weights(index)
+                total += tile.sweep(backend, factors, offsets, weights)
             return total
 
         return backend.to_host(backend.queued(swept))
 
     def tile(self, index: Index) -> Tile:
-        if self.count <= self.tile_rows:
-            self.cache(self.count)
-        end = index.indices(self.count)[1] if isinstance(index, slice) else index[-1] + 1
-        if end <= self.cached:
+        """Return the codes of some rising rows."""
+        if self._is_cached(index):
             return self.shared["codes"][index]
         return self.features.encode(self.backend, self.data.rows, index)
 
+    def passing_tile(self, index: Index) -> Tile:
+        """Return the codes of up to a tile of rising rows, in memory that the next call reuses."""
+        is_cached = self._is_cached(index)
+        if is_cached and (isinstance(index, slice) or self.count <= self.tile_rows):
+            return self.shared["codes"][index]
+        if "room" not in self.shared:
+            self.shared["room"] = self.features.empty(self.backend, self.tile_rows)
+        room = self.shared["room"][: len(self.data.y[index])]
+        if not is_cached:
+            return self.features.encode(self.backend, self.data.rows, index, room)
+        for run in runs(len(room), self.tile_rows // _GATHERED_RUNS):
+            for part, cached in zip(room.parts, self.shared["codes"].parts, strict=True):
+                part[run] = cached[row_numbers(index, self.count)[run]]
+        return room
+
+    def _is_cached(self, index: Index) -> bool:
+        if self.count <= self.tile_rows:
+            self.cache(self.count)
+        end = index.indices(self.count)[1] if isinstance(index, slice) else index[-1] + 1
+        return bool(end <= self.cached)
+
     def batch(self, index: Index) -> Batch:
-        return Batch(
-            self.tile(index), self.data.device_targets(index), self.data.some_weights(index)
-        )
+        """Return some rows to be summed at once."""
+        return Batch(self.passing_tile(index), self.data.device_targets(index), self.data.some_weights(index))
 
     def times(self, index: Index, factors: Array) -> Array:
         """``codes[index] @ factors``."""
@@ -127,7 +162,7 @@ class Design:
         def product() -> DeviceArray:
             total = backend.xp.zeros((len(rows), factors.shape[1]))
             for run in runs(len(rows), self.tile_rows):
-                self.tile(rows[run]).add_product(backend, factors, total[run])
+                self.passing_tile(rows[run]).add_product(backend, factors, total[run])
             return total
 
         return backend.to_host(backend.queued(product))

@@ -50,9 +50,9 @@ class Statistics:
     count: float = 0  # of the rows that have weight
 
     @classmethod
-    def zeros(cls, backend: Backend, width: int, outputs: int) -> "Statistics":
-        cross = backend.xp.zeros((width, outputs + 1))
-        return cls(backend.triangle(width), cross, np.zeros(outputs + 1), np.zeros(outputs))
+    def zeros(cls, backend: Backend, width: int, outputs: int, *, rough: bool = False) -> "Statistics":
+        gram, cross = backend.triangle(width, rough=rough), backend.xp.zeros((width, outputs + 1))
+        return cls(gram, cross, np.zeros(outputs + 1), np.zeros(outputs))
 
     @classmethod
     def of_root(cls, backend: Backend, root: Array, width: int, count: float) -> "Statistics":

@@ -198,8 +198,9 @@ class Concat:
     def tile_rows(self, backend: Backend, outputs: int = 0) -> int:
         return self.extent.tile_rows(backend, self.precision, outputs)
 
-    def empty(self, backend: Backend, n_rows: int) -> Tile:
-        return Tile([backend.empty_codes(n_rows, width, kind) for kind, width in self.parts])
+    def empty(self, backend: Backend, n_rows: int, *, mapped: bool = True) -> Tile:
+        """Return room for the codes of so many rows, as `Backend.empty_codes` does."""
+        return Tile([backend.empty_codes(n_rows, width, kind, mapped=mapped) for kind, width in self.parts])
 
     def encode(self, backend: Backend, rows: Rows, index: Index, out: Tile | None = None) -> Tile:
         """Reads the rows in pieces, so that wide input is never in memory for a whole tile."""

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._backend import Backend
+from .._backend import Backend, hadamard
 from .._backend.layers import ACTIVATIONS, BYTE_LEVELS, SMALL_WEIGHT, DenseLayer, rounded_rows
 from .._onnx.graph import Tensor
 from .._onnx.layers import dense_codes
@@ -50,9 +50,9 @@ def default_neurons(n_inputs: int, *, in_a_stage: bool) -> int:
     return in_a_stage_of_16 if in_a_stage else 16 * in_a_stage_of_16
 
 
-def dense_extent(n_inputs: int, n_neurons: int) -> Extent:
+def dense_extent(n_inputs: int, n_neurons: int, groups: int = 1) -> Extent:
     """Return the size of a layer of neurons."""
-    operations = n_neurons * (2 * n_inputs + _ACTIVATION_COST)
+    operations = n_neurons * (2 * n_inputs // groups + _ACTIVATION_COST)
     return Extent(n_neurons, 0, n_inputs * n_neurons, n_inputs, operations)
 
 
@@ -68,7 +68,7 @@ class Dense(LayerBlock[DenseLayer]):
 
     @property
     def extent(self) -> Extent:
-        return dense_extent(len(self.fill), len(self.step))
+        return dense_extent(len(self.fill), len(self.step), self.layer.groups)
 
     @property
     def saturates(self) -> bool:
@@ -81,7 +81,8 @@ class Dense(LayerBlock[DenseLayer]):
 
     def select(self, units: slice) -> tuple[Array, Self]:
         fields = {name: getattr(self.layer, name)[units] for name in _PER_NEURON}
-        return np.arange(units.start, units.stop), self._changed(**fields)
+        block = self._changed(**fields, weights=self.layer.neuron_weights(units), groups=1)
+        return np.arange(units.start, units.stop), block
 
     def to_onnx(self, x: Tensor) -> Tensor:
         return dense_codes(x, self.layer)
@@ -91,6 +92,7 @@ class Dense(LayerBlock[DenseLayer]):
             **self._write_codes(),
             **self.scaling.write(),
             "weights": self.layer.weights,
+            "groups": self.layer.groups,
             "bias": self.layer.bias,
             "activation": self.layer.activation,
             "input_digits": self.layer.input_digits,
@@ -99,20 +101,24 @@ class Dense(LayerBlock[DenseLayer]):
     @classmethod
     def read(cls, record: Record, shape: tuple[int, ...]) -> Self:
         scaling = Scaling.read(record, math.prod(shape))
-        weights = record.array("weights", None, math.prod(shape), dtype=np.float32)
+        bias = record.array("bias", None)
+        groups = record.choice("groups", hadamard.GROUP_COUNTS) if "groups" in record else 1
+        n_rows = hadamard.row_count(len(bias), groups)
+        weights = record.array("weights", n_rows, math.prod(shape), dtype=np.float32)
         layer = DenseLayer(
-            **cls._read_codes(record, len(weights)),
+            **cls._read_codes(record, len(bias)),
             centre=scaling.centre,
             scale=scaling.scale,
             weights=weights,
-            bias=record.array("bias", len(weights)),
+            groups=groups,
+            bias=bias,
             activation=record.choice("activation", ACTIVATIONS),
             input_digits=record.choice("input_digits", (1, 2)),
         )
         return cls(layer, scaling.fill)
 
 
-_PER_NEURON = ("weights", "bias", "offset", "step")
+_PER_NEURON = ("bias", "offset", "step")
 
 
 @dataclass(frozen=True)
@@ -137,10 +143,13 @@ class DenseSpec:
         return replace(self, n_neurons=width, stages=None, kept=None)
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> Dense:
+        """Return the neurons, with their codes calibrated on the sample."""
         count, scaling = self.extent(sample.shape).width, sample.scaling
-        draw = self._random if self.init in INITS else self._from_data
-        weights, bias = draw(backend, sample, count)
-        levels = self.kept.layer.weight_levels if self.kept else self._levels(weights, precision)
+        levels, digits, groups = self._arithmetic(len(scaling.centre), precision)
+        if self.init in INITS:
+            weights, bias = self._random(backend, sample, count, groups)
+        else:
+            weights, bias = self._from_data(backend, sample, count)
         if levels == SMALL_WEIGHT:
             weights, units = rounded_rows(weights, levels)
             weights *= units[:, None]
@@ -154,30 +163,38 @@ class DenseSpec:
             weights=weights,
             bias=bias,
             activation=self.activation,
-            input_digits=self.kept.layer.input_digits
-            if self.kept
-            else 1
-            if levels == SMALL_WEIGHT
-            else input_digits(weights.shape[1]),
+            input_digits=digits,
+            groups=groups,
         )
         layer = calibrate(backend, layer, precision, sample, ACTIVATIONS[self.activation])
         if self.kept:
             merged: dict[str, Any] = {}
-            for name in _PER_NEURON:
+            for name in ("weights", *_PER_NEURON):
                 old = getattr(self.kept.layer, name)
                 merged[name] = np.concatenate([old, getattr(layer, name)[len(old) :]])
             layer = replace(layer, **merged)
         return Dense(layer, scaling.fill)
 
-    def _levels(self, weights: Array, precision: str) -> int:
-        """Over many inputs, independent draws from 17 values make as good a neuron as any."""
-        plain = self.init in ("gaussian", "uniform", "binary") and not self.guide
-        wide = precision == "int8" and weights.shape[1] > _FEW_INPUTS
-        return SMALL_WEIGHT if plain and wide else BYTE_LEVELS
+    def _arithmetic(self, n_inputs: int, precision: str) -> tuple[int, int, int]:
+        """Return the levels of a weight, the digits of an input and the groups of inputs.
 
-    def _random(self, backend: Backend, sample: InputSample, count: int) -> tuple[Array, Array]:
+        Over many inputs, draws from 17 values make as good a neuron as any, and so do the same
+        draws with some of their signs changed.
+        """
+        if self.kept:
+            layer = self.kept.layer
+            return layer.weight_levels, layer.input_digits, layer.groups
+        are_independent = self.init in ("gaussian", "uniform", "binary") and not self.guide
+        if are_independent and precision == "int8" and n_inputs > _FEW_INPUTS:
+            return SMALL_WEIGHT, 1, hadamard.group_count(n_inputs)
+        return BYTE_LEVELS, input_digits(n_inputs), 1
+
+    def _random(
+        self, backend: Backend, sample: InputSample, count: int, groups: int
+    ) -> tuple[Array, Array]:
         deviation = sample.deviation
-        weights = random_weights(backend, count, len(deviation), self.init, self.seed)
+        n_rows = hadamard.row_count(count, groups)
+        weights = random_weights(backend, n_rows, len(deviation), self.init, self.seed)
         variance = float((deviation * deviation).sum())
         if self.guide:
             weights = self.guide.mix(backend, weights).astype(np.float32)

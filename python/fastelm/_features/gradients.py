@@ -29,7 +29,7 @@ def guide_from(
         for nudge in (_NUDGE, -_NUDGE)
     )
     # A row's gradient is Wᵀ (slopes ∘ β), so the sum of outer products is Wᵀ (SᵀS ∘ ββᵀ) W.
-    slopes, weights = above - below, layer.weights.astype(np.float64)
+    slopes, weights = above - below, layer.neuron_weights().astype(np.float64)
     coef = coef / (np.abs(coef).max() or 1.0)
     pulled = times((slopes.T @ slopes) * (coef @ coef.T), weights)
     diagonal = np.einsum("ij,ij->j", weights, pulled).clip(0)

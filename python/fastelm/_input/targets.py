@@ -40,6 +40,8 @@ class Labels:
             return 2.0 * y - 1
         if self.width == 1:
             return np.where(y == self.classes[-1], 1.0, -1.0)[:, None]
+        if self._numbered_targets is not None and y.dtype.kind in "iu":
+            return self._numbered_targets.take(y.astype(np.intp, copy=False), axis=0)
         targets = np.full((len(y), self.width), -1.0)
         targets[np.arange(len(y)), np.searchsorted(self.classes, y)] = 1
         return targets
@@ -115,6 +117,13 @@ class Labels:
         if declared is not None:
             kept |= np.isin(self.classes, declared)
         return self if self.multilabel or kept.all() else Labels(self.classes[kept], False)
+
+    @cached_property
+    def _numbered_targets(self) -> Array | None:
+        """The targets of each class, if the classes are a few numbers from 0."""
+        count = len(self.classes)
+        are_numbered = self.classes.dtype.kind in "iu" and (self.classes == np.arange(count)).all()
+        return 2 * np.eye(count) - 1 if are_numbered and count <= _MANY_CLASSES else None
 
     @cached_property
     def _ends(self) -> Array:

@@ -72,7 +72,7 @@ def _of_block(block: FeatureMap, coef: Array, x: Array) -> Array:
     slopes = np.zeros((len(x), coef.shape[1], x.shape[1]))
     if isinstance(block, Dense):
         layer = block.layer
-        weights = layer.weights / layer.scale
+        weights = layer.neuron_weights() / layer.scale
         pulls = _SLOPES[layer.activation]((x - layer.centre) @ weights.T + layer.bias)
         slopes += np.stack([(pulls * own) @ weights for own in coef.T], axis=1)
     elif isinstance(block, Additive):

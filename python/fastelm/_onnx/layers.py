@@ -24,7 +24,7 @@ def dense_codes(x: Tensor, layer: DenseLayer) -> Tensor:
     if layer.precision == "int8":
         sums = _rounded_product(z.astype(np.float32), layer) + layer.bias
     else:
-        weights = x.graph.constant(layer.weights.T).astype(layer.precision)
+        weights = x.graph.constant(layer.neuron_weights().T).astype(layer.precision)
         sums = z.astype(layer.precision) @ weights + layer.bias
     return _codes(_activated(sums, layer.activation), layer)
 
@@ -45,7 +45,7 @@ def _codes(features: Tensor, layer: Layer) -> Tensor:
 
 def _rounded_product(z: Tensor, layer: DenseLayer) -> Tensor:
     # Both sides are unsigned, since the product of mixed signs saturates in some runtimes.
-    weights, weight_units = rounded_rows(layer.weights, layer.weight_levels)
+    weights, weight_units = rounded_rows(layer.neuron_weights(), layer.weight_levels)
     unsigned = z.graph.constant(weights.T + 128, np.uint8)
 
     def product(units: Tensor) -> Tensor:

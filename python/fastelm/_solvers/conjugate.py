@@ -30,8 +30,13 @@ class Descent:
         self._objective += total[-1]
         self.passes += rows is None
 
+    def seems_within(self, tolerance: float) -> bool:
+        """Return whether the preconditioner alone puts the objective so near to its least."""
+        gaps = _dots(self._residual, self._precondition(self._residual))
+        return bool((gaps <= tolerance * self._objective).all())
+
     def run(self, design: Design, tolerance: float, most_passes: float) -> bool:
-        """Takes at least one step. Says whether every output's objective is within `tolerance` of
+        """Take at least one step. Return whether every output's objective is within `tolerance` of
         its least, as estimated from the preconditioned slope and from how fast that is falling."""
         floor = _EXACT * design.moments().squares
         direction = self._precondition(self._residual)

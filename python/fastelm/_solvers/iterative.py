@@ -28,9 +28,7 @@ _JUDGED_TOLERANCE = 2e-2  # of the fit that the judges score: as near as 4,096 o
 _LEAST_SKETCH = 256  # rows in a preconditioner: one panel of a triangle
 _ROWS_A_FEATURE = (3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # that a sample may have
 _MOST_CACHED = 2 << 30  # bytes, unless a memory_limit allows more: most machines can spare so many
-# Operations a code. With dot-product instructions, neurons of up to 50 inputs are made again about
-# as fast as fresh memory is mapped, written and read back.
-_WORTH_CACHING = 250
+_CACHING_COST = 100  # operations a byte of codes in each pass, with its share of mapping them
 _CLEAR_GAIN = 1.4  # over an exact route: exactness has a worth
 _OVERHEAD = 3e10  # operations that take as long as the route's own steps: a tenth of a second
 
@@ -39,6 +37,7 @@ class Plan(NamedTuple):
     sampled: int  # rows
     cached: int
     bytes: float  # without the cache
+    passes: float
     a_pass: float  # operations
     operations: float
 
@@ -79,7 +78,8 @@ class Iterative:
         descent = Descent(centring, known.alpha, sketch.preconditioner(centring, known.alpha))
         with design.without(left_out) as rest:
             descent.take(rest)
-            descent.run(rest, _JUDGED_TOLERANCE, most_passes)
+            if not descent.seems_within(_JUDGED_TOLERANCE):
+                descent.run(rest, _JUDGED_TOLERANCE, most_passes)
         scores = centring.times(design, judges.rows, descent.coef) + centring.targets
         descent.take(design, left_out)
         if not descent.run(design, tolerance, most_passes):
@@ -109,15 +109,19 @@ def _plan(sizes: Sizes) -> Plan:
         # As measured, in the operations of a Gram matrix that take as long.
         a_code = 24 + 6 * sizes.outputs if sizes.code_bytes == 1 else 80 * max(sizes.outputs, 6)
         a_row = width * a_code + sizes.extent.float64_width * 200 * max(sizes.outputs, 6)
-        a_pass = sizes.rows * a_row + (sizes.rows - cached) * encoding
+        # A row's codes come again from fresh memory, or are made again: whichever is quicker.
+        from_cache = min(encoding, _CACHING_COST * sizes.row_bytes)
+        a_pass = sizes.rows * a_row + cached * from_cache + (sizes.rows - cached) * encoding
         a_pass += min(width, sampled) ** 2 * (150 + 20 * sizes.outputs)
         # Each step leaves about the share of the error that the features are of the sample.
-        passes = 1.5 + math.log(_TOLERANCE) / math.log(min(width / sampled, 0.8))
+        rate = min(width / sampled, 0.8)
+        passes = 1.5 + math.log(_TOLERANCE) / math.log(rate) - (rate < _JUDGED_TOLERANCE)
         summing = sampled * width * min(width, sampled) * (0.6 if width >= COARSE_WIDTH else 1)
         return Plan(
             sampled,
             cached,
             needed,
+            passes,
             a_pass,
             summing + passes * a_pass + cached * encoding,
         )
@@ -138,12 +142,10 @@ def _sketch_bytes(sizes: Sizes, n_rows: int) -> float:
 def _sketch(design: Design, sizes: Sizes, objective: Objective) -> Sketch:
     if "sketch" not in design.shared:
         plan, intercept = _plan(sizes), objective.fit_intercept
-        cheap = sizes.code_bytes == 1 and sizes.extent.operations < _WORTH_CACHING * sizes.width
-        remade = cheap and sizes.data.rows.is_ready and design.backend.host.has_dot_products
-        design.moments(0 if remade else plan.cached)
+        design.moments(plan.cached, plan.passes)
         if plan.sampled >= sizes.width:
             design.shared["sketch"] = PrimalSketch(
-                design, plan.sampled, design.holdout.split(), intercept
+                design, plan.sampled, design.holdout.split(), objective
             )
         else:
             design.shared["sketch"] = DualSketch(design, plan.sampled, intercept)

@@ -134,8 +134,9 @@ def _factorised(codes: Codes, sample: Array, penalty: float) -> tuple[Factor, Ar
         backend.add_sums(tile, xp.ones((len(tile), 1)), 1, gram, sums)
     mean = backend.to_host(sums)[:, 0] / len(sample)
     alpha = penalty * float(np.mean(backend.diagonal(gram) - len(sample) * mean**2))
-    matrix = backend.assemble(gram, np.ones(codes.width), mean, len(sample) / 2 * mean, alpha)
-    if not (alpha > 0 and backend.factorise(matrix, rough=True)):
+    matrix = backend.triangle(codes.width, rough=True)
+    backend.assemble(gram, np.ones(codes.width), mean, len(sample) / 2 * mean, alpha, matrix)
+    if not (alpha > 0 and backend.factorise(matrix)):
         return None
     return Factor(backend, matrix), mean, alpha
 

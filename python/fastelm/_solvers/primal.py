@@ -11,7 +11,7 @@ from .._design.statistics import Statistics
 from .._features.network import Network
 from .._input.sampling import SAMPLE_ROWS, row_numbers
 from .._types import Array, Index
-from .system import Centring, Factor, System, median_above_zero
+from .system import SINGLE, Centring, Factor, System, median_above_zero
 
 ROUGH_NOISE = 1e-6  # of the diagonal: what float32 updates may take from a pivot
 _SKETCH = 32  # random directions that give a leverage to within a quarter
@@ -111,12 +111,21 @@ class Primal(System):
 class RoughPrimal(Primal):
     """The sums of rounded codes are factored in float32, which their own noise hides."""
 
-    def factorise(self, alpha: float | Array) -> Factor | None:
+    def factorise(self, alpha: float | Array, *, overwrite: bool = False) -> Factor | None:
+        """Return the factor, or None if there is none. If `overwrite`, it may take the place of
+        the sums, and the system is then of no more use."""
+        gram = self._terms[0]
+        assert isinstance(gram, Triangle)
+        if gram.is_rough:  # each sum is off by a rounding, and those add up as in a random matrix
+            alpha = np.maximum(alpha, 2 * SINGLE.epsilon * self.size**0.5 * self._uncentred)
         if self.design.features.precision == "int8" and 1e-20 < self.diagonal.max() < 1e20:
-            matrix = self.matrix(np.maximum(alpha, ROUGH_NOISE * self.diagonal))
-            if self.backend.factorise(matrix, rough=True):
-                return Factor(self.backend, matrix)
-            del matrix
+            out = gram if overwrite else self.backend.triangle(self.size, rough=True)
+            self.matrix(np.maximum(alpha, ROUGH_NOISE * self.diagonal), out)
+            if self.backend.factorise(out):
+                return Factor(self.backend, out)
+            if overwrite:
+                return None
+            del out
         return super().factorise(alpha)
 
 

@@ -18,7 +18,7 @@ from .._types import Array
 from .alpha import Search, validate
 from .dual import Dual
 from .paths import HeldOutPath
-from .primal import ROUGH_NOISE, Primal, RoughPrimal
+from .primal import ROUGH_NOISE, RoughPrimal
 from .route import Objective
 from .solution import Validation
 from .system import Centring, Factor, System
@@ -46,12 +46,17 @@ class Sketch(Protocol):
 class PrimalSketch:
     """HᵀH as a sample of at least as many rows as features has it, with all the rows' means."""
 
-    def __init__(self, design: Design, count: int, split: Split, fit_intercept: bool) -> None:
-        self._design, self._judges, self._fit_intercept = design, split.judges, fit_intercept
-        rows, weights = _draw(design.data, count, split.left_out)
-        self.ratio = max(design.data.weighed_count / len(rows), 1)
-        self._rows_a_feature = len(rows) / design.features.width
-        self.statistics = _estimate(design, _sum(design, rows, weights), design.moments())
+    def __init__(self, design: Design, count: int, split: Split, objective: Objective) -> None:
+        self._design, self._judges, self._objective = design, split.judges, objective
+        self._rows, self._weights = _draw(design.data, count, split.left_out)
+        self.ratio = max(design.data.weighed_count / len(self._rows), 1)
+
+    @cached_property
+    def statistics(self) -> Statistics:
+        """The sums of all the rows, as the sample estimates them."""
+        design = self._design
+        sample = _sum(design, self._rows, self._weights, is_kept=bool(self._objective.keep_statistics))
+        return _estimate(design, sample, design.moments())
 
     def validate(self, objective: Objective) -> Validation:
         """These sums are scaled up, and alpha with them. All the rows then want about the sample's
@@ -65,29 +70,37 @@ class PrimalSketch:
         )
 
     def preconditioner(self, centring: Centring, alpha: float) -> Preconditioner:
-        system = self._system()
-        factor = _factorise(system, self.shrinkage + max(alpha, 100 * system.least_alpha))
+        """Return the sample's own solve. If nothing else needs the sums, it takes their memory."""
+        system, objective = self._system(), self._objective
+        penalties = self.shrinkage + max(alpha, 100 * system.least_alpha)
+        factor = None
+        if objective.fixed_alpha is not None and not objective.keep_statistics:
+            factor = system.factorise(penalties, overwrite=True)
+            del self.statistics
+        factor = factor or _factorise(self._system(), penalties)
         return Preconditioner(factor.solve, factor.solve(system.rhs))
 
     @cached_property
     def shrinkage(self) -> Array:
         """For the diagonal. A small sample misses much of the weakest directions, whose strength
         the pivots tell. Only rounded codes get it: in floats it could hide a far weaker one."""
-        design, size = self._design, min(_PILOT, self._design.features.width // 4)
-        if design.features.precision != "int8" or size < 16 or self.ratio < 1.5:
-            return np.zeros(design.features.width)
-        sums = design.backend.to_host(self.statistics.cross[:size, -1])
+        features, backend = self._design.features, self._design.backend
+        size = min(_PILOT, features.width // 4)
+        if features.precision != "int8" or size < 16 or self.ratio < 1.5:
+            return np.zeros(features.width)
+        sums = backend.to_host(self.statistics.cross[:size, -1]).copy()
         weight = self.statistics.totals[-1]
-        block = design.backend.rows_of(self.statistics.gram, 0, size) - np.outer(
-            sums, sums / weight
-        )
-        block.flat[:: size + 1] += ROUGH_NOISE * block.diagonal().max() + 1e-9 * weight
-        pivot = np.median(np.linalg.cholesky(block).diagonal()[-size // 4 :] ** 2)
-        amount = _SHRINKAGE / self._rows_a_feature * pivot * design.features.step**2
-        return np.minimum(amount, self._system().diagonal.clip(0) / 10) * (design.features.rounded)
+        corner = backend.moved(self.statistics.gram, size)
+        noise = ROUGH_NOISE * backend.diagonal(corner).max()
+        backend.assemble(corner, np.ones(size), sums, sums / weight / 2, noise + 1e-9 * weight, corner)
+        if not backend.factorise(corner):
+            return np.zeros(features.width)
+        pivot = np.median(backend.diagonal(corner)[-size // 4 :] ** 2)
+        amount = _SHRINKAGE * features.width / len(self._rows) * pivot * features.step**2
+        return np.minimum(amount, self._system().diagonal.clip(0) / 10) * features.rounded
 
-    def _system(self) -> Primal:
-        return RoughPrimal(self._design, self._fit_intercept, self.statistics)
+    def _system(self) -> RoughPrimal:
+        return RoughPrimal(self._design, self._objective.fit_intercept, self.statistics)
 
 
 class DualSketch:
@@ -153,8 +166,8 @@ def _draw(data: Dataset, count: int, left_out: Array) -> tuple[Array, Array]:
     return rows[order], 2 ** np.log2(shares[order]).round().clip(-6)
 
 
-def _sum(design: Design, rows: Array, weights: Array) -> Statistics:
-    """In units of the design's codes, but for a shift, even where it sums coarser ones."""
+def _sum(design: Design, rows: Array, weights: Array, *, is_kept: bool) -> Statistics:
+    """Return the sums of some rows. Those of coarse codes are rough too, unless they are kept."""
     backend, features = design.backend, design.features
     coarse, levels = _is_coarse(design), np.unique(weights)
 
@@ -165,13 +178,19 @@ def _sum(design: Design, rows: Array, weights: Array) -> Statistics:
             for piece, shares in zip(
                 *map(design.pieces, (rows[chosen], weights[chosen])), strict=True
             ):
-                codes, *others = design.tile(piece).parts
+                codes, *others = design.passing_tile(piece).parts
                 if coarse:
                     codes >>= _COARSENING.bit_length() - 1
                 yield Batch(Tile([codes, *others]), design.data.device_targets(piece), shares)
 
-    sizes = features.width, design.data.coding.width
-    return backend.queued(lambda: Statistics.zeros(backend, *sizes).add(backend, batches()))
+    # Float32 has the digits for coarse codes, but not the range for any float or weight.
+    rough = coarse and not is_kept and len(features.parts) == 1 and design.data.weights is None
+
+    def summed() -> Statistics:
+        zeros = Statistics.zeros(backend, features.width, design.data.coding.width, rough=rough)
+        return zeros.add(backend, batches())
+
+    return backend.queued(summed)
 
 
 def _is_coarse(design: Design) -> bool:
@@ -192,7 +211,7 @@ def _estimate(design: Design, sample: Statistics, moments: Moments) -> Statistic
     scale[too_large] *= np.sqrt(true[too_large] / found[too_large])
     # The outer product of one mean goes, and that of the other comes.
     theirs, ours = np.sqrt(weight) * mean, scale * np.sqrt(own_weight) * own_mean
-    gram = backend.assemble(sample.gram, scale, theirs + ours, (ours - theirs) / 2, 0)
+    gram = backend.assemble(sample.gram, scale, theirs + ours, (ours - theirs) / 2, 0, sample.gram)
     gram.add_diagonal(backend.to_device((true - found) * (true > _MISJUDGED * found)))
     cross = (cross - np.outer(own_mean, sample.totals)) * (scale * np.sqrt(weight / own_weight))[
         :, None

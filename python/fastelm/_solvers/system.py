@@ -109,12 +109,13 @@ class System(ABC):
         noise = self._accuracy.epsilon * median_above_zero(self._uncentred) * self.size**0.5
         return max(noise / self._accuracy.tolerance, 1e-200)
 
-    def matrix(self, alpha: float | Array) -> Triangle:
+    def matrix(self, alpha: float | Array, out: Triangle | None = None) -> Triangle:
+        """Return ``A + alpha I``, in `out` if that is given."""
         gram, scale, u, v = self._terms
         assert isinstance(gram, Triangle)
         if not isinstance(alpha, np.ndarray):
-            return self.backend.assemble(gram, scale, u, v, alpha)
-        matrix = self.backend.assemble(gram, scale, u, v, 0)
+            return self.backend.assemble(gram, scale, u, v, alpha, out)
+        matrix = self.backend.assemble(gram, scale, u, v, 0, out)
         matrix.add_diagonal(self.backend.to_device(alpha))
         return matrix
 

@@ -97,7 +97,7 @@ class CudaBackend(Backend):
     def sqrt_pool(self, maps: DeviceArray, geometry: Geometry, out: DeviceArray) -> None:
         _cuda.sqrt_pool(stream(), maps, geometry, out)
 
-    def triangle(self, size: int) -> Triangle:
+    def triangle(self, size: int, *, rough: bool = False) -> Triangle:
         """Of one panel, because cuSOLVER takes only squares."""
         try:
             return Triangle(cupy.zeros(size * size), size, size)
@@ -145,12 +145,12 @@ class CudaBackend(Backend):
             _add_product(codes.T, shares, 1.0, total[int(squared)], squared)
         return total[..., 0]
 
-    def assemble(self, gram: Triangle, scale: Array, u: Array, v: Array, ridge: float) -> Triangle:
-        matrix, terms = self.triangle(gram.size), self.to_device(np.stack([scale, u, v]))
+    def assemble(self, gram: Triangle, scale: Array, u: Array, v: Array, ridge: float, out: Triangle | None = None) -> Triangle:
+        matrix, terms = out or self.triangle(gram.size), self.to_device(np.stack([scale, u, v]))
         _cuda.assemble(stream(), _square(gram), terms, ridge, _square(matrix))
         return matrix
 
-    def factorise(self, matrix: Triangle, *, rough: bool = False) -> bool:
+    def factorise(self, matrix: Triangle) -> bool:
         # cuSOLVER is up to twice as fast on the other triangle, which is cheap to fill.
         square = _square(matrix)
         _cuda.mirror(stream(), square)

@@ -65,7 +65,7 @@ def _read_weights(weights: Array, layer: Layer) -> tuple[DeviceArray, DeviceArra
 
 class Dense:
     def __init__(self, layer: DenseLayer) -> None:
-        self._weights, units = _read_weights(layer.weights, layer)
+        self._weights, units = _read_weights(layer.neuron_weights(), layer)
         self._scaling = cupy.asarray(np.stack([layer.centre, 1 / layer.scale]))
         neurons = np.stack([units.get(), layer.bias, layer.offset, 1 / layer.step])
         self._neurons = cupy.asarray(neurons.astype(_real(layer.precision)))
