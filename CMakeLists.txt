@@ -16,6 +16,7 @@ find_package(Threads REQUIRED)
 # Everything but the bindings, so that it can be cross-compiled and tested without Python.
 add_library(fastelm_core STATIC
   csrc/core/context.cpp
+  csrc/core/pages.cpp
   csrc/core/thread_pool.cpp
   csrc/features/dense_layer.cpp
   csrc/features/image_layer.cpp

@@ -1,4 +1,5 @@
 #include "bindings/arrays.h"
+#include "core/pages.h"
 #include "gram/products.h"
 #include "gram/sweep.h"
 #include "solve/cholesky.h"
@@ -68,22 +69,12 @@ void moments(Context& context, const py::array& codes, const py::object& weights
   add_moments(context, h, w, sums);
 }
 
-// Threads that first write to one huge page together each wait for all of it to be cleared. So
-// fresh memory is first touched a page to a task. The memory holds zeros, as does any between its rows.
+// The rows hold zeros, as does the memory between them.
 void touch(Context& context, const py::array& bytes) {
-  constexpr Index kPage = 4096, kHugePage = 2 << 20;
   const auto memory = rows<std::uint8_t>(bytes);
   require(memory.rows > 0 && memory.row_stride >= 0, kMismatch);
-  volatile std::uint8_t* first = memory.data;
-  const Index size = (memory.rows - 1) * memory.row_stride + memory.cols, skew = Index(std::uintptr_t(first) % kHugePage);
   const py::gil_scoped_release unlocked;
-  context.parallel_for(ceil_div(size + skew, kHugePage), context.workers_for(double(size) / 8),
-                       [&](Index task, int) {
-                         const Index end = math::min((task + 1) * kHugePage - skew, size);
-                         for (Index i = math::max<Index>(task * kHugePage - skew, 0); i < end;
-                              i += kPage)
-                           first[i] = 0;
-                       });
+  map_pages(context, reinterpret_cast<char*>(memory.data), (memory.rows - 1) * memory.row_stride + memory.cols);
 }
 
 void assemble_matrix(Context& context, const py::handle& source, const py::array& scale,

@@ -136,6 +136,17 @@ void survey(Context& context, const py::array& inputs, const py::array& centre,
   });
 }
 
+bool round_inputs(Context& context, const py::array& inputs, const py::array& terms, const py::array& out) {
+  return with_type<double, float, std::uint8_t>(inputs, [&](auto input) {
+    const auto x = rows<const decltype(input)>(inputs);
+    const auto vectors = rows<const double>(terms);
+    const auto codes = rows<std::int8_t>(out);
+    require(vectors.rows == 4 && vectors.cols == x.cols && codes.rows == x.rows && codes.cols == x.cols, kMismatch);
+    const py::gil_scoped_release unlocked;
+    return round_columns<decltype(input)>(context, active_kernels(), x, vectors, codes);
+  });
+}
+
 }  // namespace
 
 void bind_features(py::module_& module) {
@@ -149,6 +160,7 @@ void bind_features(py::module_& module) {
   module.def("draw_rows", draw);
   module.def("orthonormalise_rows", orthonormalise);
   module.def("summarise_columns", summarise);
+  module.def("round_columns", round_inputs);
   module.def("survey_rows", survey);
 }
 

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <numeric>
 #include <vector>
 
 #include "core/context.h"
+#include "kernels/kernels.h"
 
 namespace fastelm {
 
@@ -107,6 +109,20 @@ void survey_rows(Context& context, Matrix<const Input> x, const double* centre, 
       range(1, j) = math::max(range(1, j), own[padded + j]);
     }
   }
+}
+
+// Writes the 8-bit codes of each row: see InputKernels::to_codes. Returns whether all were finite.
+template <class Input>
+bool round_columns(Context& context, const InputKernels<Input>& kernels, Matrix<const Input> x, Matrix<const double> terms, Matrix<std::int8_t> codes) {
+  constexpr Index kTaskRows = 64;
+  std::atomic<bool> finite{true};
+  const int workers = context.workers_for(double(x.rows) * double(x.cols));
+  context.parallel_for(ceil_div(x.rows, kTaskRows), workers, [&](Index task, int) {
+    for (Index i = task * kTaskRows; i < math::min((task + 1) * kTaskRows, x.rows); ++i) {
+      if (!kernels.to_codes(x.row(i), terms, codes.row(i))) finite = false;
+    }
+  });
+  return finite;
 }
 
 // Where a column of category codes goes among the inputs.

@@ -54,6 +54,18 @@ Real standardise(const Input* x, const double* centre, const double* gain, Index
   return math::bit_cast<Real>(largest);
 }
 
+template <class Input>
+bool to_codes(const Input* x, Matrix<const double> terms, std::int8_t* __restrict codes) {
+  const double *centre = terms.row(0), *scale = terms.row(1), *offset = terms.row(2), *gain = terms.row(3);
+  std::uint64_t poison = 0;  // zero times a value that is not finite is NaN
+  for (Index j = 0; j < terms.cols; ++j) {
+    const double scaled = (double(x[j]) - centre[j]) / scale[j];
+    poison |= math::bit_cast<std::uint64_t>(0 * scaled) << 1;
+    codes[j] = std::int8_t(std::int32_t(math::round(math::clamp((scaled - offset[j]) * gain[j], -128.0, 127.0))));
+  }
+  return poison == 0;
+}
+
 void round_row(const float* values, float unit, Index count, std::int8_t* __restrict first,
                std::int8_t* __restrict second) {
   const float gain = 1 / unit;

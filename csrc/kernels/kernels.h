@@ -102,6 +102,9 @@ template <class Input>
 struct InputKernels {
   Standardise<Input, float> to_float;
   Standardise<Input, double> to_double;
+  // codes = ((x - centre) / scale - offset) * gain, with those four as the rows of `terms`. Returns
+  // whether all were finite once scaled.
+  bool (*to_codes)(const Input* x, Matrix<const double> terms, std::int8_t* codes);
 };
 
 // The two halves of a sweep: products of 8-bit codes, as they lie, with a few lines of 16-bit

@@ -36,7 +36,7 @@ PrecisionKernels<typename V::Code> precision_kernels() {
 
 template <class Input>
 InputKernels<Input> input_kernels() {
-  return {standardise<Input, float>, standardise<Input, double>};
+  return {standardise<Input, float>, standardise<Input, double>, to_codes<Input>};
 }
 
 template <class Int8, class Float, class Double, class SmallWeights = Int8, class SmallCodes = Int8>

@@ -84,6 +84,16 @@ class Backend(ABC):
     def encode(self, layer: Layer, x: DeviceArray, out: DeviceArray | None = None) -> DeviceArray:
         """The layer's codes for each row of x."""
 
+    def round_columns(self, x: DeviceArray, terms: Array, out: DeviceArray) -> None:
+        """Write ``((x - centre) / scale - offset) * gain`` as 8-bit codes, which saturate. Those
+        four vectors are the rows of `terms`."""
+        centre, scale, offset, gain = self.to_device(terms)
+        step = max(self.best_tile_bytes // (8 * x.shape[1]), 1)
+        for start in range(0, len(x), step):
+            scaled = (x[start : start + step] - centre) / scale
+            self.require_finite(scaled)
+            out[start : start + step] = self.xp.rint((scaled - offset) * gain).clip(-128, 127)
+
     @abstractmethod
     def sqrt_pool(self, maps: DeviceArray, geometry: Geometry, out: DeviceArray) -> None:
         """Pool stored maps, one image's to a row. The geometry's filters have size 1."""

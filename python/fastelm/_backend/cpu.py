@@ -81,6 +81,10 @@ class CpuBackend(Backend):
         if not compiled.encode(self._context, x, out):
             raise NotFiniteError
 
+    def round_columns(self, x: Array, terms: Array, out: Array) -> None:
+        if not _cpu.round_columns(self._context, x, terms, out):
+            raise NotFiniteError
+
     def bin_rows(self, x: Array, thresholds: Array, bins: Array) -> None:
         """Write how many of its input's thresholds lie below each value, as (inputs, rows)."""
         _cpu.bin_rows(self._context, x, thresholds, bins)

@@ -7,7 +7,6 @@ from typing import ClassVar, Self
 import numpy as np
 
 from .._backend import Backend
-from .._input.sampling import runs
 from .._onnx.graph import Tensor
 from .._record import Fields, Record
 from .._types import Array, DeviceArray
@@ -106,10 +105,11 @@ class RoundedIdentity:
 
     def encode(self, backend: Backend, x: DeviceArray, out: DeviceArray | None) -> DeviceArray:
         out = backend.xp.empty((len(x), len(self.step)), np.int8) if out is None else out
-        offset, gain = backend.to_device(self.offset), backend.to_device(1 / self.step)
-        for run in runs(len(x), backend.best_tile_bytes // (512 * len(self.step))):  # in the cache
-            z = (self.exact.encode(backend, x[run], None) - offset) * gain
-            out[run] = backend.xp.rint(z, out=z).clip(-128, 127, out=z)
+        assert self.exact.scaling
+        own = slice(self.exact.columns.start, self.exact.columns.stop)
+        centre, scale, _ = self.exact.scaling
+        terms = np.array([centre[own], scale[own], self.offset, 1 / self.step])
+        backend.round_columns(x[:, own], terms, out)
         return out
 
     def select(self, units: slice) -> tuple[Array, Self]:

@@ -53,8 +53,4 @@ class BandedPrimal(Primal):
             weighted = backend.xp.concatenate(pieces, axis=1)
             for own, part in parts:
                 backend.add_product(part[:, : stop - own.start].T, weighted, columns[own])
-        _, scale, u, v = self._terms
-        band = backend.to_host(columns).T
-        for i, row in enumerate(band, start):
-            row[:] = scale[i] * scale[:stop] * row - u[i] * v[:stop] - v[i] * u[:stop]
-        return band
+        return self._centred(backend.to_host(columns).T, start)

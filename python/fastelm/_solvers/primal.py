@@ -1,7 +1,5 @@
 """``(HᵀH + alpha I) β = HᵀY``: needs only the statistics, so it suits any number of rows."""
 
-from functools import cached_property
-
 import numpy as np
 
 from .._backend import Triangle
@@ -9,11 +7,12 @@ from .._design.design import Design
 from .._design.holdout import Judges, OutOfSample
 from .._design.statistics import Statistics
 from .._features.network import Network
-from .._input.sampling import SAMPLE_ROWS, row_numbers
+from .._input.sampling import SAMPLE_ROWS, row_numbers, runs
 from .._types import Array, Index
 from .system import SINGLE, Centring, Factor, System, median_above_zero
 
 ROUGH_NOISE = 1e-6  # of the diagonal: what float32 updates may take from a pivot
+_CACHED_VALUES = 1 << 14  # so many, and their temporaries, stay in the L2 cache
 _SKETCH = 32  # random directions that give a leverage to within a quarter
 _ROWS_TO_SKETCH = 4  # for each feature: leverages are then under a quarter, and need no more
 
@@ -53,12 +52,19 @@ class Primal(System):
         super().__init__(design, gram, features.step, origin, half)
 
     def rows(self, start: int, stop: int) -> Array:
-        """``A[start:stop, :stop]``."""
-        return self.backend.rows_of(self._unpenalised, start, stop)
+        """Return ``A[start:stop, :stop]``."""
+        gram = self._terms[0]
+        assert isinstance(gram, Triangle)
+        return self._centred(self.backend.rows_of(gram, start, stop), start)
 
-    @cached_property
-    def _unpenalised(self) -> Triangle:
-        return self.matrix(0)
+    def _centred(self, band: Array, start: int) -> Array:
+        """Turn rows of the codes' Gram matrix, from `start` on, into those of A, in place."""
+        scale, u, v = (vector[: band.shape[1]] for vector in self._terms[1:])
+        for run in runs(len(band), _CACHED_VALUES // band.shape[1]):
+            own = slice(start + run.start, start + run.stop)
+            band[run] *= np.outer(scale[own], scale)
+            band[run] -= np.outer(u[own], v) + np.outer(v[own], u)
+        return band
 
     def is_possible(self, earlier: "Primal") -> bool:
         """Whether any rows have these sums, to within the rounding of earlier, larger ones: no
