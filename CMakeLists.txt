@@ -93,6 +93,7 @@ if(SKBUILD)
   pybind11_add_module(_cpu NO_EXTRAS
     csrc/bindings/algebra.cpp
     csrc/bindings/features.cpp
+    csrc/bindings/input.cpp
     csrc/bindings/lapack.cpp
     csrc/bindings/module.cpp
     csrc/bindings/series.cpp

@@ -99,6 +99,7 @@ auto with_triangle(const py::handle& source, Visit visit) {
                                   [&](auto real) { return visit(triangle<decltype(real)>(source)); });
 }
 
+void bind_input(py::module_& module);
 void bind_features(py::module_& module);
 void bind_thresholds(py::module_& module);
 void bind_trees(py::module_& module);

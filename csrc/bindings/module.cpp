@@ -40,6 +40,7 @@ PYBIND11_MODULE(_cpu, module) {
     return new Context(threads, check_signals);
   }));
 
+  bind_input(module);
   bind_features(module);
   bind_thresholds(module);
   bind_trees(module);

@@ -1,7 +1,6 @@
 #include "features/thresholds.h"
 
 #include "bindings/layer.h"
-#include "features/columns.h"
 
 namespace fastelm::bindings {
 namespace {
@@ -50,25 +49,9 @@ Layer rules(int code_bytes, Index width, const py::array& inputs, const py::arra
   });
 }
 
-void indicators(const py::array& block, const py::array& layout, const py::array& out) {
-  const auto codes = matrix<const double>(block);
-  const auto inputs = rows<double>(out);
-  const auto* plans = reinterpret_cast<const Indicators*>(
-      vector<const std::int32_t>(layout, layout.size() / 4 * 4));
-  require(inputs.rows == codes.rows, kMismatch);
-  for (const Indicators* plan = plans; plan < plans + layout.size() / 4; ++plan) {
-    require(plan->column >= 0 && plan->column < codes.cols && plan->first_input >= 0 &&
-                plan->count >= 0 && plan->count <= inputs.cols - plan->first_input,
-            kMismatch);
-  }
-  const py::gil_scoped_release unlocked;
-  set_indicators(codes, plans, layout.size() / 4, inputs);
-}
-
 }  // namespace
 
 void bind_thresholds(py::module_& module) {
-  module.def("set_indicators", indicators);
   module.def("ramp_layer", ramps);
   module.def("rule_layer", rules);
 }

@@ -2,19 +2,65 @@
 #include <limits>
 
 #include "bindings/arrays.h"
-#include "kernels/dispatch.h"
 #include "solve/coordinates.h"
+#include "solve/online.h"
 
 namespace fastelm::bindings {
 namespace {
 
-bool rotate(const py::array& factor, double scale, const py::array& row, double sign,
-            const py::array& out) {
-  const Index size = row.size(), packed = size * (size + 1) / 2;
-  const double* r = vector<const double>(factor, packed);
-  double *z = vector<double>(row, size), *result = vector<double>(out, packed);
-  const py::gil_scoped_release unlocked;
-  return active_kernels().rotate_in(r, scale, z, sign, size, result);
+// `lower` is the Cholesky factor of the centred features, and `rhs` and `coef` are (features, outputs).
+OnlineRidge online_ridge(const py::array& step, const py::array& origin, bool has_intercept, double weight,
+                         double alpha, double penalty, const py::handle& lower, const py::array& rhs, const py::array& coef) {
+  const Triangle<double> l = triangle<double>(lower);
+  const auto sides = matrix<const double>(rhs), start = matrix<const double>(coef);
+  require(sides.rows == l.size && start.rows == l.size && start.cols == sides.cols, kMismatch);
+  const Index n = l.size + 1;
+  OnlineRidge ridge{copied<double>(step, l.size), copied<double>(origin, l.size), double(has_intercept), alpha, penalty,
+                    std::vector<double>(n * (n + 1) / 2), std::vector<double>(n * sides.cols), std::vector<double>(n * sides.cols)};
+  ridge.factor[0] = math::sqrt(weight);
+  for (Index j = 1; j < n; ++j) {
+    const double* column = l.from_row(j - 1).data;
+    for (Index i = 1; i <= j; ++i) ridge.factor[i * n - i * (i + 1) / 2 + j] = column[i - 1];
+    for (Index k = 0; k < sides.cols; ++k) {
+      ridge.rhs[k * n + j] = sides(j - 1, k);
+      ridge.coef[k * n + j] = start(j - 1, k);
+    }
+  }
+  return ridge;
+}
+
+// Returns the new coefficients and intercept, or None if a row left no factor. `means` are taken off
+// the targets first, and `feature_means` are where the features are centred.
+py::object learn(OnlineRidge& ridge, const py::array& codes, const py::array& targets, const py::array& means,
+                 const py::array& feature_means, const py::array& weights, double fading, double tolerance) {
+  const Index n = ridge.size(), outputs = ridge.outputs();
+  const auto y = matrix<const double>(targets);
+  const double *w = vector<const double>(weights, y.rows), *mean = vector<const double>(means, outputs);
+  const double* centre = vector<const double>(feature_means, n - 1);
+  py::array_t<double> coef({n - 1, outputs}), intercept(outputs);
+  double *slopes = coef.mutable_data(), *constants = intercept.mutable_data();
+  const bool learned = with_type<double, float, std::int8_t>(codes, [&](auto code) {
+    const auto h = rows<const decltype(code)>(codes);
+    require(h.cols == n - 1 && h.rows == y.rows && y.cols == outputs, kMismatch);
+    const py::gil_scoped_release unlocked;
+    std::vector<double> centred(outputs);
+    for (Index i = 0; i < h.rows; ++i) {
+      for (Index k = 0; k < outputs; ++k) centred[k] = w[i] == 0 ? 0 : y(i, k) - mean[k];
+      if (!ridge.add_row(h.row(i), centred.data(), w[i], fading)) return false;
+    }
+    ridge.solve(tolerance);
+    for (Index k = 0; k < outputs; ++k) {
+      const double* line = &ridge.coef[k * n];
+      double constant = mean[k] + line[0];
+      for (Index j = 1; j < n; ++j) {
+        slopes[(j - 1) * outputs + k] = line[j];
+        constant -= centre[j - 1] * line[j];
+      }
+      constants[k] = constant;
+    }
+    return true;
+  });
+  return learned ? py::object(py::make_tuple(coef, intercept)) : py::none();
 }
 
 void descend_once(Context& context, const py::array& starts, const py::array& columns,
@@ -56,7 +102,7 @@ void descend_once(Context& context, const py::array& starts, const py::array& co
 }  // namespace
 
 void bind_updates(py::module_& module) {
-  module.def("rotate_in", rotate);
+  py::class_<OnlineRidge>(module, "OnlineRidge").def(py::init(&online_ridge)).def("learn", learn);
   module.def("descend", descend_once);
 }
 

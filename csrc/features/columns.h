@@ -125,26 +125,4 @@ bool round_columns(Context& context, const InputKernels<Input>& kernels, Matrix<
   return finite;
 }
 
-// Where a column of category codes goes among the inputs.
-struct Indicators {
-  std::int32_t column, first_input, count;
-  std::int32_t levels;  // any other code is unknown, or a gap
-};
-
-// Sets the indicator of each row's level among zeros, or all of them to NaN if it has no level.
-inline void set_indicators(Matrix<const double> codes, const Indicators* plans, Index n_plans,
-                           Matrix<double> inputs) {
-  for (Index i = 0; i < codes.rows; ++i) {
-    for (const Indicators* plan = plans; plan < plans + n_plans; ++plan) {
-      const double code = codes(i, plan->column);
-      double* own = inputs.row(i) + plan->first_input;
-      if (!(code >= 0 && code < plan->levels)) {
-        std::fill_n(own, plan->count, NAN);
-      } else if (code < plan->count) {
-        own[Index(code)] = 1;
-      }
-    }
-  }
-}
-
 }  // namespace fastelm

@@ -11,6 +11,7 @@ namespace {
 
 // A line of a panel. With it a left panel fits the L1 cache, and a task's right panels the L2.
 constexpr Index kLineBytes = 4096;
+constexpr Index kUnpackedSums = 8;  // so few take less time than packing their operands
 constexpr Index kTaskCols = 2 * kMaxTileCols, kTaskRows = 64 * kMaxTileRows;
 
 // total(i, j) += weight * left(i, :) . right(j, :), where from_row(i) views the total from row i
@@ -75,6 +76,14 @@ void add_in_kind(Context& context, Matrix<const Code> codes, Matrix<const Code> 
   const Index depth = kLineBytes / Index(sizeof(Word<Code>)) * kernels.word_depth;
   for (Index k = 0; k < codes.cols; k += depth) {
     const Matrix<const Code> some = codes.some_cols(k, depth);
+    if (!gram && total.rows * total.cols <= kUnpackedSums) {
+      for (Index i = 0; i < total.rows; ++i) {
+        for (Index j = 0; j < factors.cols; ++j) {
+          total(i, j) += weight * double(kernels.dot(some.row(i), some.col_stride, &factors(k, j), factors.row_stride, some.cols));
+        }
+      }
+      continue;
+    }
     Panels<Code> left(kernels, Side::kLeft, some.rows, some.cols);
     left.pack_all(context, some, context.left);
     const auto multiply_by = [&](Matrix<const Code> lines, bool lower, auto from_row) {

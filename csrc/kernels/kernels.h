@@ -62,6 +62,9 @@ struct PrecisionKernels {
   void (*multiply_tile)(Index steps, const Word<Code>* left, const Word<Code>* right, Index cols,
                         Sum<Code>* sums, Index sums_stride, const void* upcoming);
 
+  // One sum of multiply_tile, bit for bit, from lines that are not packed.
+  Sum<Code> (*dot)(const Code* left, Index left_stride, const Code* right, Index right_stride, Index count);
+
   // total += weight * sums. The rows of `total` are contiguous.
   void (*accumulate)(const Sum<Code>* sums, Index sums_stride, double weight, Matrix<double> total);
   void (*accumulate_roughly)(const Sum<Code>* sums, Index sums_stride, double weight, Matrix<float> total);
@@ -166,9 +169,11 @@ struct Kernels : PrecisionKernels<std::int8_t>,
   void (*pool_series)(const float* x, Index positions, Index dilation, const SeriesGroup& group,
                       float* pooled);
 
-  // With the rows of an upper triangular R packed end to end, writes that of
+  // With the rows of an upper triangular R packed end to end, makes it that of
   // scale² RᵀR + sign z zᵀ, by plane rotations. Uses up z. False if that is not safely positive.
-  bool (*rotate_in)(const double* r, double scale, double* z, double sign, Index size, double* out);
+  bool (*rotate_in)(double* r, double scale, double* z, double sign, Index size);
+  // Replaces x with inverse(RᵀR) x.
+  void (*solve_packed)(const double* r, Index size, double* x);
 };
 
 Kernels portable_kernels();

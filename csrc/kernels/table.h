@@ -24,6 +24,7 @@ PrecisionKernels<typename V::Code> precision_kernels() {
           pack<V, V::kLeftBias, V::kRows>,
           pack_right<V>,
           multiply_tile<V>,
+          dot<V>,
           accumulate<Code, double>,
           accumulate<Code, float>,
           mix_groups<Sum<Code>>,
@@ -57,7 +58,8 @@ Kernels make_table(const char* name, SweepKernels sweep) {
           round_row,
           draw_row,
           pool_series,
-          rotate_in};
+          rotate_in,
+solve_packed<Double>};
 }
 
 // What most vector types share; see product.h for the rest.

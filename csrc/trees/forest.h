@@ -41,7 +41,8 @@ struct Forest {
       for (Index j = 0; j < width; ++j) finite &= std::isfinite(double(x.row(i)[j]));
       std::fill_n(scores.row(i), n_outputs, 0.0);
     }
-    const Index padded = round_up(x.rows, 16);  // whole vectors are quicker than a few bytes
+    // Whole vectors are quicker than a few bytes.
+    const Index padded = x.rows == 1 ? 1 : round_up(x.rows, 16);
     std::vector<std::uint8_t> room(width * padded), leaves(padded);
     const auto bins = row_major(room.data(), width, padded);
     bin_rows(x, row_major(thresholds.data(), width, kMaxThresholds), bins);

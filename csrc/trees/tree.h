@@ -21,6 +21,15 @@ inline constexpr Split kUnusedSplit{0, 0, 255};
 // takes no branch and a few instructions for a whole vector of them.
 inline void find_leaves(const Split* splits, Index count, Matrix<const std::uint8_t> bins,
                         std::uint8_t* __restrict leaves) {
+  if (bins.cols == 1) {  // a lone row keeps its leaf in a register
+    Index leaf = 0;
+    for (Index s = 0; s < count; ++s) {
+      const bool moves = (leaf == splits[s].leaf) & (*bins.row(splits[s].input) > splits[s].bin);
+      leaf = math::max(leaf, -Index(moves) & (s + 1));
+    }
+    *leaves = std::uint8_t(leaf);
+    return;
+  }
   std::fill_n(leaves, bins.cols, std::uint8_t(0));
   for (Index s = 0; s < count && splits[s].bin != kUnusedSplit.bin; ++s) {
     const std::uint8_t* __restrict column = bins.row(splits[s].input);

@@ -86,7 +86,9 @@ class Config:
         precision = one_of("precision", p.precision, ("auto", *PRECISIONS))
         resources, owner = read_resources(p), type(p).__name__
         config = cls(owner, task, resources, precision, bool(scale), scale == "robust", **fields)
-        return replace(config, max_stages=0) if config.promises_one_solve else config
+        if config.max_stages and config.promises_one_solve:
+            return replace(config, max_stages=0)
+        return config
 
     @property
     def classifies(self) -> bool:

@@ -17,6 +17,7 @@ from .triangle import Triangle
 
 _WIDENED_ROWS = 256  # to float64 at a time, which keeps them under the size of a tile
 _UNSHIFTED = Shifts(0, ((0, 0),))
+_TRANSPOSED_COLUMNS = 32
 _CACHE_LINE = 64  # bytes
 _WORTH_ALIGNING = 1 << 18  # bytes: finding an array's address takes two microseconds
 _LARGE = 4 << 20  # bytes: from so many, NumPy asks for huge pages
@@ -123,6 +124,8 @@ class CpuBackend(Backend):
         _cpu.add_product(self._context, codes, np.ascontiguousarray(factors), total)
 
     def empty_codes(self, rows: int, cols: int, precision: str, *, mapped: bool = True) -> Array:
+        if rows == 1:
+            return np.zeros((1, cols), precision)
         # Rows that lie a multiple of 512 bytes apart compete for a few sets of the caches.
         stride = cols + _CACHE_LINE if cols % 512 == 0 and precision == "int8" else cols
         codes = _aligned_zeros(rows * stride, precision).reshape(rows, stride)[:, :cols]
@@ -182,7 +185,11 @@ class CpuBackend(Backend):
         return _cpu.factorise(self._context, matrix)
 
     def substitute(self, factor: Triangle, b: Array, *, transposed: bool = False) -> Array:
-        solution = np.array(b, np.float64, order="C")
+        solution = np.empty(b.shape)
+        # NumPy would transpose a large b at a cache miss for each value.
+        step = _TRANSPOSED_COLUMNS if b.flags.f_contiguous else max(b.shape[1], 1)
+        for start in range(0, b.shape[1], step):
+            solution[:, start : start + step] = b[:, start : start + step]
         _cpu.substitute(self._context, factor, solution, transposed)
         return solution
 

@@ -63,7 +63,7 @@ class OutOfSample:
 
     def mean_squares(self) -> Array:
         """The squared error of each output."""
-        return np.average((self.scores - self.targets) ** 2, axis=0, weights=self.weights)
+        return self.weights @ (self.scores - self.targets) ** 2 / self.weights.sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +167,7 @@ class Holdout:
         """From in-sample scores. An interpolated row scores 0: the model may be no good there."""
         held = self.judged(judges, fitted)
         scores = held.targets - (held.targets - fitted) / self.slack(judges.rows, leverage[:, None])
-        return replace(held, scores=np.where(np.isnan(scores), 0, scores))
+        return OutOfSample(np.where(np.isnan(scores), 0, scores), held.targets, held.weights, held.rows)
 
     def _whole_groups(self) -> tuple[Array, Array]:
         """The rows of a fifth of the groups, the last if order matters; and their judges."""

@@ -5,10 +5,12 @@ interrupted leaves the model as it was.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from .._backend import Backend
+from .._copying import copy_with
 from .._features.concat import Concat
 from .._input.copies import MOST_COPIES
 from .._input.resources import Resources
@@ -47,6 +49,11 @@ class Summary:
     unsampled: float = 0.0  # the weight of the rows that the sample does not stand for
     horizon: float = 1.0  # every row that was learned and has a lower key is in the sample
     approximate: bool = False  # whether `forget` would see other features than were summed
+
+    @cached_property
+    def n_waiting(self) -> int:
+        """The number of rows that wait to be summed."""
+        return sum(map(len, self.waiting))
 
     @classmethod
     def after(
@@ -98,14 +105,17 @@ class Summary:
             2 * self.unsampled < self.statistics.totals[-1] and len(self.sample) >= _LEAST_JUDGES
         )
 
+    def has_room_for(self, data: Dataset) -> bool:
+        """Return whether these rows can wait to be summed."""
+        return self.n_waiting + data.rows.count <= most_held(data.rows.size)
+
     def added(self, data: Dataset) -> "Summary":
+        """Return the summary with these rows. If it has room for them, they are not checked."""
         summary = self.recoded(data.coding)
-        if data.rows.count + sum([len(each.x) for each in self.waiting]) > most_held(
-            data.rows.size
-        ):
+        if not self.has_room_for(data):
             return summary.settled(data.backend, data.resources)._summed(data, 1)
-        self.features.encode(data.backend, data.rows, slice(None))  # refuses bad rows now
-        return replace(summary, waiting=(*self.waiting, _raw(data, slice(None))))
+        waiting = (*self.waiting, _raw(data, slice(None)))
+        return copy_with(summary, waiting=waiting, n_waiting=self.n_waiting + data.rows.count)
 
     def without(self, data: Dataset) -> "Summary":
         summary = self.recoded(data.coding).settled(data.backend, data.resources)._summed(data, -1)
@@ -181,7 +191,9 @@ class Summary:
         return Dataset(backend, resources, Rows.of(raw.x), raw.y, self.coding, raw.weights)
 
     def _in_coding(self, coding: Coding) -> "Summary":
-        if self.statistics is None or self.coding is None or coding is self.coding:
+        if coding is self.coding:
+            return self
+        if self.statistics is None or self.coding is None:
             return replace(self, coding=coding)
         statistics = self.statistics.recoded(*coding.in_terms_of(self.coding))
         return replace(self, coding=coding, statistics=statistics)
@@ -225,4 +237,6 @@ def _raw(data: Dataset, index: Index, *, copy: bool = True) -> RawRows:
     x, y = data.backend.to_host(data.rows.take(index)), data.y[index]
     if copy and isinstance(index, slice):  # these may be views of the caller's arrays
         x, y = x.copy(), y.copy()
-    return RawRows(x, y, data.row_weights(index), np.ones(len(x)))
+    counts = np.ones(len(x))
+    weights = data.some_weights(index)
+    return RawRows(x, y, counts if weights is None else weights, counts)

@@ -95,6 +95,7 @@ class Estimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         attributes = self.__dict__.copy()
         attributes.pop("_locks", None)
+        attributes.pop("_last_config", None)
         if state := attributes.pop("_state", None):
             attributes["_saved"] = model_file.VERSION, model_file.to_fields(state)
         return attributes
@@ -122,7 +123,8 @@ class Estimator(BaseEstimator):
     def _writing(self) -> AbstractContextManager[Any]:
         """Return the writers' lock. Each process has its own, since a child of fork must not wait
         for a thread that it does not have."""
-        return self.__dict__.setdefault("_locks", {}).setdefault(os.getpid(), threading.RLock())
+        locks, process = self.__dict__.setdefault("_locks", {}), os.getpid()
+        return locks.get(process) or locks.setdefault(process, threading.RLock())
 
     def _config(self) -> Config:
         return Config.read(self, self._family, self._task)

@@ -1,7 +1,10 @@
 """The methods of every classifier and regressor."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cache, partial
+from numbers import Number
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -38,6 +41,7 @@ class Predictor(Estimator):
     verbose: bool | str = "auto"
 
     _transformer: ClassVar[type[Transformer]]
+    _last_config = ((), None)  # type: tuple[tuple[Any, ...], Config | None]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Draw the hidden layer and solve for the output layer.
@@ -71,12 +75,15 @@ class Predictor(Estimator):
         `classes` are in `classes_` even before they do.
         """
 
-        def learn(config: Config) -> Model | Stream:
-            data = Data(X, y, sample_weight)
-            state = self._state if self.__sklearn_is_fitted__() else Stream.prepare(config, data)
-            return operations.learn(config, state, data, classes)
-
-        return self._update(learn)
+        data = Data(X, y, sample_weight)
+        with self._writing():
+            if self.__sklearn_is_fitted__():
+                config, state = self._config_of_updates(), self._state
+            else:
+                config = self._config()
+                state = Stream.prepare(config, data)
+            self._state = operations.learn(config, state, data, classes)
+        return self
 
     def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take out rows that were learned, given as they were then."""
@@ -143,13 +150,23 @@ class Predictor(Estimator):
         given = (f"{name}={text}" for name, text in shown.items() if text != repr(unsaid[name]))
         return f"{type(self).__name__}({', '.join(given)})"
 
+    def _config_of_updates(self) -> Config:
+        """Return the config, which is read again only if a parameter may have changed."""
+        values, config = self._last_config
+        current = _parameter_getter(type(self))(self)
+        if config is None or not all(map(operator.is_, values, current)):
+            config = self._config()
+            are_immutable = all(value is None or isinstance(value, str | Number) for value in current)
+            self._last_config = current, config if are_immutable else None
+        return config
+
     def _solved(self) -> Model:
         state = self._fitted()
         if isinstance(state, Model):
             return state
         if state.summary.coding is None:
             raise NotFittedError(f"This {type(self).__name__} has no rows yet: call partial_fit.")
-        return state.solved(read_resources(self))
+        return state.known_model or state.solved(read_resources(self))
 
     def _to_save(self, statistics: bool | str) -> Model | Stream:
         state = self._fitted()
@@ -246,3 +263,8 @@ class Regressor(RegressorMixin, Predictor):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
+
+
+@cache
+def _parameter_getter(kind: type[Predictor]) -> Callable[[Predictor], tuple[Any, ...]]:
+    return operator.attrgetter(*(field.name for field in fields(kind)))

@@ -246,7 +246,9 @@ class Concat:
                         self._encode_piece(backend, rows, numbers[end], out[end])
                 return out
         x, fill = backend.to_device(rows.take(index)), self.blocks[0].fill
-        if backend is not backend.host and fill is not None and x.dtype.kind == "f":
+        # For one row, a look for gaps costs less than a try that fails.
+        looks_first = (len(x) == 1 and len(self.blocks) > 1) or backend is not backend.host
+        if looks_first and fill is not None and x.dtype.kind == "f":
             x = backend.xp.where(backend.xp.isnan(x), backend.to_device(fill), x)
         try:
             return self._encode_inputs(backend, x, out)
@@ -262,14 +264,20 @@ class Concat:
     def _encode_inputs(self, backend: Backend, x: DeviceArray, out: Tile | None) -> Tile:
         if len(self.blocks) == 1:
             return Tile([self.blocks[0].encode(backend, x, None if out is None else out.parts[0])])
-        out, blocks = self.empty(backend, len(x)) if out is None else out, iter(self.blocks)
+        out = self.empty(backend, len(x)) if out is None else out
         codes = None
-        for part in out.parts:
-            start = 0
-            while start < part.shape[1]:
-                block = next(blocks)
-                inputs = codes if isinstance(block, Prototypes) else x
-                codes = part[:, start : start + len(block.step)]
-                block.encode(backend, inputs, codes)
-                start += len(block.step)
+        for block, part, columns, reads_codes in self._layout:
+            inputs, codes = codes if reads_codes else x, out.parts[part][:, columns]
+            block.encode(backend, inputs, codes)
         return out
+
+    @cached_property
+    def _layout(self) -> list[tuple[FeatureMap, int, slice, bool]]:
+        """Each block, its part of a tile, its columns there, and whether it reads the last block."""
+        layout = []
+        for part, (_, blocks) in enumerate(groupby(self.blocks, lambda block: block.precision)):
+            end = 0
+            for block in blocks:
+                start, end = end, end + len(block.step)
+                layout.append((block, part, slice(start, end), isinstance(block, Prototypes)))
+        return layout

@@ -1,7 +1,7 @@
 """Features with their linear read-out: all that prediction needs."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class Network:
         if self.features.is_sparse:
             return rows.take_sparse(slice(None)) @ self.coef + self.intercept
         watched = extrapolate and self.features.blocks[0].saturates
-        products, highest = backend.queued(lambda: self._products(backend, rows, watched))
+        products, highest = backend.queued(partial(self._products, backend, rows, watched))
         scores = backend.to_host(products)
         scores += self.for_codes[1]
         if watched and len(beyond := np.flatnonzero(backend.to_host(highest) == HIGHEST_CODE)):

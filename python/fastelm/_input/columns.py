@@ -5,17 +5,17 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from .. import _cpu
 from .._onnx.graph import Tensor
 from .._record import Fields, Record
 from .._types import Array
 from . import cells as cell_types
 from .cells import as_text, composed, each, is_marker, is_missing, loosely, seconds
-from .cycles import CYCLES, DAY, Function, covered_cycles, cycle_inputs
+from .cycles import CYCLES, DAY, covered_cycles, cycle_inputs
 from .frames import Cells, Coded, Instants
 from .zones import in_zone, on_the_clock
 
@@ -27,6 +27,7 @@ class Number:
     kind: ClassVar[str] = "number"
     holds: ClassVar[str] = "numbers"
     _dtypes: ClassVar[str] = "fiub"
+    _as_they_are: ClassVar[tuple[type, ...]] = (float,)
 
     words: tuple[str, ...] = ()
     was_text: bool = field(default=False, kw_only=True)  # other words may then come, as gaps too
@@ -51,6 +52,8 @@ class Number:
         return [math.nan] * len(typed)
 
     def value(self, cell: Any, remarks: set[str]) -> float:
+        if type(cell) in self._as_they_are:  # nearly every cell
+            return cell
         try:
             return math.nan if is_missing(cell) else self.parse(cell)
         except ValueError:
@@ -83,6 +86,7 @@ class Duration(Number):
     kind: ClassVar[str] = "duration"
     holds: ClassVar[str] = "durations"
     _dtypes: ClassVar[str] = "m"
+    _as_they_are: ClassVar[tuple[type, ...]] = ()
 
     def parse(self, cell: Any) -> float:
         return cell_types.as_duration(cell)
@@ -95,6 +99,7 @@ class Date(Number):
     kind: ClassVar[str] = "date"
     holds: ClassVar[str] = "dates"
     _dtypes: ClassVar[str] = "M"
+    _as_they_are: ClassVar[tuple[type, ...]] = ()
 
     zone: str | None = None  # whose clock and calendar count
     spelling: str | None = None
@@ -137,19 +142,23 @@ class Date(Number):
         covered = covered_cycles(np.ptp(dates) / DAY, has_times_of_day=has_times)
         return [cycle for cycle in covered if cycle not in self.cycles]
 
-    def expand(self, values: Array, followed: Array | float, out: Array) -> None:
-        held = values.clip(self.held[0], self.held[1]) - self.held[0] if self.held else values
-        out.T[...] = self._inputs(values, held - followed, np.floor, np.sin)
+    def add_to(self, expansion: _cpu.Expansion, number: int) -> None:
+        """Have the expansion write this column's inputs next."""
+        earliest, latest = self.held or (-math.inf, math.inf)
+        origin = earliest if self.held else 0.0
+        follows = -1 if self.follows is None else self.follows
+        cycles = [CYCLES.index(cycle) for cycle in self.cycles]
+        expansion.add_date(number, follows, earliest, latest, origin, cycles)
 
     def to_onnx(self, values: Tensor, followed: Tensor | float) -> list[Tensor]:
+        """Return the column's inputs as nodes of a graph."""
         held = values
         if self.held:
             held = values.clipped([0], np.array(self.held)[:, None], 1) - self.held[0]
-        return self._inputs(values, held - followed, Tensor.floor, lambda x: x.apply("Sin"))
-
-    def _inputs(self, values: Any, first: Any, floor: Function, sin: Function) -> list[Any]:
-        cycles = (cycle_inputs(cycle, values, floor, sin) for cycle in self.cycles)
-        return [first / DAY, *chain.from_iterable(cycles)]
+        inputs = [(held - followed) / DAY]
+        for cycle in self.cycles:
+            inputs += cycle_inputs(cycle, values, Tensor.floor, lambda x: x.apply("Sin"))
+        return inputs
 
     def _check_zone(self, remarks: set[str], *, is_zoned: bool) -> None:
         if is_zoned and self.zone is None:
@@ -214,15 +223,9 @@ class Category:
             )
         return len(self.levels) if code is None else code
 
-    def expand(self, values: Array, out: Array, fold: tuple[Array, Array] | None) -> None:
-        """Write the inputs that follow the indicators. `fold` has the means that each fold is to
-        see, and each row's fold."""
-        if not (self.ranks or self.means):
-            return
-        codes = np.fmin(values, len(self.levels) + 1).astype(int)
-        out[:, self.shown or 1 :] = self._tables[1].take(codes, axis=0)
-        if fold:
-            out[:, -len(self.means) :] = fold[0][fold[1], codes]
+    def add_to(self, expansion: _cpu.Expansion, number: int) -> None:
+        """Have the expansion write this column's inputs next."""
+        expansion.add_category(number, self.shown or 1, self._tables[1])
 
     def to_onnx(self, texts: Tensor) -> list[Tensor]:
         """From the levels' own text, where an empty string is a gap."""

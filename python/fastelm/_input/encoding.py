@@ -95,7 +95,7 @@ class Encoding:
         others = [j for j, column in self.expanded for _ in range(column.width)]
         return np.array([*self.plain, *others, *self.flagged], int)
 
-    @property
+    @cached_property
     def input_shape(self) -> tuple[int, ...]:
         if self.sparse:
             return (self.sparse.buckets or self.shape[0],)
@@ -168,7 +168,7 @@ class Encoding:
         if self.expanded and source.partitions is None:
             values = on_host(source.read(sample_rows(source.count, SAMPLE_ROWS)))
             # A level that a stream drops is lost for good, however rare.
-            warn_of_new_levels(values, source.labels, self.columns, 0 if learning else _MANY_NEW)
+            warn_of_new_levels(values, source.labels, self.expanded, 0 if learning else _MANY_NEW)
         return source
 
     @staticmethod
@@ -179,30 +179,26 @@ class Encoding:
         return f"Each row of X has shape {given}, but {owner} was fitted on shape {known}."
 
     @cached_property
-    def _indicator_layout(self) -> Array:
-        """An `Indicators` of csrc/features/columns.h for each category, end to end."""
-        layout, start = [], len(self.plain)
-        for j, column in self.expanded:
-            if isinstance(column, Category):
-                layout += [j, start, column.shown or 1, len(column.levels)]
-            start += column.width
-        return np.array(layout, np.int32)
+    def _expansion(self) -> _cpu.Expansion:
+        expansion = _cpu.Expansion(self.shape[0], self.plain, list(self.flagged))
+        for number, column in self.expanded:
+            column.add_to(expansion, number)
+        return expansion
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_expansion"}
 
     def _expand(self, block: Array, folds: Folds | None) -> Array:
-        inputs, start = np.zeros((len(block), len(self.origins))), len(self.plain)
-        inputs[:, :start] = block.take(self.plain, axis=1)
-        _cpu.set_indicators(np.asarray(block, np.float64), self._indicator_layout, inputs)
+        """Return the inputs of some rows' values. With `folds`, each sees its own target means."""
+        inputs = self._expansion.expand(np.ascontiguousarray(block, np.float64))
+        if folds is None:
+            return inputs
+        end = len(self.plain)
         for j, column in self.expanded:
-            out = inputs[:, start : start + column.width]
-            start += column.width
-            if isinstance(column, Date):
-                followed = 0.0 if column.follows is None else block[:, column.follows]
-                column.expand(block[:, j], followed, out)
-            else:
-                fold = (folds.means[j], folds.of_rows) if folds and j in folds.means else None
-                column.expand(block[:, j], out, fold)
-        if self.flagged:
-            inputs[:, start:] = np.isnan(block.take(self.flagged, axis=1))
+            end += column.width
+            if isinstance(column, Category) and j in folds.means and column.means:
+                codes = np.fmin(block[:, j], len(column.levels) + 1).astype(int)
+                inputs[:, end - len(column.means) : end] = folds.means[j][folds.of_rows, codes]
         return inputs
 
     def _matched(self, source: Source, known: Names, owner: str) -> Source:

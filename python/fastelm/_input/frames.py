@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from datetime import date, datetime
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 import narwhals.stable.v2 as nw
@@ -13,6 +15,7 @@ from .zones import named_zone
 Names = list[str | int]
 
 _OBJECTS_A_PIECE, _CODES_A_PIECE = 1 << 17, 1 << 19
+_SCALARS = {float, int, bool, str, type(None), date, datetime}
 _FEW_ROWS = 16  # these are quicker to read as objects than a column at a time
 
 
@@ -126,7 +129,7 @@ def is_frame(X: Any) -> bool:
 def is_records(X: Any) -> bool:
     """A list of mappings, or one alone: of cells, or of whole columns."""
     first = X[0] if isinstance(X, list | tuple) and X else X
-    return isinstance(first, Mapping)
+    return isinstance(first, Mapping) and not hasattr(first, "shape")  # as a DOK matrix has
 
 
 def collected(X: Any) -> Any:
@@ -149,13 +152,15 @@ def from_records(records: Any) -> tuple[Names, Array]:
         records = _as_records(records)
     if not all(isinstance(record, Mapping) for record in records):
         raise ValueError("X mixes records with rows of another kind")
-    keys = list(dict.fromkeys(key for record in records for key in record))
-    cells = np.fromiter((record.get(key) for record in records for key in keys), object)
+    keys = list(dict.fromkeys(chain.from_iterable(records)))
+    cells = np.fromiter(chain.from_iterable([map(record.get, keys) for record in records]), object)
     names = [key if isinstance(key, int) else str(key) for key in keys]
     return names, cells.reshape(len(records), len(keys))
 
 
 def _as_records(mapping: Mapping[Any, Any]) -> list[Mapping[Any, Any]]:
+    if set(map(type, mapping.values())) <= _SCALARS:  # which NumPy would be slow to tell
+        return [mapping]
     lengths = {len(value) if np.ndim(value) else None for value in mapping.values()}
     if lengths <= {None}:
         return [mapping]

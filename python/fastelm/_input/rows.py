@@ -1,6 +1,5 @@
 """A source seen through an encoding: the inputs of any subset of its rows."""
 
-import copy
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,6 +9,7 @@ import numpy as np
 
 from .._backend.arrays import on_host
 from .._backend.layers import Shifts
+from .._copying import copy_with
 from .._types import Array, DeviceArray, Index
 from .encoding import Encoding, Folds
 from .sampling import row_numbers
@@ -101,7 +101,7 @@ class Rows:
         )
 
     def subset(self, index: Index) -> "Rows":
-        rows, picks = copy.copy(self), self._numbers(index)
+        rows, picks = copy_with(self), self._numbers(index)
         rows._picks, rows.count, rows.partitions = picks, len(picks), None
         rows._inputs = None if self._inputs is None else self._inputs[index]
         return rows
@@ -112,14 +112,16 @@ class Rows:
         rows._inputs = inputs
         return rows
 
+    def with_inputs(self, inputs: DeviceArray) -> "Rows":
+        """Return the same rows, with their inputs held ready."""
+        return copy_with(self, _inputs=inputs)
+
     def kept(self, most_bytes: int) -> "Rows":
         """With inputs that take work to encode held ready, if they are small."""
         size = self.count * self.row_bytes
         if not self._is_encoded or size > most_bytes or self.partitions is not None:
             return self
-        rows = copy.copy(self)
-        rows._inputs = self.take(slice(None))
-        return rows
+        return self.with_inputs(self.take(slice(None)))
 
     def originals(self, index: Index) -> Array:
         """The rows' numbers in the source."""
@@ -127,7 +129,7 @@ class Rows:
 
     def with_encoding(self, encoding: Encoding, folds: Folds | None = None) -> "Rows":
         """The same rows through an encoding that has the same levels and flags."""
-        rows = copy.copy(self)
+        rows = copy_with(self)
         rows.encoding, rows.shape, rows._inputs = encoding, encoding.input_shape, None
         rows.folds = folds or self.folds
         return rows
@@ -157,7 +159,7 @@ class Rows:
 
     def augmented(self) -> "Rows":
         """With a row for each view that the encoding makes of each image."""
-        rows = copy.copy(self)
+        rows = copy_with(self)
         rows.views = views = view_count(self.encoding.augment)
         rows.count *= views
         if self._picks is not None:

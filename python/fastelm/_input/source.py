@@ -1,6 +1,5 @@
 """Reads tiles of rows from an array, sparse matrix, DataFrame or Dask collection."""
 
-import copy
 import math
 import sys
 from functools import cached_property
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend.arrays import as_cupy, detached, import_cupy, is_on_gpu, on_host
+from .._copying import copy_with
 from .._types import Array, DeviceArray, Index
 from . import frames
 from .columns import Column
@@ -113,7 +113,7 @@ class Source:
         return csr_array(rows, dtype=np.float64, copy=True)
 
     def lengthened(self, length: int) -> "Source":
-        source = copy.copy(self)
+        source = copy_with(self)
         source.array = SeriesRows(self.array.series, self.array.time_axis, length)
         source.shape = source.array.shape[1:]
         return source
@@ -135,13 +135,13 @@ class Source:
 
     def with_gaps_for(self, names: Names) -> "Source":
         """Return a source of records that also has these columns, all empty."""
-        source, gaps = copy.copy(self), np.full((self.count, len(names)), None)
+        source, gaps = copy_with(self), np.full((self.count, len(names)), None)
         source.array, source.names = np.hstack([self.array, gaps]), [*self.labels, *names]
         source.shape = source.array.shape[1:]
         return source
 
     def reordered(self, order: list[int]) -> "Source":
-        source = copy.copy(self)
+        source = copy_with(self)
         source.names = [self.labels[j] for j in order]
         if self.partitions is not None:
             source.array = source.partitions = self.partitions[:, order]
@@ -156,7 +156,7 @@ class Source:
         if self.is_sparse or self.xp is not np or len(self.shape) > 1:
             raise ValueError("the model was fitted on categories or dates, so X must be a table")
         cells = None if self._native is None else frames.few_rows(self._native)
-        source, frame = copy.copy(self), self.frame if cells is None else ObjectFrame(cells)
+        source, frame = copy_with(self), self.frame if cells is None else ObjectFrame(cells)
         source.array, source.dtype = Table(frame, self.labels, columns, self._order), Table.dtype
         source._columns, size = columns, 8 * self.count * self.shape[0]
         if self.in_memory and self._memory.allows_a_copy(size):
@@ -175,6 +175,9 @@ class Source:
         return matrix.tocsr()
 
     def _unwrap(self, X: Any) -> Any:
+        if frames.is_records(X):
+            (self.names, cells), self.is_unordered = frames.from_records(X), True
+            return cells
         if is_sparse(X):
             self.is_sparse = True
             return self._by_rows(X) if X.ndim == 2 else X
@@ -188,9 +191,6 @@ class Source:
             return self._spread(X)
         if frames.is_frame(X):
             return self._from_frame(frames.collected(X))
-        if frames.is_records(X):
-            (self.names, cells), self.is_unordered = frames.from_records(X), True
-            return cells
         if _reads_slices(X):
             self.in_memory = False  # such as HDF5 and Zarr, which read only the rows asked for
             return X

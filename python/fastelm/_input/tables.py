@@ -32,6 +32,8 @@ class Table:
 
     def __getitem__(self, index: Index) -> Array:
         numbers = range(self.shape[0])[index] if isinstance(index, slice) else index
+        if len(numbers) == 1:  # the arithmetic of pieces would take as long as the cells
+            return np.array(self._read(index), np.float64).T
         block = np.empty((len(numbers), self.shape[1]))
         for run in pieces(self._frame, len(numbers)):
             some = numbers[run]
@@ -40,25 +42,31 @@ class Table:
         return block
 
     def _read(self, index: Index) -> list[Array | list[float]]:
-        cells, values, remarks = self._frame.take(index), [], set[str]()
-        for j, (column, place) in enumerate(zip(self._columns, self._order, strict=True)):
-            own = cells[place]
-            try:
-                alone = isinstance(own, list) and len(own) == 1
-                values.append(
-                    [column.value(own[0], remarks)] if alone else column.values(own, remarks)
-                )
-            except ValueError as error:
-                raise ValueError(f"column {self._names[j]!r} {error}") from None
-            except TypeError:
-                counted(self._names[j], own)  # names a cell that is a list or a dict
-                raise
-            if remarks and j not in self._warned:
-                self._warned.add(j)
-                for remark in sorted(remarks)[:_MAX_REMARKS]:
-                    warnings.warn(f"Column {self._names[j]!r} {remark}.", stacklevel=2)
-            remarks.clear()
+        """Return the values of some rows, by column. Errors and warnings name the column."""
+        cells, remarks = self._frame.take(index), set[str]()
+        values: list[Array | list[float]] = []
+        try:
+            for column, place in zip(self._columns, self._order, strict=True):
+                match cells[place]:
+                    case list([cell]):
+                        values.append([column.value(cell, remarks)])
+                    case several:
+                        values.append(column.values(several, remarks))
+                if remarks:
+                    self._warn(len(values) - 1, remarks)
+        except ValueError as error:
+            raise ValueError(f"column {self._names[len(values)]!r} {error}") from None
+        except TypeError:
+            counted(self._names[len(values)], cells[place])  # names a cell that is a list or a dict
+            raise
         return values
+
+    def _warn(self, number: int, remarks: set[str]) -> None:
+        if number not in self._warned:
+            self._warned.add(number)
+            for remark in sorted(remarks)[:_MAX_REMARKS]:
+                warnings.warn(f"Column {self._names[number]!r} {remark}.", stacklevel=2)
+        remarks.clear()
 
 
 def pieces(frame: Frame, n_rows: int) -> list[slice]:
@@ -67,10 +75,10 @@ def pieces(frame: Frame, n_rows: int) -> list[slice]:
 
 
 def warn_of_new_levels(
-    values: Array, names: Names, columns: Sequence[Column], share: float
+    values: Array, names: Names, columns: Sequence[tuple[int, Column]], share: float
 ) -> None:
     """If clearly more than a `share` of the rows have them, beyond what training led to expect."""
-    for j, column in enumerate(columns):
+    for j, column in columns:
         if isinstance(column, Category):
             new = np.count_nonzero(values[:, j] == len(column.levels))
             expected = len(values) * column.rare

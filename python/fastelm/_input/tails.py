@@ -1,6 +1,7 @@
 """Brings in the far values of a column: outliers by clipping, and heavy tails by compression."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -56,10 +57,15 @@ class Tails:
                 found.append((j, centre, unit))
         return cls(*zip(*found, strict=True)) if found else None
 
+    @cached_property
+    def _arrays(self) -> tuple[Array, Array, Array]:
+        return np.array(self.columns), np.array(self.centres), np.array(self.units)
+
     def compress(self, xp: Any, rows: DeviceArray) -> DeviceArray:
-        columns, centres, units = map(xp.asarray, (self.columns, self.centres, self.units))
+        """Return a copy of the rows in float64, with these columns compressed."""
+        columns, centres, units = map(xp.asarray, self._arrays)
         rows = rows.astype(np.float64)
-        rows[:, columns] = xp.arcsinh((rows[:, columns] - centres) / units)
+        rows[:, columns] = xp.arcsinh((rows.take(columns, axis=1) - centres) / units)
         return rows
 
     def expand(self, rows: Array) -> Array:

@@ -215,11 +215,11 @@ def read_responses(
         except (TypeError, ValueError) as error:
             raise ValueError(f"A regressor needs numbers in y: {error}") from None
     columns = y.reshape(n_rows, -1)
-    if max(float(columns.max()), -float(columns.min())) > 1e140:
+    if max(float(np.maximum.reduce(y, None)), -float(np.minimum.reduce(y, None))) > 1e140:
         raise ValueError("y has values beyond 1e140, whose squares overflow: rescale it")
     shift = np.zeros(columns.shape[1])
     if centre and weights is None:
-        shift = columns.mean(axis=0, dtype=np.float64)
+        shift = np.add.reduce(columns, axis=0, dtype=np.float64) / n_rows
     elif centre and weights is not None and weights.any():
         shift = np.einsum(
             "i,ik->k", weights / weights.sum(), columns, dtype=np.float64, casting="same_kind"
@@ -341,7 +341,7 @@ def _as_array(y: Any, n_rows: int) -> Array:
         raise ValueError(f"X has {n_rows} rows but y has {len(y)}: their lengths must match")
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported in y")
-    if y.dtype.kind in "fmM" and not (finite := np.isfinite(y)).all():
+    if y.dtype.kind in "fmM" and np.count_nonzero(finite := np.isfinite(y)) < y.size:
         where = tuple(np.argwhere(~finite)[0])
         column = f"column {where[1]}, " if y.ndim == 2 else ""
         what = "NaN" if np.isnan(y[where]) else "infinity"

@@ -31,6 +31,8 @@ def on_the_clock(moment: datetime, zone: str | None) -> float:
     """Return seconds since 1970 as a clock in the zone shows them; with none, the moment's own."""
     if moment.tzinfo is not None and zone and _can_convert(moment):
         moment = moment.astimezone(find_zone(zone))
+    if moment.tzinfo is None and 1 <= moment.year <= 9999:  # pandas' own arithmetic is far slower
+        return datetime.__sub__(moment, _EPOCH).total_seconds()
     return (moment.replace(tzinfo=None) - _EPOCH).total_seconds()
 
 

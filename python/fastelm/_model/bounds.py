@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import _cpu
 from .._backend import Backend
 from .._backend.arrays import on_host
 from .._design.dataset import Dataset
@@ -117,12 +118,19 @@ class Bounds:
         return _compressed(extended(_expanded(self.ends, encoding)), encoding)
 
     def score_ends(self, coding: Coding) -> Array | None:
+        """Return the lowest and highest score of each output, if scores are held."""
         return None if self.targets is None else extended(coding.encode(self.targets))
 
     def scores(self, network: Network, backend: Backend, rows: Rows, extrapolate: bool) -> Array:
+        """Return the network's scores of the rows held to these bounds, plus the trend beyond."""
+        piece_bytes = min(backend.piece_bytes, backend.best_tile_bytes)
+        if rows.xp is np and 8 * rows.size * rows.count <= piece_bytes:
+            x = rows.take(slice(None))
+            rows = rows.with_inputs(x)
+            if not _cpu.any_outside(x if self.warns else x[:, self.inputs], self.ends):
+                return network.scores(backend, rows, extrapolate=extrapolate)
         scores, far = np.empty((rows.count, len(network.intercept))), set[int]()
         later = set(self.shuffled_dates)
-        piece_bytes = min(backend.piece_bytes, backend.best_tile_bytes)
         for index in runs(rows.count, piece_bytes // (8 * rows.size)):
             x = rows.take(index)
             given = x if self.warns else x[:, self.inputs]

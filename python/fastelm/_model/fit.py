@@ -7,6 +7,7 @@ import numpy as np
 
 from .._backend.threads import serial_blas
 from .._config import Config
+from .._copying import copy_with
 from .._design.dataset import Dataset
 from .._design.design import Design
 from .._features.concat import Concat
@@ -50,7 +51,7 @@ def fit_model(config: Config, data: Data, previous: Model | None = None) -> Mode
     if config.time_limit and clock.elapsed > config.time_limit:
         warnings.warn("This model is one solve, which time_limit cannot cut short.", stacklevel=2)
     loss = float(model.solution.out_of_sample.mean_squares().mean())
-    return replace(model, history=(StageRecord("one solve", loss, clock.elapsed),))
+    return copy_with(model, history=(StageRecord("one solve", loss, clock.elapsed),))
 
 
 def _fit_dense(config: Config, data: Dataset, previous: Model | None, clock: Clock) -> Model:

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._backend import Backend
 from .._backend.arrays import like
+from .._copying import copy_with
 from .._design.summary import Summary
 from .._features.concat import Concat
 from .._features.network import Network
@@ -94,6 +95,13 @@ class Model:
         knots = calibration.choose_knots(held, labels) if self.knots is None else self.knots
         return calibration.fit_pieces(held, labels, knots)
 
+    def with_network(self, network: Network) -> "Model":
+        """Return the model with another read-out, and the same validation and calibration."""
+        model = copy_with(self, solution=copy_with(self.solution, network=network))
+        for outdated in ("_importances", "_score_ends"):
+            vars(model).pop(outdated, None)
+        return model
+
     def scores(self, backend: Backend, rows: Rows) -> Array:
         return self._with_date_trend(self.network_scores(backend, rows), rows)
 
@@ -153,6 +161,11 @@ class Model:
             for own in np.hsplit(scores, len(coef)):
                 yield self.coding.decode(self._with_date_trend(own, rows))
 
+    @cached_property
+    def _score_ends(self) -> tuple[Array, ...] | None:
+        ends = self.bounds.score_ends(self.coding) if self.bounds else None
+        return None if ends is None else tuple(ends)
+
     @property
     def _target_units(self) -> Array:
         deviations = self.solution.out_of_sample.targets.std(axis=0)
@@ -167,9 +180,11 @@ class Model:
         if self.bounds is None:
             return network.scores(backend, rows, extrapolate=self.extrapolates)
         scores = self.bounds.scores(network, backend, rows, self.extrapolates)
-        if (ends := self.bounds.score_ends(self.coding)) is None:
+        if self._score_ends is None:
             return scores
-        return scores.reshape(rows.count, -1, self.coding.width).clip(*ends).reshape(scores.shape)
+        low, high = self._score_ends
+        by_stage = scores.reshape(rows.count, -1, self.coding.width)
+        return np.minimum(np.maximum(by_stage, low), high).reshape(scores.shape)
 
 
 Method = Callable[[Backend, Rows], Array]

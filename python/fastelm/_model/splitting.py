@@ -56,12 +56,14 @@ def _encoded(config: Config, data: Dataset) -> Workspace:
 
 def mark_dependence(config: Config, data: Dataset) -> Dataset:
     """Return the data with the near-copies and the order in time that a split must respect."""
-    plan(config, data)
+    is_narrow = config.extent(data.rows.shape).width < _LEAST_WIDTH
+    if not is_narrow:
+        plan(config, data)  # refuses a fit that is too large, before any work on it
     data = mark_date_order(config, data)
     if data.ordered:
         return data
-    if config.extent(data.rows.shape).width < _LEAST_WIDTH and not config.searches_alpha:
-        return replace(data, ordered=config.validation == "time")
+    if is_narrow and not config.searches_alpha:
+        return replace(data, ordered=True) if config.validation == "time" else data
     if data.groups is None:
         data = replace(data, groups=_near_copies(data))
     noticed = config.validation == "auto" and data.groups is None and _in_sequence(config, data)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .._config import Config
+from .._copying import copy_with
 from .._design.dataset import Dataset
 from .._design.design import Design
 from .._features.concat import Concat
@@ -29,14 +30,14 @@ class Workspace(NamedTuple):
     @classmethod
     def of(cls, config: Config, data: Dataset) -> "Workspace":
         """Return the workspace of the data with its encoding as it is."""
-        data = replace(data, rows=data.rows.kept(data.backend.piece_bytes))
+        data = copy_with(data, rows=data.rows.kept(data.backend.piece_bytes))
         sample = InputSample.of(
             data.backend, data.rows, data.weights, scaled=config.scale, surveyed=config.bounded
         )
         if data.rows.encoding.sparse:
             sample = replace(sample, alike=True)
         if len(data.y):
-            sample = replace(sample, y=data.y[sample.index], coding=data.coding)
+            sample = copy_with(sample, y=data.y[sample.index], coding=data.coding)
         return cls(config, data, sample)
 
     @classmethod

@@ -44,7 +44,7 @@ def _new_cycles(chunk: Dataset, values: Array) -> dict[int, str]:
 
 def _new_gaps(chunk: Dataset, values: Array) -> dict[int, str]:
     gaps = np.isnan(values)
-    if not gaps.any():
+    if not np.count_nonzero(gaps):
         return {}
     columns = set(np.flatnonzero(gaps.mean(axis=0) > _MIN_GAP_SHARE).tolist())
     problem = "has gaps, which the first rows had not, so they count as its mean and mean no more"

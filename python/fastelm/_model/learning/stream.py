@@ -3,16 +3,17 @@
 import math
 import warnings
 from dataclasses import dataclass, field, replace
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._backend.threads import serial_blas
 from ..._config import Config
+from ..._copying import copy_with
 from ..._design.dataset import Dataset
 from ..._design.design import Design
 from ..._design.summary import NEVER_LEARNED, Summary
-from ..._features.concat import Concat
+from ..._features.concat import Concat, Tile
 from ..._features.quantization import HIGHEST_CODE
 from ..._input.columns import Category, Date
 from ..._input.cycles import DAY, covered_cycles
@@ -48,6 +49,14 @@ _SPANS_TO_COME = 256  # times that of the first rows' dates
 _OFTEN = 0.01  # of the features: calibration leaves under a tenth of that beyond their range
 
 
+class _Solved(NamedTuple):
+    """What solving a stream has found, for its next update to go on from."""
+
+    model: Model
+    tracker: Tracker | None
+    summary: Summary
+
+
 @dataclass(frozen=True, eq=False)
 class Stream:
     """A model whose solve waits until a result is asked for. Each update returns another."""
@@ -62,9 +71,7 @@ class Stream:
     prior: Prior | None = None  # if it goes on from a fit
     profile: Profile | None = None
     tracker: Tracker | None = None  # never saved
-    _solved: list[tuple[Model, Tracker | None]] = field(
-        default_factory=list, init=False, repr=False
-    )
+    _solved: list[_Solved] = field(default_factory=list, init=False, repr=False)  # once it is
 
     @classmethod
     def prepare(cls, config: Config, first: Data) -> "Stream":
@@ -118,51 +125,60 @@ class Stream:
     def features(self) -> Concat:
         return self.summary.features
 
+    @property
+    def known_model(self) -> Model | None:
+        """The model of all the rows so far, if that takes no solve."""
+        if self.tracker and not self._solved:
+            model, spare_rows, online, rotations, _ = self.tracker
+            if self.bounds:
+                model = copy_with(model, bounds=self.bounds.still_needed())
+            tracker = Tracker(model, spare_rows, online, rotations)
+            self._solved.append(_Solved(model, tracker, self.summary))
+        return self._solved[0].model if self._solved else None
+
     def solved(self, resources: Resources) -> Model:
-        if not self._solved:
-            if self.tracker:
-                tracker, bounds = self.tracker.solved(), self.bounds and self.bounds.still_needed()
-                model = replace(tracker.model, bounds=bounds) if self.bounds else tracker.model
-                self._solved.append((model, tracker))
-            else:
-                with serial_blas():
-                    summary = self.summary.settled(resources.open(), resources)
-                    model = self._solve(summary, resources)
-                assert summary.statistics
-                self._solved.append(
-                    (model, Tracker.of(model, self.solver, summary.statistics.count))
-                )
-        return self._solved[0][0]
+        """Return the model of all the rows so far, which is found when it is first asked for."""
+        if self.known_model is None:
+            self._solved.append(self._solved_afresh(resources))
+        return self._solved[0].model
+
+    def _solved_afresh(self, resources: Resources) -> _Solved:
+        with serial_blas():
+            summary = self.summary.settled(resources.open(), resources)
+            model = self._solve(summary, resources)
+        assert summary.statistics
+        return _Solved(model, Tracker.of(model, self.solver, summary.statistics.count), summary)
 
     def learned(self, config: Config, chunk: Dataset, classes: Array | None) -> "Stream":
+        """Return the stream with this chunk, and with room for these classes."""
         declared = _union(self.declared, classes)
         if declared is not None:
             chunk = replace(chunk, coding=chunk.coding.union(Labels(declared, multilabel=False)))
         if not chunk.weighed_count:
             return self if classes is None else replace(self, declared=declared, tracker=None)
-        summary = self.summary
+        tracker = self._tracker_for(chunk)
+        summary = self._solved[0].summary if tracker and self._solved else self.summary
         if config.forgetting_factor != summary.forgetting_factor:
             summary = summary.settled(chunk.backend, chunk.resources)
-            summary = replace(summary, forgetting_factor=config.forgetting_factor)
-        summary, saturation = summary.added(chunk), self._watch_saturation(chunk)
+            summary, tracker = replace(summary, forgetting_factor=config.forgetting_factor), None
+        # A chunk that waits to be summed is encoded now, so that it is refused now if it is bad.
+        is_encoded = tracker or summary.has_room_for(chunk)
+        tile = self.features.encode(chunk.backend, chunk.rows, slice(None)) if is_encoded else None
+        summary, saturation = summary.added(chunk), self._watch_saturation(chunk, tile)
         bounds = self.bounds and self.bounds.after(chunk)
-        alike = summary.forgetting_factor == self.summary.forgetting_factor
-        summary, tracker = self._tracked(summary, chunk, 1) if alike else (summary, None)
-        return replace(
-            self,
-            summary=summary,
-            tracker=tracker,
-            declared=declared,
-            saturation=saturation,
-            bounds=bounds,
-        )
+        if tracker and tile:
+            summary, tracker = self._tracked(tracker, summary, chunk, tile, 1)
+        return copy_with(self, summary=summary, tracker=tracker, declared=declared, saturation=saturation, bounds=bounds, _solved=[])
 
     def without(self, config: Config, chunk: Dataset) -> "Stream":
         earlier = self.summary.recoded(chunk.coding).settled(chunk.backend, chunk.resources)
         summary = earlier.without(chunk)
         if summary.coding is None:
             return replace(self, summary=summary, prior=None, tracker=None)
-        tracker = self._tracked(summary, chunk, -1)[1]
+        tracker = None if _loses_a_class(summary) else self._tracker_for(chunk)
+        if tracker:
+            tile = self.features.encode(chunk.backend, chunk.rows, slice(None))
+            summary, tracker = self._tracked(tracker, summary, chunk, tile, -1)
         if tracker and tracker.rotations:  # the rows could be rotated out, so the sums are possible
             return replace(self, summary=summary, tracker=tracker)
         if summary.horizon == 1 and not self.encoding.tails:  # the sample has vouched for every row
@@ -190,22 +206,24 @@ class Stream:
             tracker=None,
         )
 
-    def _tracked(
-        self, summary: Summary, chunk: Dataset, sign: int
-    ) -> tuple[Summary, Tracker | None]:
-        """`summary` has the chunk already. It comes back settled if a new factor needed that."""
-        tracker = self._solved[0][1] if self._solved else self.tracker
+    def _tracker_for(self, chunk: Dataset) -> Tracker | None:
+        """Return the latest tracker, if it is to learn this chunk."""
+        tracker = self._solved[0].tracker if self._solved else self.tracker
+        return tracker if tracker and tracker.takes(chunk) else None
+
+    def _tracked(self, tracker: Tracker, summary: Summary, chunk: Dataset, tile: Tile, sign: int) -> tuple[Summary, Tracker | None]:
+        """Return the summary and the tracker, with the chunk added or taken out. The summary has
+        that already, and comes back settled if a new factor needed its sums."""
         fading = summary.forgetting_factor
-        risky = sign < 0 and _loses_a_class(summary)
-        if tracker is None or risky or not tracker.takes(chunk):
-            return summary, None
-        tracker = tracker.updated(chunk, sign, fading)
-        if len(summary.waiting) >= _MOST_WAITING or not tracker.factor:
+        if len(summary.waiting) < _MOST_WAITING:
+            updated = tracker.updated(chunk, tile.joined(chunk.backend), sign, fading)
+            if updated:
+                return summary, updated
+        assert isinstance(self.solver, Ridge)
+        with serial_blas():
             summary = summary.settled(chunk.backend, chunk.resources)
-            assert isinstance(self.solver, Ridge)
-            design_of = partial(self._design, summary, chunk.resources, self.declared)
-            return summary, tracker.refactored(design_of, self.solver, fading)
-        return summary, tracker
+            design = self._design(summary, chunk.resources, self.declared)
+            return summary, tracker.refactored(design, self.solver, fading, chunk.rows.count)
 
     def _solve(self, summary: Summary, resources: Resources) -> Model:
         """A fit's judges stand while most rows are its own, or if a random sample won't do."""
@@ -230,10 +248,12 @@ class Stream:
         n_inputs = math.prod(self.encoding.input_shape)
         return summary.design(resources.open(), resources, classes, n_inputs)
 
-    def _watch_saturation(self, chunk: Dataset) -> float:
+    def _watch_saturation(self, chunk: Dataset, tile: Tile | None) -> float:
+        """Return the share of recent codes at the top of their range, and warn as it grows large."""
         if not self.features.blocks[0].saturates:
             return 0.0
-        tile = self.features.encode(chunk.backend, chunk.rows, chunk.sample_index(_WATCHED_ROWS))
+        watched = chunk.sample_index(_WATCHED_ROWS)
+        tile = tile[watched] if tile else self.features.encode(chunk.backend, chunk.rows, watched)
         share = float(np.mean(chunk.backend.to_host(tile.parts[0]) == HIGHEST_CODE))
         pull = min(chunk.rows.count / _SATURATION_MEMORY, 1)
         saturation = self.saturation + pull * (share - self.saturation)

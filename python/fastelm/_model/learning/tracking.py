@@ -1,81 +1,74 @@
 """Keeps a stream solved while small chunks and predictions take turns."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ..._backend.threads import serial_blas
 from ..._design.dataset import Dataset
 from ..._design.design import Design
+from ..._features.network import Network
 from ..._input.targets import Labels
-from ..._solvers.online import OnlineFactor
+from ..._solvers.online import OnlineRidge
 from ..._solvers.ridge import Ridge
+from ..._types import Array
 from ..model import Model
 
 _FEATURES_A_ROW = 32  # with a chunk of more rows than this allows, a new factor is as quick
-_LEAST_WIDTH = 64  # a narrower stream is solved afresh in about a millisecond
-_MOST_UNASKED = 64  # chunks after which nothing was asked: the rest would be wasted too
-_MOST_ROTATIONS = 4096  # before a new factor, so that rounding does not add up
+_MIN_WIDTH = 64  # a narrower stream is solved afresh in about a millisecond
+_MAX_UNREAD_CHUNKS = 64  # after so many with no prediction, the next would be wasted work too
+_MAX_ROTATIONS = 4096  # before a new factor, so that rounding does not add up
 
 
-@dataclass(frozen=True, eq=False)
-class Tracker:
-    """Its alpha and its judges' scores are those of the last full solve."""
+class Tracker(NamedTuple):
+    """A stream's latest solution. Alpha and the validation scores are the last full solve's."""
 
     model: Model
     spare_rows: float  # that may come or go before the next full solve
-    factor: OnlineFactor | None = None
-    rotations: int = 0
-    unasked: int = 0
+    online: OnlineRidge | None = None
+    rotations: int = 0  # rows that `online` had when this was made
+    unread_chunks: int = 0
 
     @classmethod
-    def of(cls, model: Model, solver: object, rows: float) -> "Tracker | None":
+    def of(cls, model: Model, solver: object, n_rows: float) -> "Tracker | None":
+        """Return the tracker of a full solve, or None if it cannot be updated row by row."""
         solution = model.solution
-        if (
-            not isinstance(solver, Ridge)
-            or solution.route != "cholesky"
-            or solution.alphas is not None
-        ):
+        is_plain = solution.route == "cholesky" and solution.alphas is None
+        if not isinstance(solver, Ridge) or not is_plain or model.features.width < _MIN_WIDTH:
             return None
-        spare = rows if solver.fixed_alpha else rows / 2
-        return cls(model, spare) if model.features.width >= _LEAST_WIDTH else None
+        return cls(model, n_rows if solver.fixed_alpha else n_rows / 2)
 
     def takes(self, chunk: Dataset) -> bool:
-        coding, count = self.model.coding, chunk.rows.count
-        small = count <= min(self.model.features.width / _FEATURES_A_ROW, self.spare_rows)
-        if not small or self.unasked >= _MOST_UNASKED or chunk.backend is not chunk.backend.host:
+        """Return whether this chunk is best learned row by row."""
+        coding, most_rows = self.model.coding, self.model.features.width / _FEATURES_A_ROW
+        if chunk.rows.count > min(most_rows, self.spare_rows):
+            return False
+        if self.unread_chunks >= _MAX_UNREAD_CHUNKS or chunk.backend is not chunk.backend.host:
             return False
         return not isinstance(coding, Labels) or coding.union(chunk.coding) is coding
 
-    def updated(self, chunk: Dataset, sign: int, fading: float) -> "Tracker":
-        """With no factor if it needs a new one."""
-        factor, count = self.factor if self.rotations < _MOST_ROTATIONS else None, chunk.rows.count
-        if factor:
-            codes = self.model.features.encode(chunk.backend, chunk.rows, slice(None)).joined(
-                chunk.backend
-            )
-            weights = sign * chunk.row_weights(slice(None))
-            targets = np.where(weights[:, None], self.model.coding.encode(chunk.y), 0)
-            factor = factor.updated(codes, targets, weights, fading)
-        return Tracker(
-            self.model, self.spare_rows - count, factor, self.rotations + count, self.unasked + 1
-        )
+    def updated(self, chunk: Dataset, codes: Array, sign: int, fading: float) -> "Tracker | None":
+        """Return the tracker with the chunk added or taken out, or None if it needs a new factor.
 
-    def refactored(
-        self, design_of: Callable[[], Design], ridge: Ridge, fading: float
-    ) -> "Tracker | None":
-        with serial_blas():
-            design, alpha = design_of(), self.model.solution.alpha
-            if design.data.coding.width != self.model.coding.width:
-                return None
-            factor = OnlineFactor.of(design, ridge.fit_intercept, alpha, fading < 1)
-        return replace(self, factor=factor, rotations=0) if factor else None
+        An update that was refused after this step has left the factor ahead of the stream, which
+        its count of rows shows.
+        """
+        online, count = self.online, chunk.rows.count
+        if online is None or online.n_rows != self.rotations or self.rotations >= _MAX_ROTATIONS:
+            return None
+        weights = np.full(count, float(sign)) if chunk.weights is None else sign * chunk.weights
+        network = online.learn(codes, self.model.coding.encode(chunk.y), weights, fading)
+        return self._with(network, online, count) if network else None
 
-    def solved(self) -> "Tracker":
-        assert self.factor
-        factor = self.factor.solved()
-        model = replace(self.model, solution=replace(self.model.solution, network=factor.network))
-        if isinstance(model.coding, Labels) and "pieces" in vars(self.model):
-            vars(model)["pieces"] = self.model.pieces  # the judges are the same
-        return Tracker(model, self.spare_rows, factor, self.rotations)
+    def refactored(self, design: Design, ridge: Ridge, fading: float, count: int) -> "Tracker | None":
+        """Return the tracker of a design that has `count` rows more or fewer, if it has a factor."""
+        width = self.model.coding.width
+        if design.data.coding.width != width:
+            return None
+        online = OnlineRidge.of(design, ridge.fit_intercept, self.model.solution.alpha, fading < 1)
+        no_codes = np.empty((0, design.features.width))
+        network = online and online.learn(no_codes, np.empty((0, width)), np.empty(0), fading)
+        return self._with(network, online, count) if online and network else None
+
+    def _with(self, network: Network, online: OnlineRidge, count: int) -> "Tracker":
+        model = self.model.with_network(network)
+        return Tracker(model, self.spare_rows - count, online, online.n_rows, self.unread_chunks + 1)
