@@ -16,9 +16,9 @@ void gram(Context& context, const py::array& codes, const py::array& side, doubl
     const auto c = rows<double>(cross);
     require(y.rows == h.rows && c.rows == h.cols && c.cols == y.cols, kMismatch);
     with_triangle(total, [&](auto t) {
-    require(h.cols <= t.size, kMismatch);
-    const py::gil_scoped_release unlocked;
-    add_gram(context, h, y, weight, t, c);
+      require(h.cols <= t.size, kMismatch);
+      const py::gil_scoped_release unlocked;
+      add_gram(context, h, y, weight, t, c);
     });
   });
 }
@@ -40,8 +40,8 @@ const double* weights_or_null(const py::object& weights, Index count) {
 }
 
 void sweep_codes(Context& context, const py::array& codes, const py::array& factors,
-                 const py::array& offsets,
-                 const py::object& weights, const py::array& weighted, const py::array& total) {
+                 const py::array& offsets, const py::object& weights, const py::array& weighted,
+                 const py::array& total) {
   const auto h = rows<const std::int8_t>(codes);
   const auto f = rows<const double>(factors);
   const Sweep job{h,
@@ -74,7 +74,8 @@ void touch(Context& context, const py::array& bytes) {
   const auto memory = rows<std::uint8_t>(bytes);
   require(memory.rows > 0 && memory.row_stride >= 0, kMismatch);
   const py::gil_scoped_release unlocked;
-  map_pages(context, reinterpret_cast<char*>(memory.data), (memory.rows - 1) * memory.row_stride + memory.cols);
+  map_pages(context, reinterpret_cast<char*>(memory.data),
+            (memory.rows - 1) * memory.row_stride + memory.cols);
 }
 
 void assemble_matrix(Context& context, const py::handle& source, const py::array& scale,
@@ -82,8 +83,9 @@ void assemble_matrix(Context& context, const py::handle& source, const py::array
   with_triangle(source, [&](auto from) {
     with_triangle(out, [&](auto to) {
       require(from.size == to.size, kMismatch);
-      const double *s = vector<const double>(scale, to.size), *left = vector<const double>(u, to.size),
-               *right = vector<const double>(v, to.size);
+      const double *s = vector<const double>(scale, to.size),
+                   *left = vector<const double>(u, to.size),
+                   *right = vector<const double>(v, to.size);
       const py::gil_scoped_release unlocked;
       assemble(context, from, s, left, right, ridge, to);
     });

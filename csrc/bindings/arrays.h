@@ -84,7 +84,7 @@ template <class T>
 Triangle<T> triangle(const py::handle& source) {
   const auto data = source.attr("data").cast<py::array>();
   Triangle<T> t{elements<T>(data, 1), source.attr("size").cast<Index>(),
-             source.attr("block").cast<Index>()};
+                source.attr("block").cast<Index>()};
   require(
       t.size > 0 && t.size < (1 << 30) && t.block > 0 && t.block < (1 << 30) && t.block % 8 == 0,
       "a triangle has a bad size or block");
@@ -95,8 +95,9 @@ Triangle<T> triangle(const py::handle& source) {
 // Calls visit(triangle) in the precision that the triangle has.
 template <class Visit>
 auto with_triangle(const py::handle& source, Visit visit) {
-  return with_type<float, double>(source.attr("data").cast<py::array>(),
-                                  [&](auto real) { return visit(triangle<decltype(real)>(source)); });
+  return with_type<float, double>(source.attr("data").cast<py::array>(), [&](auto real) {
+    return visit(triangle<decltype(real)>(source));
+  });
 }
 
 void bind_input(py::module_& module);

@@ -15,7 +15,8 @@ Layer dense_layer(Context& context, int code_bytes, const py::array& weights,
                   const py::array& centre, const py::array& input_gain, const py::array& bias,
                   const py::array& offset, const py::array& gain, int activation, int digits,
                   int levels, bool normalises, Index groups) {
-  require(groups > 0 && groups <= kMaxGroups && (groups & (groups - 1)) == 0, "the groups of inputs are a power of two, up to 32");
+  require(groups > 0 && groups <= kMaxGroups && (groups & (groups - 1)) == 0,
+          "the groups of inputs are a power of two, up to 32");
   const Hadamard structure{groups};
   const Index neurons = bias.size();
   require_levels(levels);
@@ -36,7 +37,7 @@ Layer dense_layer(Context& context, int code_bytes, const py::array& weights,
                                        digits,
                                        levels,
                                        normalises,
- structure};
+                                       structure};
       const py::gil_scoped_release unlocked;
       return wrap<Code, std::int8_t>(
           std::make_shared<DenseLayer<Code>>(context, active_kernels(), w, std::move(parameters)));
@@ -136,12 +137,15 @@ void survey(Context& context, const py::array& inputs, const py::array& centre,
   });
 }
 
-bool round_inputs(Context& context, const py::array& inputs, const py::array& terms, const py::array& out) {
+bool round_inputs(Context& context, const py::array& inputs, const py::array& terms,
+                  const py::array& out) {
   return with_type<double, float, std::uint8_t>(inputs, [&](auto input) {
     const auto x = rows<const decltype(input)>(inputs);
     const auto vectors = rows<const double>(terms);
     const auto codes = rows<std::int8_t>(out);
-    require(vectors.rows == 4 && vectors.cols == x.cols && codes.rows == x.rows && codes.cols == x.cols, kMismatch);
+    require(
+        vectors.rows == 4 && vectors.cols == x.cols && codes.rows == x.rows && codes.cols == x.cols,
+        kMismatch);
     const py::gil_scoped_release unlocked;
     return round_columns<decltype(input)>(context, active_kernels(), x, vectors, codes);
   });

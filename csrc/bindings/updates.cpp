@@ -8,15 +8,23 @@
 namespace fastelm::bindings {
 namespace {
 
-// `lower` is the Cholesky factor of the centred features, and `rhs` and `coef` are (features, outputs).
-OnlineRidge online_ridge(const py::array& step, const py::array& origin, bool has_intercept, double weight,
-                         double alpha, double penalty, const py::handle& lower, const py::array& rhs, const py::array& coef) {
+// `lower` is the Cholesky factor of the centred features, and `rhs` and `coef` are (features,
+// outputs).
+OnlineRidge online_ridge(const py::array& step, const py::array& origin, bool has_intercept,
+                         double weight, double alpha, double penalty, const py::handle& lower,
+                         const py::array& rhs, const py::array& coef) {
   const Triangle<double> l = triangle<double>(lower);
   const auto sides = matrix<const double>(rhs), start = matrix<const double>(coef);
   require(sides.rows == l.size && start.rows == l.size && start.cols == sides.cols, kMismatch);
   const Index n = l.size + 1;
-  OnlineRidge ridge{copied<double>(step, l.size), copied<double>(origin, l.size), double(has_intercept), alpha, penalty,
-                    std::vector<double>(n * (n + 1) / 2), std::vector<double>(n * sides.cols), std::vector<double>(n * sides.cols)};
+  OnlineRidge ridge{copied<double>(step, l.size),
+                    copied<double>(origin, l.size),
+                    double(has_intercept),
+                    alpha,
+                    penalty,
+                    std::vector<double>(n * (n + 1) / 2),
+                    std::vector<double>(n * sides.cols),
+                    std::vector<double>(n * sides.cols)};
   ridge.factor[0] = math::sqrt(weight);
   for (Index j = 1; j < n; ++j) {
     const double* column = l.from_row(j - 1).data;
@@ -29,13 +37,15 @@ OnlineRidge online_ridge(const py::array& step, const py::array& origin, bool ha
   return ridge;
 }
 
-// Returns the new coefficients and intercept, or None if a row left no factor. `means` are taken off
-// the targets first, and `feature_means` are where the features are centred.
-py::object learn(OnlineRidge& ridge, const py::array& codes, const py::array& targets, const py::array& means,
-                 const py::array& feature_means, const py::array& weights, double fading, double tolerance) {
+// Returns the new coefficients and intercept, or None if a row left no factor. `means` are taken
+// off the targets first, and `feature_means` are where the features are centred.
+py::object learn(OnlineRidge& ridge, const py::array& codes, const py::array& targets,
+                 const py::array& means, const py::array& feature_means, const py::array& weights,
+                 double fading, double tolerance) {
   const Index n = ridge.size(), outputs = ridge.outputs();
   const auto y = matrix<const double>(targets);
-  const double *w = vector<const double>(weights, y.rows), *mean = vector<const double>(means, outputs);
+  const double *w = vector<const double>(weights, y.rows),
+               *mean = vector<const double>(means, outputs);
   const double* centre = vector<const double>(feature_means, n - 1);
   py::array_t<double> coef({n - 1, outputs}), intercept(outputs);
   double *slopes = coef.mutable_data(), *constants = intercept.mutable_data();

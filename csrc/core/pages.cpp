@@ -19,7 +19,8 @@ void map_pages(Context& context, char* memory, Index bytes) {
       static_cast<volatile char*>(memory)[i] = 0;
     }
   };
-  context.parallel_for(ceil_div(bytes + skew, kHugePage), context.workers_for(double(bytes) / 8), map_one);
+  context.parallel_for(ceil_div(bytes + skew, kHugePage), context.workers_for(double(bytes) / 8),
+                       map_one);
 }
 
 }  // namespace fastelm

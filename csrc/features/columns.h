@@ -113,7 +113,8 @@ void survey_rows(Context& context, Matrix<const Input> x, const double* centre, 
 
 // Writes the 8-bit codes of each row: see InputKernels::to_codes. Returns whether all were finite.
 template <class Input>
-bool round_columns(Context& context, const InputKernels<Input>& kernels, Matrix<const Input> x, Matrix<const double> terms, Matrix<std::int8_t> codes) {
+bool round_columns(Context& context, const InputKernels<Input>& kernels, Matrix<const Input> x,
+                   Matrix<const double> terms, Matrix<std::int8_t> codes) {
   constexpr Index kTaskRows = 64;
   std::atomic<bool> finite{true};
   const int workers = context.workers_for(double(x.rows) * double(x.cols));

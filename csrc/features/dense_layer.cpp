@@ -70,7 +70,8 @@ void DenseLayer<Code>::align_neurons() {
     // If 0 has the lowest code, then so has all that is below it, and rounding does a ReLU's work.
     Index j = 0;
     while (j < outputs() && gain[j] > 0 && math::encode<Code>(0, offset[j], gain[j]) == -128) ++j;
-    if (j == outputs() && p_.activation == Activation::kRelu) neurons_.activation = Activation::kIdentity;
+    if (j == outputs() && p_.activation == Activation::kRelu)
+      neurons_.activation = Activation::kIdentity;
   }
 }
 
@@ -105,7 +106,7 @@ bool DenseLayer<Code>::standardise(Matrix<const Input> x, Scratch& s) const {
     const Index line = i * digits % kMaxTileRows, group_stride = kMaxTileRows * s.depth;
     for (Index digit = 0; digit < digits; ++digit) {
       p_.structure.deal(s.digits + digit * line_size,
-                              {s.dealt + (line + digit) * s.depth, s.groups, s.depth, group_stride, 1});
+                        {s.dealt + (line + digit) * s.depth, s.groups, s.depth, group_stride, 1});
     }
     if (line + digits < kMaxTileRows && i + 1 < x.rows) continue;
     for (Index g = 0; g < s.groups; ++g) {
@@ -139,7 +140,8 @@ void DenseLayer<Code>::multiply(const Scratch& s, Index top, Index first, Index 
 
 // Writes the codes of a tile's rows, from the sums of `count` rows of weights, from `first`.
 template <class Code>
-void DenseLayer<Code>::activate(const Scratch& s, const Real<Code>* row_units, Index first, Index count, Matrix<Code> codes) const {
+void DenseLayer<Code>::activate(const Scratch& s, const Real<Code>* row_units, Index first,
+                                Index count, Matrix<Code> codes) const {
   const Index digits = p_.input_digits, stride = s.sums_stride;
   // A family at a time, so that its neurons' parameters stay in the L1 cache.
   const Index run = s.groups > 1 ? kFamilyRows : count;
@@ -156,7 +158,8 @@ void DenseLayer<Code>::activate(const Scratch& s, const Real<Code>* row_units, I
         }
         sums = s.mixed;
       }
-      products_.activate(sums, digits == 2 ? sums + stride : nullptr, row_units[i], neurons, own.cols, own.row(i));
+      products_.activate(sums, digits == 2 ? sums + stride : nullptr, row_units[i], neurons,
+                         own.cols, own.row(i));
     }
   }
 }
@@ -198,8 +201,8 @@ bool DenseLayer<Code>::encode(Context& context, Matrix<const Input> x, Matrix<Co
   return finite;
 }
 
-#define FASTELM_INSTANTIATE(Code) \
-  template class DenseLayer<Code>; \
+#define FASTELM_INSTANTIATE(Code)                                                                  \
+  template class DenseLayer<Code>;                                                                 \
   template bool DenseLayer<Code>::encode(Context&, Matrix<const std::uint8_t>, Matrix<Code>)       \
       const;                                                                                       \
   template bool DenseLayer<Code>::encode(Context&, Matrix<const std::int8_t>, Matrix<Code>) const; \

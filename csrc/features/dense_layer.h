@@ -53,7 +53,8 @@ class DenseLayer {
   template <class Input>
   bool standardise(Matrix<const Input> x, Scratch& scratch) const;
   void multiply(const Scratch& scratch, Index top, Index first, Index count) const;
-  void activate(const Scratch& scratch, const Real<Code>* row_units, Index first, Index count, Matrix<Code> codes) const;
+  void activate(const Scratch& scratch, const Real<Code>* row_units, Index first, Index count,
+                Matrix<Code> codes) const;
   void project(const Scratch& scratch, Matrix<Code> codes) const;
 
   const Kernels& kernels_;

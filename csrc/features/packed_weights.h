@@ -17,9 +17,11 @@ template <class Code>
 class PackedWeights {
  public:
   template <class Weight>
-  PackedWeights(Context& context, const Kernels& kernels, Matrix<const Weight> weights, int levels, Hadamard structure = {1})
+  PackedWeights(Context& context, const Kernels& kernels, Matrix<const Weight> weights, int levels,
+                Hadamard structure = {1})
       : group_lines(round_up(weights.rows, kMaxTileCols)),
-        panels(kernels_for(kernels, levels), Side::kRight, structure.groups * group_lines, structure.group_size(weights.cols)),
+        panels(kernels_for(kernels, levels), Side::kRight, structure.groups * group_lines,
+               structure.group_size(weights.cols)),
         unit(round_up(weights.rows, kPoolingLanes), 1),
         total(unit.size(), 0) {
     if (kRounded<Code> && weights.cols > kMaxRoundedDepth) {
@@ -45,7 +47,8 @@ class PackedWeights {
         structure.deal(codes.data(), {&dealt[j * depth], groups, depth, some.rows * depth, 1});
       }
       for (Index g = 0; g < groups; ++g) {
-        panels.pack(row_major(&dealt[g * some.rows * depth], some.rows, depth).view(), g * group_lines + first);
+        panels.pack(row_major(&dealt[g * some.rows * depth], some.rows, depth).view(),
+                    g * group_lines + first);
       }
     });
   }

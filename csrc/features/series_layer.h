@@ -71,14 +71,22 @@ struct SeriesLayer {
     return length;
   }
 
+  Index widest_dilation() const {
+    Index widest = 0;
+    for (const Layout& layout : layouts) widest = std::max<Index>(widest, layout.dilation);
+    return widest;
+  }
+
   void convolve(const std::vector<float>& series, Index length, Code* codes) const {
     const auto pool = active_kernels().pool_series;
-    std::vector<float> line;
+    // Each group's input goes between the same margins of zeros.
+    const Index margin = kSeriesTaps / 2 * std::min(widest_dilation(), length);
+    std::vector<float> line(length + 2 * margin);
+    float* __restrict mixed = line.data() + margin;
     for (std::size_t g = 0; g < groups.size(); ++g, codes += kGroupWidth) {
       const auto [dilation, differenced, padded] = layouts[g];
       const Index reach = kSeriesTaps / 2 * std::min<Index>(dilation, length);
-      line.assign(length + 2 * reach, 0);
-      float* __restrict mixed = line.data() + reach;
+      memset(mixed, 0, length * sizeof *mixed);
       for (Index c = 0; c < channels(); ++c) {
         const float share = mixes[g * channels() + c], *channel = &series[c * length];
         if (share != 0)
@@ -90,7 +98,7 @@ struct SeriesLayer {
       }
       const Index cut = padded || length - differenced <= 2 * reach ? 0 : reach;
       float pooled[kGroupWidth];
-      pool(line.data() + cut, std::max<Index>(length - differenced - 2 * cut, 1),
+      pool(mixed - reach + cut, std::max<Index>(length - differenced - 2 * cut, 1),
            reach / (kSeriesTaps / 2), groups[g], pooled);
       const float *shift = &offset[g * kGroupWidth], *scale = &gain[g * kGroupWidth], top = most;
       Code* __restrict out = codes;

@@ -31,8 +31,8 @@ void add_packed(Context& context, const PrecisionKernels<Code>& kernels, const P
           std::min({first + kTaskCols, right.lines, lower ? i + left.width : right.lines});
       for (Index j = first; j < end; j += right.width) {
         const auto total = from_row(i)
-                                         .some_rows(0, std::min(left.width, bottom - i))
-                                         .some_cols(j, std::min(right.width, end - j));
+                               .some_rows(0, std::min(left.width, bottom - i))
+                               .some_cols(j, std::min(right.width, end - j));
         for (Index r = 0; r < total.rows; ++r) {
           for (Index c = 0; c < total.cols; c += 8) prefetch(total.row(r) + c);
         }
@@ -79,7 +79,8 @@ void add_in_kind(Context& context, Matrix<const Code> codes, Matrix<const Code> 
     if (!gram && total.rows * total.cols <= kUnpackedSums) {
       for (Index i = 0; i < total.rows; ++i) {
         for (Index j = 0; j < factors.cols; ++j) {
-          total(i, j) += weight * double(kernels.dot(some.row(i), some.col_stride, &factors(k, j), factors.row_stride, some.cols));
+          total(i, j) += weight * double(kernels.dot(some.row(i), some.col_stride, &factors(k, j),
+                                                     factors.row_stride, some.cols));
         }
       }
       continue;
@@ -143,9 +144,11 @@ void add_gram(Context& context, Matrix<const Code> codes, Matrix<const double> s
 template <class Code>
 void add_product(Context& context, Matrix<const Code> codes, Matrix<const double> factors,
                  Matrix<double> total) {
-  // So that scratch memory does not grow with the rows: 4 MB of partial sums, or few rows of them.
-  const Index rows =
-      std::clamp((Index(1) << 17) / std::max<Index>(factors.cols, 1), kTaskRows / 2, 8 * kTaskRows);
+  // So that scratch memory does not grow with the rows: 4 MB of partial sums, or as many
+  // bytes as the factors have, which are converted and packed again for each run of rows.
+  const Index fitting =
+      std::max((Index(1) << 17) / std::max<Index>(factors.cols, 1), factors.rows / 4);
+  const Index rows = std::clamp(fitting, kTaskRows / 2, 8 * kTaskRows);
   for (Index top = 0; top < codes.rows; top += rows) {
     add_converted(context, codes.some_rows(top, rows), factors, 1, total.some_rows(top, rows));
   }
@@ -163,9 +166,11 @@ void subtract_outer(Context& context, Matrix<const Real> column, Triangle<Real> 
              [&](Index i) { return a.from_row(corner + i).some_cols(corner, a.size); });
 }
 
-#define FASTELM_INSTANTIATE(Code)                                                              \
-  template void add_gram(Context&, Matrix<const Code>, Matrix<const double>, double, Triangle<float>, Matrix<double>); \
-  template void add_gram(Context&, Matrix<const Code>, Matrix<const double>, double, Triangle<double>, Matrix<double>);                                                      \
+#define FASTELM_INSTANTIATE(Code)                                                    \
+  template void add_gram(Context&, Matrix<const Code>, Matrix<const double>, double, \
+                         Triangle<float>, Matrix<double>);                           \
+  template void add_gram(Context&, Matrix<const Code>, Matrix<const double>, double, \
+                         Triangle<double>, Matrix<double>);                          \
   template void add_product(Context&, Matrix<const Code>, Matrix<const double>, Matrix<double>);
 FASTELM_INSTANTIATE(std::int8_t)
 FASTELM_INSTANTIATE(float)

@@ -34,7 +34,8 @@ struct Lines {
     }
     for (Index j = 0; j < cols; ++j) {
       for (Index k = 0; k < factors.cols; ++k) {
-        words[k * stride + j] = std::int16_t(math::clamp(math::round(own.row(j)[k] * gains[k]), -32767.0, 32767.0));
+        words[k * stride + j] =
+            std::int16_t(math::clamp(math::round(own.row(j)[k] * gains[k]), -32767.0, 32767.0));
       }
     }
   }
@@ -47,7 +48,8 @@ struct Lines {
 // the last two of the total, and the gradients' unit, which keeps them in the range of a float.
 class Sweeper {
  public:
-  Sweeper(const Sweep& job, const Lines& lines, Index block_rows, Matrix<float> gradients, Matrix<double> sums)
+  Sweeper(const Sweep& job, const Lines& lines, Index block_rows, Matrix<float> gradients,
+          Matrix<double> sums)
       : job_(job),
         lines_(lines),
         gradients_(gradients),
@@ -80,7 +82,8 @@ class Sweeper {
       kernels_.add_scores(codes.some_cols(j, kSweepDepth), lines_.whole.some_cols(j, kSweepDepth),
                           errors);
     }
-    if (edge.cols) kernels_.add_scores(edge.view(), lines_.whole.some_cols(whole_cols_, kSweepCols), errors);
+    if (edge.cols)
+      kernels_.add_scores(edge.view(), lines_.whole.some_cols(whole_cols_, kSweepCols), errors);
 
     float units[kMostOutputs];
     const auto digits = row_major(digits_.data(), outputs(), block_rows_);
@@ -170,8 +173,8 @@ void sweep_few_outputs(Context& context, const Sweep& job) {
 void sweep(Context& context, const Sweep& job) {
   for (Index k = 0; k < job.factors.cols; k += kMostOutputs) {
     const auto few = [k](auto all) { return all.rows ? all.some_cols(k, kMostOutputs) : all; };
-    sweep_few_outputs(context, {job.codes, few(job.factors), few(job.offsets), job.weights, few(job.weighted),
-                                job.total.some_rows(k, kMostOutputs)});
+    sweep_few_outputs(context, {job.codes, few(job.factors), few(job.offsets), job.weights,
+                                few(job.weighted), job.total.some_rows(k, kMostOutputs)});
   }
 }
 

@@ -1,5 +1,5 @@
-// A date's place in the day, week, month and year. _input/cycles.py writes the same arithmetic as an
-// ONNX graph, and explains it.
+// A date's place in the day, week, month and year. _input/cycles.py writes the same arithmetic as
+// an ONNX graph, and explains it.
 #pragma once
 
 #include <cmath>
@@ -34,7 +34,8 @@ inline void write_cycle(Cycle cycle, double seconds, double* out) {
   } else if (cycle == Cycle::kMonth) {
     const auto [day, year] = day_of_year(days + 671);
     const double month = std::floor((day * 5 + 2) / 153);
-    const double start = std::floor((month * 153 + 2) / 5), end = std::floor((month * 153 + 155) / 5);
+    const double start = std::floor((month * 153 + 2) / 5),
+                 end = std::floor((month * 153 + 155) / 5);
     const double length = end - start + std::floor(month / 11) * (std::floor(year / 3) - 2);
     place = (day - start) / 31;
     phase = (day - start) / length;

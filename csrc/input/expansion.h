@@ -1,5 +1,5 @@
-// From a table's values, one for each column, to a model's inputs: the plain columns, what each date
-// and category expands to, and then an indicator of each flagged column's gaps.
+// From a table's values, one for each column, to a model's inputs: the plain columns, what each
+// date and category expands to, and then an indicator of each flagged column's gaps.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +15,8 @@ namespace fastelm {
 struct DateExpansion {
   Index column;
   Index follows;  // a column of dates to count from, or -1
-  double earliest, latest, origin;  // the first input holds a date between two, and counts from this
+  double earliest, latest,
+      origin;  // the first input holds a date between two, and counts from this
   std::vector<Cycle> cycles;
 
   Index width() const { return 1 + 3 * Index(cycles.size()); }
@@ -31,8 +32,9 @@ struct DateExpansion {
   }
 };
 
-// An indicator for each of the first levels, and then the level's row of a table. A code of `levels`
-// is an unknown level and any other is a gap: both have a row, and NaN for their indicators.
+// An indicator for each of the first levels, and then the level's row of a table. A code of
+// `levels` is an unknown level and any other is a gap: both have a row, and NaN for their
+// indicators.
 struct CategoryExpansion {
   Index column, indicators, levels, table_cols;
   std::vector<double> table;

@@ -56,12 +56,14 @@ Real standardise(const Input* x, const double* centre, const double* gain, Index
 
 template <class Input>
 bool to_codes(const Input* x, Matrix<const double> terms, std::int8_t* __restrict codes) {
-  const double *centre = terms.row(0), *scale = terms.row(1), *offset = terms.row(2), *gain = terms.row(3);
+  const double *centre = terms.row(0), *scale = terms.row(1), *offset = terms.row(2),
+               *gain = terms.row(3);
   std::uint64_t poison = 0;  // zero times a value that is not finite is NaN
   for (Index j = 0; j < terms.cols; ++j) {
     const double scaled = (double(x[j]) - centre[j]) / scale[j];
     poison |= math::bit_cast<std::uint64_t>(0 * scaled) << 1;
-    codes[j] = std::int8_t(std::int32_t(math::round(math::clamp((scaled - offset[j]) * gain[j], -128.0, 127.0))));
+    codes[j] = std::int8_t(
+        std::int32_t(math::round(math::clamp((scaled - offset[j]) * gain[j], -128.0, 127.0))));
   }
   return poison == 0;
 }

@@ -26,12 +26,12 @@ void mix_groups(Index groups, const T* sums, T* __restrict mixed) {
   if constexpr (Groups < kMaxGroups) {
     if (groups > Groups) return mix_groups<T, 2 * Groups>(groups, sums, mixed);
   }
-    FASTELM_VECTOR for (Index j = 0; j < kFamilyRows; ++j) {
-      T values[Groups];
-      FASTELM_UNROLL for (int g = 0; g < Groups; ++g) values[g] = sums[g * kMaxTileCols + j];
-      butterflies<Groups>(values);
-      FASTELM_UNROLL for (int s = 0; s < Groups; ++s) mixed[s * kFamilyRows + j] = values[s];
-    }
+  FASTELM_VECTOR for (Index j = 0; j < kFamilyRows; ++j) {
+    T values[Groups];
+    FASTELM_UNROLL for (int g = 0; g < Groups; ++g) values[g] = sums[g * kMaxTileCols + j];
+    butterflies<Groups>(values);
+    FASTELM_UNROLL for (int s = 0; s < Groups; ++s) mixed[s * kFamilyRows + j] = values[s];
+  }
 }
 
 }  // namespace

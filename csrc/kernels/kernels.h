@@ -63,11 +63,13 @@ struct PrecisionKernels {
                         Sum<Code>* sums, Index sums_stride, const void* upcoming);
 
   // One sum of multiply_tile, bit for bit, from lines that are not packed.
-  Sum<Code> (*dot)(const Code* left, Index left_stride, const Code* right, Index right_stride, Index count);
+  Sum<Code> (*dot)(const Code* left, Index left_stride, const Code* right, Index right_stride,
+                   Index count);
 
   // total += weight * sums. The rows of `total` are contiguous.
   void (*accumulate)(const Sum<Code>* sums, Index sums_stride, double weight, Matrix<double> total);
-  void (*accumulate_roughly)(const Sum<Code>* sums, Index sums_stride, double weight, Matrix<float> total);
+  void (*accumulate_roughly)(const Sum<Code>* sums, Index sums_stride, double weight,
+                             Matrix<float> total);
 
   // From the sums of a family's rows with each of several groups of inputs, kMaxTileCols to
   // a group, to the sums of their neurons: see math/hadamard.h.
@@ -149,8 +151,8 @@ struct Kernels : PrecisionKernels<std::int8_t>,
                  InputKernels<std::int8_t>,
                  InputKernels<float>,
                  InputKernels<double>,
- SubstitutionKernels<float>,
- SubstitutionKernels<double> {
+                 SubstitutionKernels<float>,
+                 SubstitutionKernels<double> {
   const char* name;
 
   // The same integer products, for a right side of small weights, and for small codes on both.

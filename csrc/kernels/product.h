@@ -212,14 +212,16 @@ void multiply_tile(Index steps, const Word<typename V::Code>* left,
 }
 
 template <class V, class Code = typename V::Code>
-Sum<Code> dot(const Code* left, Index left_stride, const Code* right, Index right_stride, Index count) {
+Sum<Code> dot(const Code* left, Index left_stride, const Code* right, Index right_stride,
+              Index count) {
   Sum<Code> lanes[V::kLanes] = {};
   if constexpr (kRounded<Code>) {
     for (Index k = 0; k < count; ++k) lanes[0] += left[k * left_stride] * right[k * right_stride];
   } else {
     auto sum = V::load(lanes);
     for (Index k = 0; k < count; ++k) {
-      sum = V::multiply_add(sum, V::broadcast(left + k * left_stride), V::broadcast(right + k * right_stride));
+      sum = V::multiply_add(sum, V::broadcast(left + k * left_stride),
+                            V::broadcast(right + k * right_stride));
     }
     V::store(lanes, sum);
   }

@@ -32,7 +32,8 @@ void solve_packed(const double* r, Index size, double* x) {
   const Index first_end = (size - 1) % kRows + 1;
   // Rows are too short for the hardware to see them coming, so each block fetches the next.
   const auto fetch_ahead = [](const double* from, Index distance) {
-    FASTELM_UNROLL for (int line = 0; line < V::kLanes; ++line) prefetch(from, 8 * distance + 64 * line);
+    FASTELM_UNROLL for (int line = 0; line < V::kLanes; ++line)
+        prefetch(from, 8 * distance + 64 * line);
   };
   // Indexed by column. The first row stands in for those above it, at no weight.
   const auto row = [=](Index i) { return i < 0 ? r : r + i * size - i * (i + 1) / 2; };
@@ -46,7 +47,8 @@ void solve_packed(const double* r, Index size, double* x) {
       double amount = 0;
       if (i >= 0) {
         double rest = x[i];
-        for (Index above = math::max<Index>(end - kRows, 0); above < i; ++above) rest -= rows[above - end + kRows][i] * x[above];
+        for (Index above = math::max<Index>(end - kRows, 0); above < i; ++above)
+          rest -= rows[above - end + kRows][i] * x[above];
         x[i] = rest * (1 / rows[k][i]);
         amount = -x[i];
       }
@@ -55,7 +57,8 @@ void solve_packed(const double* r, Index size, double* x) {
     for (Index j = end; j < size; j += V::kLanes) {
       fetch_ahead(rows[kRows - 1] + size, (j - end) * kRows);
       auto sum = V::load(x + j);
-      FASTELM_UNROLL for (int k = 0; k < kRows; ++k) sum = V::multiply_add(sum, amounts[k], V::load(rows[k] + j));
+      FASTELM_UNROLL for (int k = 0; k < kRows; ++k) sum =
+          V::multiply_add(sum, amounts[k], V::load(rows[k] + j));
       V::store(x + j, sum);
     }
   }
@@ -70,7 +73,8 @@ void solve_packed(const double* r, Index size, double* x) {
     for (Index j = size - V::kLanes; j >= end; j -= V::kLanes) {
       fetch_ahead(rows[0] + end, (j - size) * kRows);
       const auto known = V::load(x + j);
-      FASTELM_UNROLL for (int k = 0; k < kRows; ++k) sums[k] = V::multiply_add(sums[k], known, V::load(rows[k] + j));
+      FASTELM_UNROLL for (int k = 0; k < kRows; ++k) sums[k] =
+          V::multiply_add(sums[k], known, V::load(rows[k] + j));
     }
     FASTELM_UNROLL for (int k = kRows - 1; k >= 0; --k) {
       const Index i = end - kRows + k;

@@ -50,7 +50,7 @@ Kernels make_table(const char* name, SweepKernels sweep) {
           input_kernels<float>(),
           input_kernels<double>(),
           {subtract_dots<Double, float>, subtract_multiples<Double, float>},
-{subtract_dots<Double, double>, subtract_multiples<Double, double>},
+          {subtract_dots<Double, double>, subtract_multiples<Double, double>},
           name,
           precision_kernels<SmallWeights>(),
           precision_kernels<SmallCodes>(),
@@ -59,7 +59,7 @@ Kernels make_table(const char* name, SweepKernels sweep) {
           draw_row,
           pool_series,
           rotate_in,
-solve_packed<Double>};
+          solve_packed<Double>};
 }
 
 // What most vector types share; see product.h for the rest.

@@ -2,8 +2,9 @@
 //
 // The inputs are dealt to a power of two of groups, a run at a time. Each row of weights stands
 // for as many sibling neurons, and sibling s negates the weights of the groups g where s & g has an
-// odd number of bits. So a row is multiplied once by each group, and a fast Walsh-Hadamard transform
-// of those sums gives every sibling's. In 8 bits, they are exactly those of the written-out weights.
+// odd number of bits. So a row is multiplied once by each group, and a fast Walsh-Hadamard
+// transform of those sums gives every sibling's. In 8 bits, they are exactly those of the
+// written-out weights.
 //
 // Neurons are numbered by family, then sibling, then row of the family. Saved models depend on that
 // and on both sizes below, which _backend/hadamard.py repeats.

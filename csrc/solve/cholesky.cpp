@@ -68,7 +68,8 @@ void backward_few(Context& context, int workers, Matrix<const Real> panel, Matri
 template <class Real>
 void substitute_few(Context& context, Triangle<Real> l, Matrix<double> b, bool transposed) {
   const Index stride = round_up(b.rows, 16) + 8;  // not a power of two, for the cache's sake
-  const Matrix<double> x{context.partial.reserve<double>(b.cols * stride), b.cols, b.rows, stride, 1};
+  const Matrix<double> x{context.partial.reserve<double>(b.cols * stride), b.cols, b.rows, stride,
+                         1};
   for (Index i = 0; i < b.rows; ++i) {
     for (Index k = 0; k < b.cols; ++k) x(k, i) = b(i, k);
   }
@@ -163,8 +164,8 @@ bool factorise(Context& context, Triangle<Real> a) {
     context.parallel_for(a.panels() - q - 1, workers, [&](Index task, int) {
       const Matrix<Real> tile = a.panel(q + 1 + task).some_cols(first, a.block);
       FortranInt rows = tile.rows, stride = tile.row_stride;
-      trsm("L", "U", "T", "N", width, rows, &one, pivot.data + first, pivot_stride,
-                   tile.data, stride);
+      trsm("L", "U", "T", "N", width, rows, &one, pivot.data + first, pivot_stride, tile.data,
+           stride);
       for (Index i = 0; i < tile.rows; ++i) {
         std::copy_n(tile.row(i), a.block, column.row(task * a.block + i));
       }
@@ -184,10 +185,12 @@ void substitute(Context& context, Triangle<Real> l, Matrix<double> b, bool trans
   }
 }
 
-#define FASTELM_INSTANTIATE(Real) \
-  template void assemble(Context&, Triangle<float>, const double*, const double*, const double*, double, Triangle<Real>); \
-  template void assemble(Context&, Triangle<double>, const double*, const double*, const double*, double, Triangle<Real>); \
-  template bool factorise(Context&, Triangle<Real>); \
+#define FASTELM_INSTANTIATE(Real)                                                                 \
+  template void assemble(Context&, Triangle<float>, const double*, const double*, const double*,  \
+                         double, Triangle<Real>);                                                 \
+  template void assemble(Context&, Triangle<double>, const double*, const double*, const double*, \
+                         double, Triangle<Real>);                                                 \
+  template bool factorise(Context&, Triangle<Real>);                                              \
   template void substitute(Context&, Triangle<Real>, Matrix<double>, bool);
 FASTELM_INSTANTIATE(float)
 FASTELM_INSTANTIATE(double)

@@ -10,8 +10,8 @@ namespace fastelm {
 // Minimises the weighted squared error of [1, step * codes - origin] . coef, plus alpha times the
 // squares of all of coef but its first row.
 //
-// Fading the rows fades the factor's own `penalty` too, while alpha stays. A few steps of refinement
-// make up the difference.
+// Fading the rows fades the factor's own `penalty` too, while alpha stays. A few steps of
+// refinement make up the difference.
 struct OnlineRidge {
   std::vector<double> step, origin;
   double intercept;  // what stands for the 1: it is 0 in a fit that has none
@@ -35,7 +35,8 @@ struct OnlineRidge {
     }
     for (double& value : row) value *= math::sqrt(std::abs(weight));
     penalty *= fading;
-    return active_kernels().rotate_in(factor.data(), math::sqrt(fading), row.data(), weight < 0 ? -1 : 1, n);
+    return active_kernels().rotate_in(factor.data(), math::sqrt(fading), row.data(),
+                                      weight < 0 ? -1 : 1, n);
   }
 
   // Refines `coef` until its error is within `tolerance` of its size.
@@ -44,7 +45,8 @@ struct OnlineRidge {
     const Index n = size();
     // A plain step would leave from none of the error to a share of excess / penalty, by direction.
     // A longer one leaves half of that at most.
-    const double excess = penalty - alpha, stride = 2 * penalty / (penalty + alpha), rate = stride - 1;
+    const double excess = penalty - alpha, stride = 2 * penalty / (penalty + alpha),
+                 rate = stride - 1;
     std::vector<double> next(n);
     for (Index k = 0; k < outputs(); ++k) {
       double* line = &coef[k * n];

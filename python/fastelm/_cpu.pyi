@@ -104,9 +104,19 @@ def rule_layer(
     top: int,
     /,
 ) -> Layer: ...
+
 class Expansion:
     def __init__(self, columns: int, plain: list[int], flagged: list[int], /) -> None: ...
-    def add_date(self, column: int, follows: int, earliest: float, latest: float, origin: float, cycles: list[int], /) -> None: ...
+    def add_date(
+        self,
+        column: int,
+        follows: int,
+        earliest: float,
+        latest: float,
+        origin: float,
+        cycles: list[int],
+        /,
+    ) -> None: ...
     def add_category(self, column: int, indicators: int, table: _Array, /) -> None: ...
     def expand(self, values: _Array, /) -> _Array: ...
 
@@ -139,8 +149,31 @@ def series_layer(
     most: float,
     /,
 ) -> Layer: ...
+
 class OnlineRidge:
-    def __init__(self, step: _Array, origin: _Array, has_intercept: bool, weight: float, alpha: float, penalty: float, lower: Triangle, rhs: _Array, coef: _Array, /) -> None: ...
-    def learn(self, codes: _Array, targets: _Array, means: _Array, feature_means: _Array, weights: _Array, fading: float, tolerance: float, /) -> tuple[_Array, _Array] | None: ...
+    def __init__(
+        self,
+        step: _Array,
+        origin: _Array,
+        has_intercept: bool,
+        weight: float,
+        alpha: float,
+        penalty: float,
+        lower: Triangle,
+        rhs: _Array,
+        coef: _Array,
+        /,
+    ) -> None: ...
+    def learn(
+        self,
+        codes: _Array,
+        targets: _Array,
+        means: _Array,
+        feature_means: _Array,
+        weights: _Array,
+        fading: float,
+        tolerance: float,
+        /,
+    ) -> tuple[_Array, _Array] | None: ...
 
 def descend(context: Context, /, *job: Any) -> None: ...

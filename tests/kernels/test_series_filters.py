@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from fastelm import SeriesFeatures, _cpu
+from fastelm import SeriesFeatures
 
 
 def reference(block, series):
@@ -38,15 +38,3 @@ def test_against_plain_loops(instruction_set, go_portable, rng, channels, length
     )
     go_portable()
     assert_array_equal(model.transform(given), found)
-
-
-@pytest.mark.parametrize("sign", [1, -1])
-def test_rotating_a_row_in_or_out(instruction_set, rng, sign):
-    rows, z, upper = rng.standard_normal((90, 37)), rng.standard_normal(37) / 3, np.triu_indices(37)
-    factor = np.linalg.cholesky(rows.T @ rows).T[upper]
-    out = np.empty_like(factor)
-    assert _cpu.rotate_in(factor, 0.9, z.copy(), sign, out)
-    assert_allclose(
-        out, np.linalg.cholesky(0.81 * rows.T @ rows + sign * np.outer(z, z)).T[upper], atol=1e-12
-    )
-    assert not _cpu.rotate_in(factor, 1, 100 * z, -1, out)

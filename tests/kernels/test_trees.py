@@ -121,11 +121,3 @@ def test_a_forest_sums_its_leaves(instruction_set, rng, n_rows):
     x[-1, 2] = np.inf
     with pytest.raises(NotFiniteError):
         forest.encode(CpuBackend(), x, None)
-
-
-def test_indicators(rng):
-    codes = rng.choice([0, 1, 2, 3, 4, 5, np.nan], (50, 2))
-    inputs = np.zeros((50, 5))
-    _cpu.set_indicators(codes, np.array([1, 2, 3, 5], np.int32), inputs)
-    expected = np.where(codes[:, [1]] < 5, codes[:, [1]] == np.arange(3), np.nan)
-    assert_array_equal(inputs, np.pad(expected, [(0, 0), (2, 0)]))

@@ -63,16 +63,16 @@ std::vector<double> swept(Index rows, Index cols, Index outputs) {
 }
 
 std::vector<std::int8_t> dense_codes(const Kernels& kernels, Activation activation, Index digits,
-                                     int levels) {
-  const Index rows = 150, inputs = 101, neurons = 203;
+                                     int levels, Hadamard structure) {
+  const Index rows = 150, inputs = 101, neurons = 203, weight_rows = structure.rows_for(neurons);
   Context context(4);
   const auto x = random_bytes<float>(rows * inputs),
-             weights = random_bytes<float>(neurons * inputs);
+             weights = random_bytes<float>(weight_rows * inputs);
   const auto all = [&](float value) { return std::vector<float>(neurons, value); };
   const DenseLayer<std::int8_t> layer(
-      context, kernels, row_major(weights.data(), neurons, inputs),
+      context, kernels, row_major(weights.data(), weight_rows, inputs),
       {std::vector<double>(inputs, 1), std::vector<double>(inputs, 3e-5), all(0.1f), all(0.2f),
-       all(100), activation, digits, levels, activation == Activation::kSquaredRelu});
+       all(100), activation, digits, levels, activation == Activation::kSquaredRelu, structure});
   std::vector<std::int8_t> codes(rows * neurons);
   layer.encode(context, row_major(x.data(), rows, inputs), row_major(codes.data(), rows, neurons));
   return codes;
@@ -92,8 +92,10 @@ int main() {
     }
     for (int i = 0; i < 2 * kActivationCount; ++i) {
       for (int levels : {kSmallWeight, 127}) {
-        good &= dense_codes(kernels, Activation(i / 2), 1 + i % 2, levels) ==
-                dense_codes(runnable_kernels().back(), Activation(i / 2), 1 + i % 2, levels);
+        const Hadamard structure{Index(1) << i % 6};
+        good &=
+            dense_codes(kernels, Activation(i / 2), 1 + i % 2, levels, structure) ==
+            dense_codes(runnable_kernels().back(), Activation(i / 2), 1 + i % 2, levels, structure);
       }
     }
     for (Index outputs : {1, 10, 27}) {

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sklearn.datasets import make_classification
 
 import fastelm
 from fastelm import ELMClassifier, ELMRegressor, kernels
+from fastelm._backend import CpuBackend
 from fastelm._solvers import iterative, sketch
 
 
@@ -127,3 +129,17 @@ def test_forgetting_most_rows_is_damped_and_says_so(classes):
     with pytest.warns(UserWarning, match="only in part"):
         fitted.forget(X[:54_000], y[:54_000])
     assert fitted.score(X[60_000:], y[60_000:]) > before - 0.02
+
+
+@pytest.mark.parametrize("keep", [False, "approximate"])
+def test_how_long_memory_takes_to_map_changes_no_bit(rng, monkeypatch, keep):
+    X = rng.standard_normal((20_000, 50), np.float32)
+    model = ELMClassifier(2048, alpha=1, solver="iterative", keep_statistics=keep, random_state=0)
+    coefs, mapped = [], []
+    for seconds in (0.0, 100.0):
+        timed = Mock(return_value=seconds)
+        monkeypatch.setattr(CpuBackend, "map_memory", timed)
+        coefs.append(model.fit(X, X[:, 0] * X[:, 1] > 0).coef_)
+        mapped.append(timed.call_count)
+    np.testing.assert_array_equal(*coefs)
+    assert mapped[1] < mapped[0]

@@ -119,7 +119,15 @@ class Backend(ABC):
         """``total += codes @ factors``, where `factors` and `total` are float64."""
 
     @abstractmethod
-    def assemble(self, gram: Triangle, scale: Array, u: Array, v: Array, ridge: float, out: Triangle | None = None) -> Triangle:
+    def assemble(
+        self,
+        gram: Triangle,
+        scale: Array,
+        u: Array,
+        v: Array,
+        ridge: float,
+        out: Triangle | None = None,
+    ) -> Triangle:
         """Return ``outer(scale, scale) * gram - outer(u, v) - outer(v, u) + ridge * I``, in `out`
         if that is given. It may be `gram` itself."""
 
@@ -137,7 +145,9 @@ class Backend(ABC):
     def update_qr(self, r: DeviceArray, rows: DeviceArray) -> DeviceArray:
         """The R factor of a square, upper triangular `r` stacked on `rows`. May reuse both."""
 
-    def empty_codes(self, rows: int, cols: int, precision: str, *, mapped: bool = True) -> DeviceArray:
+    def empty_codes(
+        self, rows: int, cols: int, precision: str, *, mapped: bool = True
+    ) -> DeviceArray:
         """Return room for codes. Unless `mapped`, it may take no memory until `map_memory`."""
         return self.xp.empty((rows, cols), precision)
 
@@ -199,7 +209,8 @@ class Backend(ABC):
 
     def diagonal(self, matrix: Triangle) -> Array:
         return np.concatenate(
-            [self.to_host(panel.diagonal(first)) for first, panel in matrix.panels()], dtype=np.float64
+            [self.to_host(panel.diagonal(first)) for first, panel in matrix.panels()],
+            dtype=np.float64,
         )
 
     def rows_of(self, matrix: Triangle, start: int, stop: int) -> Array:

@@ -176,7 +176,15 @@ class CpuBackend(Backend):
             total[1] += np.einsum("ij,ij->j", weighted, wide)
         return total
 
-    def assemble(self, gram: Triangle, scale: Array, u: Array, v: Array, ridge: float, out: Triangle | None = None) -> Triangle:
+    def assemble(
+        self,
+        gram: Triangle,
+        scale: Array,
+        u: Array,
+        v: Array,
+        ridge: float,
+        out: Triangle | None = None,
+    ) -> Triangle:
         matrix = out or self.triangle(gram.size)
         _cpu.assemble(self._context, gram, scale, u, v, ridge, matrix)
         return matrix

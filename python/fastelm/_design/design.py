@@ -150,7 +150,9 @@ class Design:
 
     def batch(self, index: Index) -> Batch:
         """Return some rows to be summed at once."""
-        return Batch(self.passing_tile(index), self.data.device_targets(index), self.data.some_weights(index))
+        return Batch(
+            self.passing_tile(index), self.data.device_targets(index), self.data.some_weights(index)
+        )
 
     def times(self, index: Index, factors: Array) -> Array:
         """``codes[index] @ factors``."""

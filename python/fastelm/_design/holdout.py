@@ -167,7 +167,9 @@ class Holdout:
         """From in-sample scores. An interpolated row scores 0: the model may be no good there."""
         held = self.judged(judges, fitted)
         scores = held.targets - (held.targets - fitted) / self.slack(judges.rows, leverage[:, None])
-        return OutOfSample(np.where(np.isnan(scores), 0, scores), held.targets, held.weights, held.rows)
+        return OutOfSample(
+            np.where(np.isnan(scores), 0, scores), held.targets, held.weights, held.rows
+        )
 
     def _whole_groups(self) -> tuple[Array, Array]:
         """The rows of a fifth of the groups, the last if order matters; and their judges."""

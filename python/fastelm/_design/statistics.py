@@ -50,7 +50,9 @@ class Statistics:
     count: float = 0  # of the rows that have weight
 
     @classmethod
-    def zeros(cls, backend: Backend, width: int, outputs: int, *, rough: bool = False) -> "Statistics":
+    def zeros(
+        cls, backend: Backend, width: int, outputs: int, *, rough: bool = False
+    ) -> "Statistics":
         gram, cross = backend.triangle(width, rough=rough), backend.xp.zeros((width, outputs + 1))
         return cls(gram, cross, np.zeros(outputs + 1), np.zeros(outputs))
 

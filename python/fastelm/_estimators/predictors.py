@@ -156,7 +156,9 @@ class Predictor(Estimator):
         current = _parameter_getter(type(self))(self)
         if config is None or not all(map(operator.is_, values, current)):
             config = self._config()
-            are_immutable = all(value is None or isinstance(value, str | Number) for value in current)
+            are_immutable = all(
+                value is None or isinstance(value, str | Number) for value in current
+            )
             self._last_config = current, config if are_immutable else None
         return config
 

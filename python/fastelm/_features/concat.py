@@ -200,7 +200,9 @@ class Concat:
 
     def empty(self, backend: Backend, n_rows: int, *, mapped: bool = True) -> Tile:
         """Return room for the codes of so many rows, as `Backend.empty_codes` does."""
-        return Tile([backend.empty_codes(n_rows, width, kind, mapped=mapped) for kind, width in self.parts])
+        return Tile(
+            [backend.empty_codes(n_rows, width, kind, mapped=mapped) for kind, width in self.parts]
+        )
 
     def encode(self, backend: Backend, rows: Rows, index: Index, out: Tile | None = None) -> Tile:
         """Reads the rows in pieces, so that wide input is never in memory for a whole tile."""

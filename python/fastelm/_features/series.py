@@ -13,7 +13,7 @@ import numpy as np
 from .. import _cpu
 from .._backend import Backend
 from .._backend.layers import PRECISIONS
-from .._input.sampling import sample_rows
+from .._input.sampling import runs, sample_rows
 from .._onnx.graph import Tensor
 from .._record import Fields, Record
 from .._types import Array
@@ -26,6 +26,7 @@ _WIDTH = LANES * POOLINGS  # of a group of filters
 _FARTHEST = 5  # deviations that a feature may lie from its mean
 _STEP = _FARTHEST / 127
 _SCALING_ROWS = 48  # these give a feature's deviation to a tenth
+_VALUES_A_PIECE = 1 << 15  # they and their copies stay in the L2 cache
 _MOST_MIXED = 8  # channels in a group's input
 _LEVEL_SHARE = 1 / 8  # of the filters: the others sum to 0, and so see shapes alone
 _OPERATIONS = 200  # in the int8 operations that take as long as one filter at one position
@@ -147,11 +148,13 @@ class SeriesSpec:
 
 
 def _channel_moments(series: Array) -> tuple[Array, Array]:
-    """Return each channel's centre and scale, from a series at a time, since they may be huge."""
-    counts = np.sum([np.count_nonzero(~np.isnan(one), axis=1) for one in series], axis=0).clip(1)
-    centre = np.sum([np.nansum(one, axis=1) for one in series], axis=0) / counts
-    squares = [np.nansum((one - centre[:, None]) ** 2, axis=1) for one in series]
-    scale = np.sqrt(np.sum(squares, axis=0) / counts)
+    """Return each channel's centre and scale, from a few series at a time, since they may be huge."""
+    pieces = [series[run] for run in runs(len(series), _VALUES_A_PIECE // series[0].size)]
+    counts = sum(np.count_nonzero(~np.isnan(piece), axis=(0, 2)) for piece in pieces)
+    counts = np.maximum(counts, 1)
+    centre = sum(np.nansum(piece, axis=(0, 2), dtype=np.float64) for piece in pieces) / counts
+    squares = sum(np.nansum((piece - centre[:, None]) ** 2, axis=(0, 2)) for piece in pieces)
+    scale = np.sqrt(squares / counts)
     return centre, np.where(scale > 1e-14 * np.abs(centre), scale, 1)
 
 

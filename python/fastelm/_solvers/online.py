@@ -38,7 +38,9 @@ class OnlineRidge:
         )
 
     @classmethod
-    def of(cls, design: Design, fit_intercept: bool, alpha: float, fades: bool) -> "OnlineRidge | None":
+    def of(
+        cls, design: Design, fit_intercept: bool, alpha: float, fades: bool
+    ) -> "OnlineRidge | None":
         """Return the solver of a design's sums, or None if they have no accurate factor."""
         system = Primal(design, fit_intercept)
         penalty = alpha * _MAX_DRIFT if fades else alpha
@@ -54,5 +56,7 @@ class OnlineRidge:
         self._penalty *= fading ** len(codes)
         if self._penalty < self._alpha / _MAX_DRIFT:
             return None
-        solution = self._native.learn(codes, targets, self._target_means, self._feature_means, weights, fading, _TOLERANCE)
+        solution = self._native.learn(
+            codes, targets, self._target_means, self._feature_means, weights, fading, _TOLERANCE
+        )
         return None if solution is None else Network(self._features, *solution)

@@ -55,7 +55,9 @@ class PrimalSketch:
     def statistics(self) -> Statistics:
         """The sums of all the rows, as the sample estimates them."""
         design = self._design
-        sample = _sum(design, self._rows, self._weights, is_kept=bool(self._objective.keep_statistics))
+        sample = _sum(
+            design, self._rows, self._weights, is_kept=bool(self._objective.keep_statistics)
+        )
         return _estimate(design, sample, design.moments())
 
     def validate(self, objective: Objective) -> Validation:
@@ -92,7 +94,9 @@ class PrimalSketch:
         weight = self.statistics.totals[-1]
         corner = backend.moved(self.statistics.gram, size)
         noise = ROUGH_NOISE * backend.diagonal(corner).max()
-        backend.assemble(corner, np.ones(size), sums, sums / weight / 2, noise + 1e-9 * weight, corner)
+        backend.assemble(
+            corner, np.ones(size), sums, sums / weight / 2, noise + 1e-9 * weight, corner
+        )
         if not backend.factorise(corner):
             return np.zeros(features.width)
         pivot = np.median(backend.diagonal(corner)[-size // 4 :] ** 2)

@@ -67,8 +67,12 @@ class StageSolver:
             # Cholesky's method keeps two digits only with a penalty of a hundred times the noise.
             if factor and alpha > 100 * noise:
                 divided = np.hstack([neurons_divided[:, start:stop], outputs_divided[:, fed]])
-                solution = self._by_cholesky(factor, divided, inner, targets_divided, targets, alpha)
-            on_links, on_z = solution or self._by_svd(border, inner, rhs[links], targets, alpha, noise)
+                solution = self._by_cholesky(
+                    factor, divided, inner, targets_divided, targets, alpha
+                )
+            on_links, on_z = solution or self._by_svd(
+                border, inner, rhs[links], targets, alpha, noise
+            )
 
             new = slice(stage * k, (stage + 1) * k)
             coef[:start, new] = coef[:start, fed] @ on_z[size:]
@@ -97,7 +101,13 @@ class StageSolver:
         return max(self.system.noise, DOUBLE.epsilon * largest) * 10 * sum(border.shape)
 
     def _by_cholesky(
-        self, factor: Triangle, border: Array, inner: Array, link_targets: Array, targets: Array, alpha: float
+        self,
+        factor: Triangle,
+        border: Array,
+        inner: Array,
+        link_targets: Array,
+        targets: Array,
+        alpha: float,
     ) -> tuple[Array, Array] | None:
         """Return the weights on the links and on Z, or None if the system has no factor. The border
         and the links' targets come divided by the links' factor."""
@@ -108,7 +118,13 @@ class StageSolver:
         return self._host.substitute(factor, link_targets - border @ on_z, transposed=True), on_z
 
     def _by_svd(
-        self, border: Array, inner: Array, link_targets: Array, targets: Array, alpha: float, noise: float
+        self,
+        border: Array,
+        inner: Array,
+        link_targets: Array,
+        targets: Array,
+        alpha: float,
+        noise: float,
     ) -> tuple[Array, Array]:
         """Return the weights on the links and on Z, without the directions within the noise.
 

@@ -145,7 +145,15 @@ class CudaBackend(Backend):
             _add_product(codes.T, shares, 1.0, total[int(squared)], squared)
         return total[..., 0]
 
-    def assemble(self, gram: Triangle, scale: Array, u: Array, v: Array, ridge: float, out: Triangle | None = None) -> Triangle:
+    def assemble(
+        self,
+        gram: Triangle,
+        scale: Array,
+        u: Array,
+        v: Array,
+        ridge: float,
+        out: Triangle | None = None,
+    ) -> Triangle:
         matrix, terms = out or self.triangle(gram.size), self.to_device(np.stack([scale, u, v]))
         _cuda.assemble(stream(), _square(gram), terms, ridge, _square(matrix))
         return matrix

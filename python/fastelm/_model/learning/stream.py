@@ -168,7 +168,15 @@ class Stream:
         bounds = self.bounds and self.bounds.after(chunk)
         if tracker and tile:
             summary, tracker = self._tracked(tracker, summary, chunk, tile, 1)
-        return copy_with(self, summary=summary, tracker=tracker, declared=declared, saturation=saturation, bounds=bounds, _solved=[])
+        return copy_with(
+            self,
+            summary=summary,
+            tracker=tracker,
+            declared=declared,
+            saturation=saturation,
+            bounds=bounds,
+            _solved=[],
+        )
 
     def without(self, config: Config, chunk: Dataset) -> "Stream":
         earlier = self.summary.recoded(chunk.coding).settled(chunk.backend, chunk.resources)
@@ -211,7 +219,9 @@ class Stream:
         tracker = self._solved[0].tracker if self._solved else self.tracker
         return tracker if tracker and tracker.takes(chunk) else None
 
-    def _tracked(self, tracker: Tracker, summary: Summary, chunk: Dataset, tile: Tile, sign: int) -> tuple[Summary, Tracker | None]:
+    def _tracked(
+        self, tracker: Tracker, summary: Summary, chunk: Dataset, tile: Tile, sign: int
+    ) -> tuple[Summary, Tracker | None]:
         """Return the summary and the tracker, with the chunk added or taken out. The summary has
         that already, and comes back settled if a new factor needed its sums."""
         fading = summary.forgetting_factor

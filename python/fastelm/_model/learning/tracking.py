@@ -59,7 +59,9 @@ class Tracker(NamedTuple):
         network = online.learn(codes, self.model.coding.encode(chunk.y), weights, fading)
         return self._with(network, online, count) if network else None
 
-    def refactored(self, design: Design, ridge: Ridge, fading: float, count: int) -> "Tracker | None":
+    def refactored(
+        self, design: Design, ridge: Ridge, fading: float, count: int
+    ) -> "Tracker | None":
         """Return the tracker of a design that has `count` rows more or fewer, if it has a factor."""
         width = self.model.coding.width
         if design.data.coding.width != width:
@@ -71,4 +73,6 @@ class Tracker(NamedTuple):
 
     def _with(self, network: Network, online: OnlineRidge, count: int) -> "Tracker":
         model = self.model.with_network(network)
-        return Tracker(model, self.spare_rows - count, online, online.n_rows, self.unread_chunks + 1)
+        return Tracker(
+            model, self.spare_rows - count, online, online.n_rows, self.unread_chunks + 1
+        )
