@@ -12,12 +12,12 @@ from fastelm._backend import CpuBackend
 ROUNDS = 3
 # The operations of a call to each method of the backend.
 OPERATIONS = {
-    "encode": lambda layer, x, out=None: 2 * x.size * len(layer.step),
+    "encode": lambda layer, x, out=None: 2 * x.size * len(layer.step) / layer.groups,
     "add_sums": lambda codes, *rest: codes.size * codes.shape[1],
     "sweep": lambda codes, factors, *rest: 4 * codes.size * factors.shape[1],
-    "factorise": lambda matrix, rough=False: matrix.size**3 / 3,
+    "factorise": lambda matrix: matrix.size**3 / 3,
     "substitute": lambda factor, b, transposed=False: factor.size * b.size,
-    "_zeros": lambda *arguments: 0,  # mapping fresh memory
+    "map_memory": lambda fresh: 0,
 }
 
 

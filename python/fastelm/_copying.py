@@ -1,4 +1,4 @@
-"""Copies for the paths that one row takes, where the standard library's would be most of the time."""
+"""Copies for the path of one row, where the standard library's would be much of the time."""
 
 from typing import Any, TypeVar
 

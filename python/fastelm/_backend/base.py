@@ -152,7 +152,7 @@ class Backend(ABC):
         return self.xp.empty((rows, cols), precision)
 
     def map_memory(self, fresh: DeviceArray) -> float:
-        """Have the system give memory to rows that are not yet written. Return the seconds taken."""
+        """Have the system map rows that are not yet written, and return the seconds taken."""
         return 0.0
 
     def sweep(

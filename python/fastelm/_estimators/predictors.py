@@ -1,9 +1,8 @@
 """The methods of every classifier and regressor."""
 
 import operator
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Number
 from typing import Any, ClassVar, Self
 
@@ -153,7 +152,7 @@ class Predictor(Estimator):
     def _config_of_updates(self) -> Config:
         """Return the config, which is read again only if a parameter may have changed."""
         values, config = self._last_config
-        current = _parameter_getter(type(self))(self)
+        current = tuple(map(vars(self).get, self.__dataclass_fields__))
         if config is None or not all(map(operator.is_, values, current)):
             config = self._config()
             are_immutable = all(
@@ -265,8 +264,3 @@ class Regressor(RegressorMixin, Predictor):
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
-
-
-@cache
-def _parameter_getter(kind: type[Predictor]) -> Callable[[Predictor], tuple[Any, ...]]:
-    return operator.attrgetter(*(field.name for field in fields(kind)))

@@ -275,7 +275,7 @@ class Concat:
 
     @cached_property
     def _layout(self) -> list[tuple[FeatureMap, int, slice, bool]]:
-        """Each block, its part of a tile, its columns there, and whether it reads the last block."""
+        """Each block, its part of a tile, its columns there, and whether it reads codes."""
         layout = []
         for part, (_, blocks) in enumerate(groupby(self.blocks, lambda block: block.precision)):
             end = 0

@@ -148,7 +148,7 @@ class SeriesSpec:
 
 
 def _channel_moments(series: Array) -> tuple[Array, Array]:
-    """Return each channel's centre and scale, from a few series at a time, since they may be huge."""
+    """Return each channel's centre and scale. Series may be huge, so few are read at a time."""
     pieces = [series[run] for run in runs(len(series), _VALUES_A_PIECE // series[0].size)]
     counts = sum(np.count_nonzero(~np.isnan(piece), axis=(0, 2)) for piece in pieces)
     counts = np.maximum(counts, 1)

@@ -1,6 +1,7 @@
 """A date's place in the day, week, month and year, by arithmetic that an ONNX graph can do.
 
-It is that of csrc/input/calendar.h. Every fourth year counts as a leap year, so outside 1901 to 2099 a place is a few days out.
+It is that of csrc/input/calendar.h. Every fourth year counts as a leap year, so outside 1901 to
+2099 a place is a few days out.
 """
 
 import math

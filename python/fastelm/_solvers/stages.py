@@ -31,7 +31,7 @@ class StageSolver:
         self._among_links = np.ascontiguousarray(self._link_rows[:, self._neurons :])
 
     def solve(self, alpha: float, kept: Array | None = None) -> Array:
-        """Return the B of every stage, as (stages, features, outputs), after any that are `kept`."""
+        """Return each stage's B, as (stages, features, outputs), after any that are `kept`."""
         rhs, size, times = self.system.rhs / self.units, self._size, self._host.product
         links = slice(self._neurons, None)
         n_kept, k = 0 if kept is None else len(kept), rhs.shape[1]

@@ -259,7 +259,7 @@ class Stream:
         return summary.design(resources.open(), resources, classes, n_inputs)
 
     def _watch_saturation(self, chunk: Dataset, tile: Tile | None) -> float:
-        """Return the share of recent codes at the top of their range, and warn as it grows large."""
+        """Return the share of recent codes that saturate, and warn as it grows large."""
         if not self.features.blocks[0].saturates:
             return 0.0
         watched = chunk.sample_index(_WATCHED_ROWS)

@@ -62,7 +62,7 @@ class Tracker(NamedTuple):
     def refactored(
         self, design: Design, ridge: Ridge, fading: float, count: int
     ) -> "Tracker | None":
-        """Return the tracker of a design that has `count` rows more or fewer, if it has a factor."""
+        """Return the tracker of a design with `count` rows more or fewer, if it has a factor."""
         width = self.model.coding.width
         if design.data.coding.width != width:
             return None
