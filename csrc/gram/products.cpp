@@ -73,7 +73,9 @@ void add_in_kind(Context& context, Matrix<const Code> codes, Matrix<const Code> 
     }
   }
   const PrecisionKernels<Code>& kernels = *chosen;
-  const Index depth = kLineBytes / Index(sizeof(Word<Code>)) * kernels.word_depth;
+  // A total of floats is quick to add to, so there half the panels' memory will do.
+  const Index line_bytes = math::kSingle<Total> ? kLineBytes / 2 : kLineBytes;
+  const Index depth = line_bytes / Index(sizeof(Word<Code>)) * kernels.word_depth;
   for (Index k = 0; k < codes.cols; k += depth) {
     const Matrix<const Code> some = codes.some_cols(k, depth);
     if (!gram && total.rows * total.cols <= kUnpackedSums) {

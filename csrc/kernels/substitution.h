@@ -44,14 +44,13 @@ void subtract_dot_tile(Matrix<const Real> a, Matrix<const double> x, Matrix<doub
   }
 }
 
-template <class V, int Rows, class Real>
+// Takes as many sides at a time as the registers hold, and falls through to fewer for the rest.
+template <class V, int Rows, int Sides = V::kRows / 2 + 1, class Real>
 void subtract_dot_rows(Matrix<const Real> a, Matrix<const double> x, Matrix<double> out) {
-  for (Index k = 0; k < x.rows; k += 3) {
-    const auto tile = x.rows - k == 1   ? subtract_dot_tile<V, Rows, 1, Real>
-                      : x.rows - k == 2 ? subtract_dot_tile<V, Rows, 2, Real>
-                                        : subtract_dot_tile<V, Rows, 3, Real>;
-    tile(a, x.some_rows(k, 3), out.some_rows(k, 3));
+  for (; x.rows >= Sides; x = x.some_rows(Sides, x.rows), out = out.some_rows(Sides, out.rows)) {
+    subtract_dot_tile<V, Rows, Sides>(a, x, out);
   }
+  if constexpr (Sides > 1) subtract_dot_rows<V, Rows, Sides - 1>(a, x, out);
 }
 
 template <class V, class Real>

@@ -75,7 +75,7 @@ class Iterative:
         centring = Centring.of(
             design.features, moments.codes, moments.totals, objective.fit_intercept
         )
-        descent = Descent(centring, known.alpha, sketch.preconditioner(centring, known.alpha))
+        descent = Descent(centring, known.alpha, sketch.preconditioner(centring, known))
         with design.without(left_out) as rest:
             descent.take(rest)
             if not descent.seems_within(_JUDGED_TOLERANCE):

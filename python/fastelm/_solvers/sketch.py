@@ -40,7 +40,7 @@ class Preconditioner(NamedTuple):
 class Sketch(Protocol):
     def validate(self, objective: Objective) -> Validation: ...
 
-    def preconditioner(self, centring: Centring, alpha: float) -> Preconditioner: ...
+    def preconditioner(self, centring: Centring, known: Validation) -> Preconditioner: ...
 
 
 class PrimalSketch:
@@ -71,12 +71,12 @@ class PrimalSketch:
             scaled.get(alpha, alpha / excess), None if alphas is None else alphas / excess
         )
 
-    def preconditioner(self, centring: Centring, alpha: float) -> Preconditioner:
+    def preconditioner(self, centring: Centring, known: Validation) -> Preconditioner:
         """Return the sample's own solve. If nothing else needs the sums, it takes their memory."""
-        system, objective = self._system(), self._objective
-        penalties = self.shrinkage + max(alpha, 100 * system.least_alpha)
+        system = self._system()
+        penalties = self.shrinkage + max(known.alpha, 100 * system.least_alpha)
         factor = None
-        if objective.fixed_alpha is not None and not objective.keep_statistics:
+        if known.alphas is None and not self._objective.keep_statistics:
             factor = system.factorise(penalties, overwrite=True)
             del self.statistics
         factor = factor or _factorise(self._system(), penalties)
@@ -127,10 +127,10 @@ class DualSketch:
         added = max(_unexplained(self._system(sample), alpha) - alpha, 0) * shortfall
         return Validation(alpha + added, None if alphas is None else alphas + added)
 
-    def preconditioner(self, centring: Centring, alpha: float) -> Preconditioner:
+    def preconditioner(self, centring: Centring, known: Validation) -> Preconditioner:
         sample, system = self._sample, self._system(self._sample)
         ratio, weights = self._weight / system.weight, sample.data.row_weights(slice(None))
-        penalty = max(alpha / ratio, 100 * system.least_alpha)  # two digits to spare
+        penalty = max(known.alpha / ratio, 100 * system.least_alpha)  # two digits to spare
         if ratio > 1 + 1e-3:
             penalty = _unexplained(system, penalty)  # stands in for the directions that it misses
         factor = _factorise(system, penalty)
