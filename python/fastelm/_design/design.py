@@ -84,7 +84,7 @@ class Design:
         return self.shared["moments"]
 
     def _sum_moments(self, most_cached: int, rereads: float) -> list[Array]:
-        """Fresh memory takes from 0.05 to 4 s a GB, by machine and by the minute, so it is timed.
+        """Fresh memory takes from 0.1 to 4 s a GB, even on one virtual machine, so it is timed.
         The codes are the same either way."""
         backend, data, width = self.backend, self.data, self.features.width
         sums = backend.xp.zeros((2, width + data.coding.width))

@@ -28,7 +28,7 @@ _JUDGED_TOLERANCE = 2e-2  # of the fit that the judges score: as near as 4,096 o
 _LEAST_SKETCH = 256  # rows in a preconditioner: one panel of a triangle
 _ROWS_A_FEATURE = (3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # that a sample may have
 _MOST_CACHED = 2 << 30  # bytes, unless a memory_limit allows more: most machines can spare so many
-_CACHING_COST = 100  # operations a byte of codes in each pass, with its share of mapping them
+_CACHING_COST = 32  # operations a byte of codes in each pass, with its share of mapping them
 _CLEAR_GAIN = 1.4  # over an exact route: exactness has a worth
 _OVERHEAD = 3e10  # operations that take as long as the route's own steps: a tenth of a second
 
@@ -52,7 +52,9 @@ class Iterative:
         small = sizes.rows * sizes.width**2 < _OVERHEAD
         if small or not cheap_passes or objective.keep_statistics not in (False, "approximate"):
             return Cost(needed, math.inf)
-        return Cost(needed, _CLEAR_GAIN * _plan(sizes).operations + _OVERHEAD)
+        first_encoding = sizes.rows * sizes.extent.operations  # which every route has
+        own = max(_plan(sizes).operations - first_encoding, 0)
+        return Cost(needed, first_encoding + _CLEAR_GAIN * own + _OVERHEAD)
 
     def validate(self, design: Design, sizes: Sizes, objective: Objective) -> Validation:
         if objective.fixed_alpha is not None:
