@@ -90,7 +90,8 @@ class Boosters {
   std::vector<std::unique_ptr<Booster>> members_;
 };
 
-Layer forest(const py::array& thresholds, const py::array& splits, const py::array& values) {
+std::shared_ptr<Forest> read_forest(const py::array& thresholds, const py::array& splits,
+                                    const py::array& values) {
   require(thresholds.ndim() == 2 && splits.ndim() == 3 && values.ndim() == 3, kMismatch);
   const auto edges = records<const double, const double>(thresholds, thresholds.shape(0));
   const auto trees = records<const Split, const std::int32_t>(splits, splits.shape(0));
@@ -105,7 +106,33 @@ Layer forest(const py::array& thresholds, const py::array& splits, const py::arr
   for (const Split& split : layer->splits) {
     require(split.input >= 0 && split.input < edges.rows, "there is no such input");
   }
-  return wrap<double>(layer);
+  return layer;
+}
+
+Layer forest(const py::array& thresholds, const py::array& splits, const py::array& values) {
+  return wrap<double>(read_forest(thresholds, splits, values));
+}
+
+void explain_forest(Context& context, const py::array& thresholds, const py::array& splits,
+                    const py::array& values, const py::array& inputs, const py::array& background,
+                    const py::array& out, const py::array& baseline) {
+  const auto trees = read_forest(thresholds, splits, values);
+  for (Index at = 0; at < Index(trees->splits.size()); ++at) {
+    const Split& split = trees->splits[at];
+    const Index number = at % trees->n_splits;
+    if (split.bin == kUnusedSplit.bin) continue;
+    const bool follows_a_split = number == 0 || trees->splits[at - 1].bin != kUnusedSplit.bin;
+    require(follows_a_split && split.leaf >= 0 && split.leaf <= number,
+            "the splits are not a tree");
+  }
+  const auto x = rows<const double>(inputs), typical = rows<const double>(background);
+  const auto parts = rows<double>(out);
+  require(x.cols == trees->width && typical.cols == x.cols && typical.rows > 0 &&
+              parts.rows == x.rows && parts.cols == x.cols * trees->n_outputs,
+          kMismatch);
+  double* sums = vector<double>(baseline, trees->n_outputs);
+  const py::gil_scoped_release unlocked;
+  trees->explain(context, x, typical, parts, sums);
 }
 
 }  // namespace
@@ -113,6 +140,7 @@ Layer forest(const py::array& thresholds, const py::array& splits, const py::arr
 void bind_trees(py::module_& module) {
   module.def("bin_rows", bin);
   module.def("forest_layer", forest);
+  module.def("explain_forest", explain_forest);
   py::class_<Boosters>(module, "Boosters")
       .def(py::init<const py::array&, int, const py::array&, const py::array&, const py::array&,
                     std::uint64_t>())

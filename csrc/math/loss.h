@@ -7,8 +7,8 @@
 namespace fastelm {
 
 // As the losses of _solvers/losses.py number them.
-enum class Link { kIdentity, kLogistic, kSoftmax };
-inline constexpr int kLinkCount = 3;
+enum class Link { kIdentity, kLogistic, kSoftmax, kLog };
+inline constexpr int kLinkCount = 4;
 
 // The means and curvatures of `rows` contiguous rows of `outputs` scores.
 inline void apply_link(Link link, const float* __restrict scores, Index rows, Index outputs,
@@ -16,6 +16,13 @@ inline void apply_link(Link link, const float* __restrict scores, Index rows, In
   const Index count = rows * outputs;
   if (link == Link::kIdentity) {
     for (Index at = 0; at < count; ++at) means[at] = scores[at], curvatures[at] = 1;
+    return;
+  }
+  if (link == Link::kLog) {
+    // Counts are in units of their mean, so these limits are far beyond any that can be learned.
+    for (Index at = 0; at < count; ++at) {
+      means[at] = curvatures[at] = math::exp(math::clamp(scores[at], -20.0f, 20.0f));
+    }
     return;
   }
   if (link == Link::kLogistic) {

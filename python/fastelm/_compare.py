@@ -1,26 +1,41 @@
 """`fastelm.compare`: repeated cross-validation on shared folds, with a test of the differences."""
 
+import inspect
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import stats
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.metrics import f1_score
-from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold
+from sklearn.metrics import f1_score, get_scorer, roc_auc_score
+from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold, StratifiedGroupKFold
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing, indexable
 from tqdm import tqdm
 
-from ._estimators.elm import ELMClassifier, ELMRegressor
+from ._estimators.elm import ELMClassifier, ELMRegressor, RandomFeatures
+from ._estimators.series import SeriesFeatures
 from ._fit import task_of
-from ._input import parameters
+from ._input import frames, parameters
+from ._input.series import holds_frames, is_ragged
+from ._input.source import Source, is_dask
+from ._input.targets import read_groups
+from ._input.text import is_text
 from ._types import Array
 from .baselines import MLPClassifier, MLPRegressor
 
-_F1, _RMSE = "weighted F1", "RMSE / range"
+_F1, _AUC, _RMSE = "weighted F1", "ROC AUC", "RMSE / range"
+# The largest class over the smallest. From here a weak model predicts the largest for every row,
+# and F1 cannot tell it from a constant.
+_IMBALANCE = 2
+_MIN_WIDTH, _MAX_WIDTH = 50, 1000  # of the default pair
+_SERIES_FILTERS = 256  # whose features the default pair reads, for series of unequal lengths
+
+Scorer = Callable[[Any, Any, Any], float]  # of a model, X and y
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,7 +44,7 @@ class Comparison:
 
     Attributes
     ----------
-    metric : "weighted F1" or "RMSE / range"
+    metric : "weighted F1", "ROC AUC", "RMSE / range", or the name of the `scoring`
     scores, seconds : dict
         For each estimator's name, an array of its score, or its time to fit, on each fold.
     n_splits : int
@@ -43,7 +58,7 @@ class Comparison:
     @property
     def best(self) -> str:
         """The name with the best mean score."""
-        sign = 1 if self.metric == _F1 else -1
+        sign = -1 if self.metric == _RMSE else 1
         return max(self.scores, key=lambda name: sign * self.scores[name].mean())
 
     def p_value(self, first: str, second: str) -> float:
@@ -72,6 +87,8 @@ def compare(
     estimators: Mapping[str, Any] | Sequence[Any] | None = None,
     *,
     task: str = "auto",
+    scoring: Any = None,
+    groups: Any = None,
     n_splits: int = 5,
     n_repeats: int = 3,
     random_state: Any = None,
@@ -80,14 +97,20 @@ def compare(
 
     Parameters
     ----------
-    X : table, images or series
+    X : table, images, series or text
+        As for `fastelm.fit`. Lazy frames and Dask collections are first brought into memory.
     y : (rows,) or (rows, outputs)
     estimators : dict of names to estimators, a list of estimators, or None
         Each is cloned for every fold. A function of X and y that returns a fitted model, such as
         `fastelm.fit`, works too. None is an ELM and an MLP, each with 10 neurons for each column,
-        but between 50 and 1,000.
+        but between 50 and 1,000. The MLP gets the ELM's encoding of what it cannot read itself.
     task : "auto", "classification" or "regression"
         "auto" follows the estimators, or else guesses as `fastelm.fit` does.
+    scoring : str, callable or None
+        A scikit-learn scorer or its name, of which more is better. None is the RMSE over y's range;
+        for classes the weighted F1, or ROC AUC if one class has over twice the rows of another.
+    groups : (rows,) or None
+        Rows with one label stay in one fold. Estimators whose `fit` takes `groups` get them too.
     n_splits : int
         The folds are stratified where every class has a row for each.
     n_repeats : int
@@ -109,38 +132,74 @@ def compare(
     'wide'
     """
     # Asked of the type, since a DataFrame has an attribute for each of its columns.
-    if isinstance(X, Mapping) or any(hasattr(type(each), "fit") for each in (X, _first(X))):
+    if any(hasattr(type(each), "fit") or callable(each) for each in (X, _first(X))):
         raise TypeError("compare takes the data first: compare(X, y, estimators)")
     n_splits = parameters.count("n_splits", n_splits, least=2)
     n_repeats = parameters.count("n_repeats", n_repeats)
     seed = parameters.seed(random_state) % 2**31
-    named, (X, y) = _named(estimators), indexable(X, y)
+    named, (X, y) = _named(estimators), indexable(_in_memory(X), _in_memory(y))
     classes = _has_classes(task, list(named.values()), y)
-    named = named or _equal_pair(math.prod(np.shape(X)[1:]), classes)
+    named = named or _equal_pair(X, classes)
     truth = np.asarray(y)
-    span = None if classes else np.ptp(truth.astype(np.float64), axis=0)
-    if span is not None and not np.all(span > 0):
-        raise ValueError("y must be finite and must vary, since errors are divided by its range")
-    stratify = (
-        classes and truth.ndim == 1 and np.unique(truth, return_counts=True)[1].min() >= n_splits
-    )
-    splitter = RepeatedStratifiedKFold if stratify else RepeatedKFold
-    folds = splitter(n_splits=n_splits, n_repeats=n_repeats, random_state=seed).split(truth, truth)
+    metric, scorer = _scoring(scoring, truth, classes)
+    groups = None if groups is None else _group_numbers(groups, len(truth), n_splits)
+    folds = list(_folds(truth, classes, groups, n_splits, n_repeats, seed))
 
-    count = n_splits * n_repeats
-    scores, seconds = ({name: np.empty(count) for name in named} for _ in range(2))
-    for i, (train, test) in enumerate(tqdm(folds, "folds", count, False, delay=2, disable=None)):
+    scores = {name: np.empty(len(folds)) for name in named}
+    seconds = {name: np.empty(len(folds)) for name in named}
+    for i, (train, test) in enumerate(tqdm(folds, "folds", leave=False, delay=2, disable=None)):
         rows, targets = _safe_indexing(X, train), _safe_indexing(y, train)
         for name, estimator in named.items():
             fit = _fresh(estimator, seed + i).fit if hasattr(estimator, "fit") else estimator
+            if groups is not None and "groups" in inspect.signature(fit).parameters:
+                fit = partial(fit, groups=groups[train])
             start = time.perf_counter()
             model = fit(rows, targets)
             seconds[name][i] = time.perf_counter() - start
-            scores[name][i] = _score(truth[test], model.predict(_safe_indexing(X, test)), span)
-    return Comparison(_F1 if classes else _RMSE, scores, seconds, n_splits)
+            scores[name][i] = scorer(model, _safe_indexing(X, test), truth[test])
+    return Comparison(metric, scores, seconds, n_splits)
+
+
+def _in_memory(values: Any) -> Any:
+    """Return X or y in a form whose rows can be picked."""
+    if is_dask(values):
+        return values.compute()
+    if isinstance(values, Mapping) and frames.is_records(values):
+        return frames.as_records(values)
+    return frames.collected(values) if frames.is_frame(values) else values
+
+
+def _group_numbers(groups: Any, n_rows: int, n_splits: int) -> Array:
+    numbers = read_groups(groups, n_rows)
+    if numbers is None or numbers.max() + 1 < n_splits:
+        raise ValueError(f"groups must have at least n_splits={n_splits} different labels")
+    return numbers
+
+
+def _folds(
+    truth: Array, classes: bool, groups: Array | None, n_splits: int, n_repeats: int, seed: int
+) -> Iterator[tuple[Array, Array]]:
+    """Yield the training and the test rows of each fold of each repeat."""
+    stratifies = classes and truth.ndim == 1 and _class_sizes(truth).min() >= n_splits
+    if groups is None:
+        splitter = RepeatedStratifiedKFold if stratifies else RepeatedKFold
+        yield from splitter(n_splits=n_splits, n_repeats=n_repeats, random_state=seed).split(
+            truth, truth
+        )
+        return
+    strata = truth if stratifies else np.zeros(len(truth))
+    for repeat in range(n_repeats):
+        by_group = StratifiedGroupKFold(n_splits, shuffle=True, random_state=seed + repeat)
+        yield from by_group.split(strata, strata, groups)
+
+
+def _class_sizes(truth: Array) -> Array:
+    return np.unique(truth, return_counts=True)[1]
 
 
 def _first(items: Any) -> Any:
+    if isinstance(items, Mapping):
+        items = list(items.values())
     return items[0] if isinstance(items, list | tuple) and items else None
 
 
@@ -168,11 +227,24 @@ def _has_classes(task: str, estimators: list[Any], y: Any) -> bool:
     return kinds.pop() if kinds else task_of(y) == "classification"
 
 
-def _equal_pair(n_columns: int, classes: bool) -> dict[str, Any]:
-    width = min(max(10 * n_columns, 50), 1000)
-    if classes:
-        return {"ELM": ELMClassifier(width), "MLP": MLPClassifier(width)}
-    return {"ELM": ELMRegressor(width), "MLP": MLPRegressor(width)}
+def _equal_pair(X: Any, classes: bool) -> dict[str, Any]:
+    """Return an ELM and an MLP of one width, which both read X."""
+    kinds = (ELMClassifier, MLPClassifier) if classes else (ELMRegressor, MLPRegressor)
+    if is_ragged(X) or holds_frames(X):
+        pooled = SeriesFeatures(_SERIES_FILTERS, time_axis=1 if holds_frames(X) else 2)
+        elm, mlp = (make_pipeline(pooled, kind(_MAX_WIDTH)) for kind in kinds)
+        return {"ELM": elm, "MLP": mlp}
+    source = None if is_text(X) else Source(X)
+    width = min(max(10 * math.prod(source.shape), _MIN_WIDTH), _MAX_WIDTH) if source else _MAX_WIDTH
+    elm, mlp = (kind(width) for kind in kinds)
+    if (
+        source is None
+        or source.needs_reading
+        or source.is_sparse
+        or np.isnan(source.read(slice(None))).any()
+    ):
+        mlp = make_pipeline(RandomFeatures(0, direct_links=True), mlp)
+    return {"ELM": elm, "MLP": mlp}
 
 
 def _fresh(estimator: Any, seed: int) -> Any:
@@ -185,8 +257,41 @@ def _fresh(estimator: Any, seed: int) -> Any:
     return estimator.set_params(**unseeded)
 
 
-def _score(truth: Array, predicted: Any, span: Array | None) -> float:
-    if span is None:
-        return float(f1_score(truth, predicted, average="weighted", zero_division=0))
-    misses = np.reshape(predicted, truth.shape) - truth
+def _scoring(scoring: Any, truth: Array, classes: bool) -> tuple[str, Scorer]:
+    """Return the name of the metric, and its scorer."""
+    if scoring is not None:
+        name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", repr(scoring))
+        return name, get_scorer(scoring)
+    if classes:
+        sizes = _class_sizes(truth)
+        is_imbalanced = truth.ndim == 1 and sizes.max() > _IMBALANCE * sizes.min()
+        return (_AUC, _roc_auc) if is_imbalanced else (_F1, _weighted_f1)
+    span = np.ptp(truth.astype(np.float64), axis=0)
+    if not np.all(span > 0):
+        raise ValueError("y must be finite and must vary, since errors are divided by its range")
+    return _RMSE, partial(_relative_rmse, span)
+
+
+def _weighted_f1(model: Any, X: Any, truth: Array) -> float:
+    return float(f1_score(truth, model.predict(X), average="weighted", zero_division=0))
+
+
+def _roc_auc(model: Any, X: Any, truth: Array) -> float:
+    """Return the mean, over the classes in these rows, of each one's ROC AUC against the rest."""
+    present = np.unique(truth)
+    if len(present) < 2:
+        return 0.5
+    if hasattr(model, "predict_proba"):
+        known, scores = model.classes_, model.predict_proba(X)
+    elif hasattr(model, "decision_function"):
+        known, scores = model.classes_, model.decision_function(X)
+        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+    else:
+        known, scores = present, np.asarray(model.predict(X))[:, None] == present
+    by_class, unknown = dict(zip(known, scores.T, strict=True)), np.zeros(len(truth))
+    return float(np.mean([roc_auc_score(truth == c, by_class.get(c, unknown)) for c in present]))
+
+
+def _relative_rmse(span: Array, model: Any, X: Any, truth: Array) -> float:
+    misses = np.reshape(model.predict(X), truth.shape) - truth
     return float(np.mean(np.sqrt(np.mean(misses**2, axis=0)) / span))

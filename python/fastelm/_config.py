@@ -6,7 +6,7 @@ from typing import Any
 
 from ._backend.layers import ACTIVATIONS, PRECISIONS
 from ._features.additive import AdditiveSpec
-from ._features.dense import INITS, INITS_FROM_DATA, DenseSpec
+from ._features.dense import INITS, INITS_FROM_DATA, DenseSpec, GivenLayer
 from ._features.feature_map import Extent, FeatureSpec
 from ._features.identity import DirectLinks
 from ._features.image import ConvolutionSpec, read_window
@@ -26,11 +26,15 @@ from ._input.parameters import (
 from ._input.resources import Resources
 from ._input.views import AUGMENTS
 from ._solvers.cascade import Cascade
-from ._solvers.logistic import Logistic
+from ._solvers.likelihood import Likelihood
 from ._solvers.ridge import Ridge
 from ._solvers.solution import Solver
 
 SOLVERS: dict[str, type[Solver]] = {solver.kind: solver for solver in (Ridge, Cascade)}
+_LOSSES_OF_TASK = {
+    "classification": ("squared", "log", "auto"),
+    "regression": ("squared", "poisson", "auto"),
+}
 _MOST_RULES = 100_000
 _MOST_REFINEMENTS = 100  # gains end after a few, and each is a fit
 
@@ -77,6 +81,8 @@ class Config:
             if isinstance(scale, str)
             else flag("scale", scale)
         )
+        if scale == "auto" and _has_own_layer(p):
+            scale = False  # the caller's weights are for X as it is
         fields = _read_predictor(p) if task else {}
         fields |= _FAMILIES[family](p, fields.get("solver"))
         if task == "classification":
@@ -93,6 +99,10 @@ class Config:
     @property
     def classifies(self) -> bool:
         return self.task == "classification"
+
+    @property
+    def balances_classes(self) -> bool:
+        return isinstance(self.class_weight, str) and self.class_weight == "balanced"
 
     @property
     def layer(self) -> Any:
@@ -179,11 +189,24 @@ def _read_neurons(p: Any, stages: int | None = None, least: int = 1) -> DenseSpe
     return DenseSpec(
         None if is_auto(p.n_neurons) else count("n_neurons", p.n_neurons, least),
         activation,
-        one_of("init", p.init, INITS + INITS_FROM_DATA),
+        "gaussian" if _has_own_layer(p) else one_of("init", p.init, INITS + INITS_FROM_DATA),
         default_scale if is_auto(p.weight_scale) else positive("weight_scale", p.weight_scale),
         seed(p.random_state),
         stages,
     )
+
+
+def _has_own_layer(p: Any) -> bool:
+    return isinstance(getattr(p, "init", None), tuple | list)
+
+
+def _read_layer(p: Any, neurons: DenseSpec) -> DenseSpec | GivenLayer:
+    """Return the caller's own layer if `init` is one, and otherwise the neurons to draw."""
+    if not _has_own_layer(p):
+        return neurons
+    if not is_auto(p.weight_scale) or getattr(p, "n_refine", None):
+        raise ValueError("weight_scale and n_refine do not apply to init=(weights, bias)")
+    return GivenLayer.checked(p.init, neurons.activation, neurons.n_neurons)
 
 
 def _read_elm(p: Any, ridge: Ridge | None) -> dict[str, Any]:
@@ -198,27 +221,30 @@ def _read_elm(p: Any, ridge: Ridge | None) -> dict[str, Any]:
     # Without neurons, the choices that are left to validation need a plane to start from.
     is_open = links == "auto" or additive == "auto" or n_rules is None
     linked = links is True or (is_open and neurons.n_neurons == 0)
-    wanted = [(neurons, neurons.n_neurons != 0), *wanted, (DirectLinks(), linked)]
+    wanted = [(_read_layer(p, neurons), neurons.n_neurons != 0), *wanted, (DirectLinks(), linked)]
     if not (blocks := tuple(spec for spec, asked in wanted if asked)):
         raise ValueError(
             "n_neurons must be at least 1, unless direct_links, n_rules or additive is set"
         )
     if ridge is None:
         return {"blocks": blocks, "seed": neurons.seed}
-    loss = one_of("loss", getattr(p, "loss", "squared"), ("squared", "log", "auto"))
+    loss = one_of("loss", p.loss, _LOSSES_OF_TASK[p._task])
     # Exact sums are those of the squared loss.
+    if loss == "auto" and p._task == "regression":
+        loss = "squared"
     is_squared = loss == "squared" or (loss == "auto" and ridge.keep_statistics is True)
+    likelihood = Likelihood(ridge, optional=True) if loss == "auto" else Likelihood(ridge, loss)
     return {
         "blocks": blocks,
         "seed": neurons.seed,
         "loss": loss,
-        "solver": ridge if is_squared else Logistic(ridge, optional=loss == "auto"),
+        "solver": ridge if is_squared else likelihood,
         "optional_blocks": (AdditiveSpec,) * (additive == "auto")
         + (RulesSpec,) * (n_rules is None),
         "trims_neurons": flag("trim_neurons", p.trim_neurons),
         "n_refine": count("n_refine", p.n_refine, 0, _MOST_REFINEMENTS),
         "chooses_links": links == "auto" and not linked,
-        "chooses_activation": is_auto(p.activation),
+        "chooses_activation": is_auto(p.activation) and loss != "poisson",
         "bounded": _is_bounded(p),
     }
 
@@ -231,7 +257,12 @@ def _read_cascade(p: Any, ridge: Ridge | None) -> dict[str, Any]:
     topology = one_of("topology", p.topology, ("shallow", "single", "full"))
     n_stages, warm = count_or_auto("n_stages", p.n_stages), flag("warm_start", p.warm_start)
     if topology == "shallow" or ridge is None:
-        return {"blocks": (_read_neurons(p), DirectLinks()), "bounded": _is_bounded(p)}
+        return {
+            "blocks": (_read_layer(p, _read_neurons(p)), DirectLinks()),
+            "bounded": _is_bounded(p),
+        }
+    if _has_own_layer(p):
+        raise ValueError("A cascade draws each stage's neurons, so init cannot be (weights, bias)")
     one_of("a cascade's solver", ridge.route, ("auto", "svd"))
     neurons = _read_neurons(p, n_stages or 1)
     return {

@@ -24,9 +24,10 @@ def fit(
 
     Parameters
     ----------
-    X : table, images or series
+    X : table, images, series or text
         A table is an array, sparse matrix, DataFrame or list of records. Images are
         (n, height, width[, channels]). Series are (n, channels, time), or a list of unequal ones.
+        Text is a list of strings.
     y : (rows,) or (rows, outputs)
     model : "auto", "elm", "cascade", "lrf" or "series"
         "auto" goes by the shape of X. Say "series" for series of (n, time).

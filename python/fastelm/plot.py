@@ -17,6 +17,7 @@ from ._extras import import_extra
 __all__ = [
     "alpha_curve",
     "cascade_growth",
+    "contributions",
     "decision_regions",
     "filters",
     "history",
@@ -28,6 +29,10 @@ _GLOSSARY = """
     model : estimator
     X : table
     y : (rows,)
+    row : table or series
+        Of one row, such as ``X[:1]``.
+    output : int or None
+        Which class or output to explain. None is the one with the highest score.
     alphas : list of floats or None
     comparison : result of fastelm.compare
     label : str or None
@@ -181,8 +186,43 @@ def importances(model: Any, *, most: int = 20, ax: Any = None) -> Any:
     shares, ax = model.feature_importances_, _axes(ax)
     top = np.argsort(shares)[-most:]
     names = getattr(model, "feature_names_in_", np.arange(len(shares)))[top]
-    ax.barh(range(len(top)), shares[top], tick_label=list(map(str, names)))
+    _bars(ax, shares[top], names)
     ax.set(xlabel="share of the change in the answers")
+    return ax
+
+
+@documented(_GLOSSARY)
+def contributions(
+    model: Any, row: Any, *, output: int | None = None, most: int = 20, ax: Any = None
+) -> Any:
+    """Draw what each column adds to one row's score: as bars, or for a series, along its time.
+
+    Examples
+    --------
+    >>> import fastelm
+    >>> X, y = fastelm.datasets.make_two_spirals(300)
+    >>> ax = fastelm.plot.contributions(fastelm.fit(X, y), X[:1])
+    """
+    parts = model.predict_contributions(row)
+    if not isinstance(parts, np.ndarray):  # those of a sparse linear model
+        parts = np.dstack(
+            [each.toarray() for each in (parts if isinstance(parts, list) else [parts])]
+        )
+    if len(parts) != 1:
+        raise ValueError(f"row must hold one row, but has {len(parts)}")
+    parts = parts.reshape(parts.shape[1], -1)
+    own = parts[:, parts.sum(axis=0).argmax() if output is None else output]
+    ax, encoding = _axes(ax), model._fitted().encoding
+    label = f"added to a baseline of {own[-1]:.4g}, for a score of {own.sum():.4g}"
+    if encoding.time_axis:
+        ax.plot(own[:-1].reshape(encoding.shape[0], -1).T)
+        ax.legend([f"channel {c}" for c in range(encoding.shape[0])][:most])
+        ax.set(xlabel="step", ylabel=label)
+        return ax
+    top = np.argsort(np.abs(own[:-1]))[-most:]
+    top = top[own[top] != 0]
+    _bars(ax, own[top], getattr(model, "feature_names_in_", np.arange(len(own)))[top])
+    ax.set(xlabel=label)
     return ax
 
 
@@ -203,6 +243,12 @@ def score_against_time(comparison: Comparison, *, ax: Any = None) -> Any:
     ax.set(xscale="log", xlabel="seconds to fit", ylabel=comparison.metric)
     ax.legend()
     return ax
+
+
+def _bars(ax: Any, lengths: Any, names: Any) -> None:
+    """Draw a named bar for each length. A name is never read as mathematics."""
+    ax.barh(range(len(lengths)), lengths, color=np.where(lengths < 0, "C3", "C0"))
+    ax.set_yticks(range(len(lengths)), list(map(str, names)), parse_math=False)
 
 
 def _axes(ax: Any) -> Any:

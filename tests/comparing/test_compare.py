@@ -7,6 +7,7 @@ from scipy import stats
 from sklearn.datasets import load_iris
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.model_selection import RepeatedKFold, cross_val_score
+from sklearn.neighbors import KNeighborsRegressor
 
 import fastelm
 from fastelm import ELMClassifier, ELMRegressor, compare
@@ -70,3 +71,44 @@ def test_bad_arguments():
         compare(X, 0 * y, task="regression")
     with pytest.raises(ValueError, match="inconsistent"):
         compare(X, y[1:])
+
+
+def mixed_frame(rng):
+    X = pd.DataFrame({"a": rng.standard_normal(200), "city": rng.choice(["x", "y"], 200)})
+    return X.assign(b=X.a.where(rng.random(200) > 0.2)), X.city + "!"
+
+
+@pytest.mark.parametrize("form", ["frame", "lazy", "records", "columns", "gaps", "text", "ragged"])
+def test_it_takes_what_fit_takes(rng, form):
+    X, y = mixed_frame(rng)
+    is_x = (X.city == "x").to_numpy()
+    X = {
+        "frame": X,
+        "lazy": pl.from_pandas(X).lazy(),
+        "records": X.to_dict("records"),
+        "columns": X.to_dict("list"),
+        "gaps": np.column_stack([X.b, is_x]),
+        "text": [f"from {city * 3} today" for city in X.city],
+        "ragged": [np.sin(np.arange(30 + i % 9) * (1 + own)) for i, own in enumerate(is_x)],
+    }[form]
+    result = fastelm.compare(X, y, n_splits=2, n_repeats=1, random_state=0)
+    assert min(scores.mean() for scores in result.scores.values()) > 0.9
+
+
+def test_a_dummy_is_not_the_best_on_a_rare_class(rng):
+    X = rng.standard_normal((1500, 3))
+    y = rng.random(1500) < 0.02 * np.exp(0.8 * X[:, 0])
+    models = {"dummy": DummyClassifier(), "elm": fastelm.ELMClassifier(20)}
+    result = fastelm.compare(X, y, models, n_repeats=1, random_state=0)
+    assert (result.metric, result.best) == ("ROC AUC", "elm")
+
+
+def test_scoring_and_groups(rng):
+    groups = np.arange(300) // 10
+    X, y = rng.standard_normal((30, 4))[groups], rng.standard_normal(30)[groups]
+    models = {"memory": KNeighborsRegressor(1), "mean": DummyRegressor()}
+    options = {"scoring": "neg_mean_absolute_error", "random_state": 0}
+    assert fastelm.compare(X, y, models, **options).best == "memory"
+    assert fastelm.compare(X, y, models, groups=groups, **options).best == "mean"
+    with pytest.raises(ValueError, match="at least n_splits"):
+        fastelm.compare(X, y, models, groups=groups % 3)

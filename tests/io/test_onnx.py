@@ -175,3 +175,20 @@ def test_a_cascades_rounded_links(digits):
     model = fastelm.CascadeELMClassifier(8, n_stages=2, precision="int8", random_state=0)
     assert model.fit(X, digits[2])._state.features.blocks[1].kind == "rounded_identity"
     assert_same_classes(model, X[:100], 1e-2)
+
+
+@pytest.mark.parametrize(
+    ("shape", "time_axis"), [((33,), 2), ((2,), 2), ((3, 130), 2), ((50, 2), 1)]
+)
+@pytest.mark.parametrize("precision", ["int8", "float64"])
+def test_series_of_one_length(rng, shape, time_axis, precision):
+    X = rng.standard_normal((60, *shape)).cumsum(axis=-1)
+    model = fastelm.SeriesELMRegressor(
+        256, time_axis=time_axis, precision=precision, alpha=100, random_state=0
+    )
+    model.fit(X, X.reshape(60, -1).std(axis=1))
+    runtime = onnxruntime.InferenceSession(model.to_onnx("float64").SerializeToString())
+    new, tolerance = X + rng.standard_normal(X.shape), 0.02 * model.predict(X).std()
+    assert_allclose(runtime.run(None, {"X": new})[0], model.predict(new), atol=tolerance)
+    new.reshape(60, -1)[0, 1] = np.nan
+    assert np.isnan(runtime.run(None, {"X": new})[0]).tolist() == [True] + [False] * 59

@@ -96,6 +96,10 @@ class CpuBackend(Backend):
         """Add some trees to each of the boosters: see csrc/trees/booster.h."""
         boosters.grow(self._context, growth, *arrays)
 
+    def explain_forest(self, *arrays: Array) -> None:
+        """Add up what each input's splits do to the scores: see csrc/trees/forest.h."""
+        _cpu.explain_forest(self._context, *arrays)
+
     def descend(self, *job: Any) -> None:
         """A pass of dual coordinate descent: see csrc/solve/coordinates.h."""
         _cpu.descend(self._context, *job)

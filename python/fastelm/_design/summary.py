@@ -18,6 +18,7 @@ from .._input.rows import Rows
 from .._input.sampling import runs, sample_rows
 from .._input.targets import Coding, Labels
 from .._types import Array, Index
+from .balance import balanced_classes
 from .dataset import Dataset
 from .design import Design
 from .holdout import Holdout
@@ -149,6 +150,11 @@ class Summary:
             ours, statistics=statistics, sample=sample, unsampled=unsampled, horizon=horizon
         )
 
+    def without_rows(self) -> "Summary":
+        """Return the summary without its sample. No row may be waiting."""
+        assert self.statistics and not self.waiting
+        return replace(self, sample=None, unsampled=float(self.statistics.totals[-1]), horizon=0.0)
+
     def recoded(self, coding: Coding) -> "Summary":
         """With room for any classes that `coding` adds."""
         return self._in_coding(self.coding.union(coding) if self.coding else coding)
@@ -161,7 +167,13 @@ class Summary:
         return replace(self, waiting=())._summed(data, 1)
 
     def design(
-        self, backend: Backend, resources: Resources, declared: Array | None, n_inputs: int
+        self,
+        backend: Backend,
+        resources: Resources,
+        declared: Array | None,
+        n_inputs: int,
+        *,
+        balanced: bool,
     ) -> Design:
         """What a solver needs. Classes with no rows left are dropped, unless they were declared."""
         summary = self.settled(backend, resources)
@@ -179,6 +191,8 @@ class Summary:
             sample = RawRows(np.zeros((1, n_inputs)), y, np.ones(1), np.ones(1))
         statistics = summary.statistics
         assert statistics
+        if balanced and isinstance(coding, Labels):
+            statistics = balanced_classes(statistics, coding, backend.host)
         design = Design(summary._dataset(sample, backend, resources), self.features)
         design.sums[Statistics], design.streamed = statistics.on(backend), True
         multiples = np.minimum(MOST_COPIES / sample.counts, 1)  # a row's weight is all its copies'

@@ -20,6 +20,7 @@ _MODEL_OF_BLOCK = {"convolution": "lrf", "series": "series"}
 class Auto(Predictor):
     model: str = "auto"
     n_neurons: int | str = "auto"
+    loss: str = "auto"
 
     _family = "elm"
 
@@ -32,6 +33,7 @@ class Auto(Predictor):
             )
             state = chosen.fit(X, y, sample_weight, groups=groups)._state
             self._recipe_chosen, self._state = chosen._recipe, state
+            self.__dict__.pop("_files", None)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

@@ -1,10 +1,16 @@
 """The extreme learning machine: one dense random layer."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from .._backend.layers import DenseLayer
 from .._docstrings import documented
+from .._features.additive import Additive
+from .._features.dense import Dense
+from .._features.rules import Rules
+from .._input.names import InputNames
 from .._model.gradient import gradient
 from .._types import Array
 from .estimator import Estimator, Transformer
@@ -16,7 +22,7 @@ from .predictors import Classifier, Regressor
 class RandomNeurons(Estimator):
     n_neurons: int | str = field(default="auto", kw_only=False)
     activation: str = "relu"
-    init: str = "gaussian"
+    init: Any = "gaussian"
     weight_scale: float | str = "auto"
     reorder_columns: bool = False
 
@@ -25,6 +31,34 @@ class RandomNeurons(Estimator):
     @property
     def columns_(self) -> dict[Any, str]:
         return self._fitted().encoding.describe()
+
+    @property
+    def hidden_weights_(self) -> Array:
+        layer = self._plain_layer()
+        return (layer.neuron_weights() / layer.scale).T
+
+    @property
+    def hidden_bias_(self) -> Array:
+        layer = self._plain_layer()
+        return layer.bias - layer.centre @ self.hidden_weights_
+
+    def _plain_layer(self) -> DenseLayer:
+        """Return the hidden layer, or raise AttributeError if X does not go into it as it is."""
+        encoding, block = self._fitted().encoding, self._fitted().features.blocks[0]
+        if not isinstance(block, Dense):
+            raise AttributeError("This model has no hidden layer of neurons")
+        if (
+            encoding.expanded
+            or encoding.flagged
+            or encoding.tails
+            or encoding.sparse
+            or encoding.vocabulary
+        ):
+            raise AttributeError(
+                "This model's neurons have no weights on X itself, since it first encodes "
+                "categories, dates, text, gaps or heavy tails. See features_."
+            )
+        return block.layer
 
     @property
     def n_neurons_(self) -> int:
@@ -59,6 +93,23 @@ class RandomFeatures(RandomNeurons, Transformer):
     n_rules: int = 0
     additive: bool = False
 
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Return each feature's name. Rules and ramps say what they test; the rest are numbered."""
+        names = super().get_feature_names_out(input_features)
+        encoding, features = self._fitted().encoding, self._fitted().features
+        if encoding.sparse:
+            return names
+        columns = encoding.names if input_features is None else list(input_features)
+        if columns is None or (input_features is None and not encoding.has_text_names):
+            columns = [f"x{j}" for j in range(self.n_features_in_)]
+        inputs, uses = InputNames(encoding, columns), Counter(names)
+        for block, own in zip(features.blocks, features.columns, strict=True):
+            if isinstance(block, Additive | Rules):
+                for j, name in enumerate(block.feature_names(inputs), own.start):
+                    uses[name] += 1
+                    names[j] = name if uses[name] == 1 else f"{name} ({uses[name]})"
+        return names
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class DensePredictor(RandomNeurons):
@@ -68,8 +119,13 @@ class DensePredictor(RandomNeurons):
     trim_neurons: bool = False
     n_refine: int = 0
     extrapolation: str = "free"
+    loss: str = "squared"
 
     _transformer = RandomFeatures
+
+    @property
+    def loss_(self) -> str:
+        return self._solved().loss
 
     @property
     def n_rules_(self) -> int:
@@ -92,12 +148,6 @@ class ELMClassifier(DensePredictor, Classifier):
     >>> ELMClassifier(random_state=0).fit(X[:1000], y[:1000]).score(X[1000:], y[1000:]) > 0.99
     True
     """
-
-    loss: str = "squared"
-
-    @property
-    def loss_(self) -> str:
-        return self._solved().loss
 
 
 @documented(COMMON, NEURONS)

@@ -42,6 +42,7 @@ class Estimator(BaseEstimator):
 
     _family: ClassVar[str]
     _task: ClassVar[str | None] = None
+    _files = frozenset[str]()  # the fingerprints of the files whose rows it has, for `merge`
 
     def save(self, path: File, *, statistics: bool | str = "auto") -> None:
         """Write the fitted model, as an .npz file that `fastelm.load` reads, to a path or to a
@@ -49,14 +50,15 @@ class Estimator(BaseEstimator):
 
         A path gets the file whole or not at all. With `statistics` it also holds what `partial_fit`
         needs to go on. "auto" includes them if the model learned from a stream, or has
-        ``keep_statistics=True``.
+        ``keep_statistics=True``. A stream's include up to 4,096 of its rows, and "sums" leaves
+        those out: the file can still be merged, and go on learning.
         """
         kind = next(cls for cls in type(self).__mro__ if cls.__module__.startswith(__package__))
         parameters = {name: getattr(self, name) for name in kind().get_params()}
         state, solved = self._to_save(statistics), None
         if isinstance(state, Stream) and state.summary.coding:
             solved = state.solved(read_resources(self))
-        model_file.write_file(path, kind.__name__, parameters, state, solved)
+        model_file.write_file(path, kind.__name__, parameters, state, solved, self._files)
 
     def to_onnx(self, dtype: Any = "float32") -> Any:
         """The fitted model as an ``onnx.ModelProto``, whose input "X" is float32, float64 or uint8.
@@ -113,6 +115,13 @@ class Estimator(BaseEstimator):
         if self.device == "cuda" and (problem := gpu_problem()):
             warnings.warn(f"This model now has device='auto', not 'cuda'. {problem}", stacklevel=3)
             self.device = "auto"
+
+    def _start_afresh(self, learn: Callable[[Config], Any]) -> Self:
+        """Swap in the state that `learn` returns, and no longer vouch for any file's rows."""
+        with self._writing():
+            self._update(learn)
+            self.__dict__.pop("_files", None)
+        return self
 
     def _update(self, change: Callable[[Config], Any]) -> Self:
         """Swaps in the state that `change` returns. One writer runs at a time."""

@@ -14,7 +14,7 @@ COMMON = """
     fit_intercept : bool
         Whether to fit an intercept, which is not penalised.
     class_weight : None, "balanced" or dict
-        Multiplies the weight of each class's rows.
+        Multiplies the weight of each class's rows. A stream is "balanced" by its classes' means.
     memory_limit : "auto", bytes, or a size like "2GiB"
         What a fit may allocate beyond its input. "auto" is 60% of what is free.
     keep_statistics : "auto", "approximate" or bool
@@ -75,10 +75,10 @@ NEURONS = """
         the model is linear.
     activation : "relu", "sigmoid", "tanh", "threshold", "sine" or "auto"
         "auto" is "relu", unless real targets turn out to have no noise.
-    init : "gaussian", "uniform", "orthogonal", "binary", "anchored" or "pairs"
+    init : "gaussian", "uniform", "orthogonal", "binary", "anchored", "pairs" or (weights, bias)
         "binary" weights are ±1. "anchored" puts each neuron's bend by a training row, and wires
         half of them to only a few inputs. "pairs" draws each neuron from two rows whose targets
-        differ.
+        differ. Your own weights are (inputs, neurons), and meet X unscaled unless `scale` is set.
     weight_scale : float or "auto"
         The typical deviation of a neuron's weighted sum. "auto" is 1, or 2 for the sigmoid.
     direct_links : bool or "auto"
@@ -100,10 +100,11 @@ NEURONS = """
     trim_neurons : bool
         Whether a model that grows in stages stops short of `n_neurons` once more no longer help.
         "auto" for `n_neurons` is then 256, 2,048 or 4,096, by `effort`.
-    loss : "squared", "log" or "auto"
+    loss : "squared", "log", "poisson" or "auto"
         "log" fits log-odds, which suits classes that are nearly separate, and takes longer. "auto"
         takes it beside trees or where held-out rows clearly prefer it, and the squared hinge for a
-        linear model of wide sparse input or for prototypes.
+        linear model of wide sparse input or for prototypes. "poisson" is for a regressor of counts,
+        whose predictions and bounds are then never negative; its "auto" is "squared".
     reorder_columns : bool
         Whether a frame whose columns come in another order is matched by name, and not refused.
     columns_ : dict
@@ -111,7 +112,11 @@ NEURONS = """
     n_neurons_ : int
         With any prototypes.
     n_rules_ : int
-    loss_ : "squared", "log" or "hinge"
+    loss_ : "squared", "log", "poisson" or "hinge"
+    hidden_weights_ : (n_features_in_, neurons)
+        The neurons are ``activation(X @ hidden_weights_ + hidden_bias_)``, with scaling folded in.
+        A model that first encodes categories, dates, text, gaps or heavy tails has none.
+    hidden_bias_ : (neurons,)
 """
 
 CASCADE = """

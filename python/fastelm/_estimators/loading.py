@@ -6,6 +6,7 @@ from typing import Any
 
 from .._io.archive import File
 from .._io.model_file import read_file
+from .._model.learning.operations import fingerprint
 from .auto import AutoELMClassifier, AutoELMRegressor
 from .cascade import CascadeELMClassifier, CascadeELMRegressor
 from .elm import ELMClassifier, ELMRegressor, RandomFeatures
@@ -50,6 +51,8 @@ def load(path: File) -> Any:
             saved = read_file(file)
             estimator = ESTIMATORS[saved.estimator](**saved.parameters)
             estimator._restore(saved)
+            if own := fingerprint(estimator._state):
+                estimator._files = frozenset({own, *saved.files})
         except (MemoryError, Warning):
             raise
         except Exception as error:  # damage can surface as nearly any exception of zipfile or json

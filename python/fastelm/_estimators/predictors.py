@@ -1,6 +1,7 @@
 """The methods of every classifier and regressor."""
 
 import operator
+import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Number
@@ -18,6 +19,7 @@ from .._input.cluster import run_on_a_worker
 from .._input.source import is_dask
 from .._input.targets import accuracy, read_responses
 from .._input.weights import read_sample_weight
+from .._model.contributions import contributions
 from .._model.fit import fit_model
 from .._model.learning import operations
 from .._model.learning.stream import Stream
@@ -58,14 +60,14 @@ class Predictor(Estimator):
             )
             return run_on_a_worker(job) if is_dask(X) else job()
 
-        return self._update(fit)
+        return self._start_afresh(fit)
 
     def prepare(self, X: Any) -> Self:
         """Fix the hidden layer and its scaling from a sample of rows, and forget all learning.
 
         Copies of a prepared model can learn apart, and be merged.
         """
-        return self._update(lambda config: Stream.prepare(config, Data(X)))
+        return self._start_afresh(lambda config: Stream.prepare(config, Data(X)))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, after `prepare`, `fit` or earlier chunks.
@@ -87,20 +89,47 @@ class Predictor(Estimator):
     def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take out rows that were learned, given as they were then."""
         data = Data(X, y, sample_weight)
-        return self._update(lambda config: operations.forget(config, self._fitted(), data))
+        return self._start_afresh(lambda config: operations.forget(config, self._fitted(), data))
 
     def merge(self, other: "Predictor") -> Self:
-        """Add all that another copy of the same prepared model has learned. It is not changed."""
+        """Add all that another copy of the same prepared model has learned. It is not changed.
+
+        A file that this model was loaded from, or has merged already, is refused.
+        """
         if type(other) is not type(self):
             raise ValueError(f"{type(self).__name__} cannot merge with {type(other).__name__}")
-        return self._update(
-            lambda config: operations.merge(config, self._fitted(), other._fitted())
-        )
+        with self._writing():
+            self._check_files(other)
+            self._update(lambda config: operations.merge(config, self._fitted(), other._fitted()))
+            self._files |= other._files
+        return self
+
+    def _check_files(self, other: "Predictor") -> None:
+        """Refuse a model that is a file which this one has, and warn if they only share one."""
+        shared = self._files & other._files
+        if not shared:
+            return
+        if shared & {operations.fingerprint(each._fitted()) for each in (self, other)}:
+            raise ValueError(
+                "One of these models has the other's file already, so its rows would count twice"
+            )
+        warnings.warn("Both models have the rows of one file, which now count twice.", stacklevel=3)
 
     def predict(self, X: Any) -> Array:
         """Each row's class or targets, in the form that y had."""
         model = self._solved()
         return self._apply(model.predict, model.encoding, X)
+
+    def predict_contributions(self, X: Any) -> Any:
+        """Return how much each column moves each row's score, as (rows, columns + 1).
+
+        The last column is the baseline, and a row sums to the prediction; or for classes and
+        counts, to the score before its link. Several outputs get a last axis. For series, the
+        columns are each channel's steps in turn. A linear model of wide sparse input gives a
+        sparse matrix, or a list of them.
+        """
+        model = self._solved()
+        return self._apply(partial(contributions, model), model.encoding, X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy for a classifier, R² for a regressor."""
@@ -175,6 +204,9 @@ class Predictor(Estimator):
             if isinstance(state, Stream) or state.is_updated or state.features.is_sparse:
                 return state
             statistics = self.keep_statistics is True and bool(state.summary or state.curvature)
+        if isinstance(statistics, str):
+            parameters.one_of("statistics", statistics, ("auto", "sums"))
+            return operations.only_sums(state, read_resources(self))
         if not parameters.flag("statistics", statistics):
             return replace(self._solved(), summary=None, curvature=None)
         can_go_on = state.summary or state.features.is_sparse or state.curvature
@@ -241,6 +273,16 @@ class Regressor(RegressorMixin, Predictor):
         ends = self._apply(partial(model.interval, coverage), model.encoding, X)
         return ends[:, 0], ends[:, 1]
 
+    def predict_quantiles(self, X: Any, quantiles: Any) -> Array:
+        """Return the values that each row's target stays below, with these probabilities.
+
+        They are (rows, quantiles), with a last axis for the outputs if y was 2-D. They are
+        calibrated as the intervals are, and follow noise that is skewed.
+        """
+        levels = parameters.probabilities("quantiles", quantiles)
+        model = self._solved()
+        return self._apply(partial(model.quantiles, levels), model.encoding, X)
+
     @property
     def coef_(self) -> Array:
         model = self._solved()
@@ -258,7 +300,8 @@ class Regressor(RegressorMixin, Predictor):
     @property
     def intercept_(self) -> Array | float:
         model = self._solved()
-        return model.coding.decode(model.solution.network.intercept[None])[0]
+        intercept = model.solution.network.intercept + model.responses.shift
+        return intercept[0] if model.responses.flat else intercept
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

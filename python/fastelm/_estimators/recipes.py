@@ -9,6 +9,7 @@ from .._input import parameters
 from .._input.frames import is_frame, is_records
 from .._input.series import column_names, holds_frames, is_ragged
 from .._input.source import Source, is_dask
+from .._input.text import is_text
 from .._solvers import precision
 from .cascade import CascadeELMClassifier, CascadeELMRegressor
 from .elm import ELMClassifier, ELMRegressor
@@ -36,6 +37,9 @@ def estimator_for(X: Any, model: str, task: str, given: dict[str, Any], *, weigh
         model = "series" if ragged else _model_for(shape, given)
     if model in ("lrf", "series") and "n_neurons" in given:
         raise ValueError("n_neurons is for tables: images and series take n_filters")
+
+    if model != "elm" and "loss" in given:
+        raise ValueError(f"loss is for model='elm', and these rows get model={model!r}")
 
     recipe: dict[str, Any] = {}
     if model == "lrf" and len(shape) > 2:
@@ -81,6 +85,8 @@ def _warn(reading: str) -> None:
 
 
 def _shape_of(X: Any) -> tuple[int, ...]:
+    if is_text(X):
+        return len(X), 1
     if is_dask(X) or is_frame(X) or is_records(X):
         return Source(X).array.shape  # which counts the rows
     return tuple(X.shape) if hasattr(X, "shape") else np.asarray(X).shape
@@ -89,8 +95,11 @@ def _shape_of(X: Any) -> tuple[int, ...]:
 def for_a_table(given: dict[str, Any], *, classes: bool) -> dict[str, Any]:
     """Return the settings that leave every choice to the loop."""
     # Refining redraws the neurons, so it is not done to a kind that the caller chose.
-    rounds = _ROUNDS if given.get("init", "anchored") == "anchored" else 0
-    recipe: dict[str, Any] = {"init": "anchored", "n_refine": rounds, "scale": "robust"}
+    init = given.get("init", "anchored")
+    is_named = isinstance(init, str)
+    rounds = _ROUNDS if is_named and init == "anchored" else 0
+    recipe: dict[str, Any] = {"init": "anchored", "n_refine": rounds}
+    recipe["scale"] = "robust" if is_named else "auto"
     recipe["reorder_columns"] = True
     recipe |= {"direct_links": "auto", "extrapolation": "bounded", "keep_statistics": "approximate"}
     recipe |= {

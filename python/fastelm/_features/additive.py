@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import _cpu
 from .._backend import Backend
+from .._input.names import InputNames
 from .._input.sampling import sample_rows
 from .._onnx.graph import Tensor
 from .._record import Fields, Record
@@ -59,6 +60,16 @@ class Additive(ThresholdBlock):
     @property
     def parameters(self) -> Fields:
         return {"additive": True}
+
+    @property
+    def tested_inputs(self) -> list[list[int]]:
+        """The one input of each ramp."""
+        return self.inputs[:, None].tolist()
+
+    def feature_names(self, inputs: InputNames) -> list[str]:
+        """Return a name for each ramp, such as "age from 30 to 45"."""
+        ramps = zip(self.inputs.tolist(), *self.ends.tolist(), strict=True)
+        return [inputs.ramp(number, low, high) for number, low, high in ramps]
 
     def select(self, units: slice) -> tuple[Array, Self]:
         some = replace(

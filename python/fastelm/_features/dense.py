@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._backend import Backend, hadamard
+from .._backend.arrays import on_host
 from .._backend.layers import ACTIVATIONS, BYTE_LEVELS, SMALL_WEIGHT, DenseLayer, rounded_rows
 from .._onnx.graph import Tensor
 from .._onnx.layers import dense_codes
@@ -104,7 +105,9 @@ class Dense(LayerBlock[DenseLayer]):
         bias = record.array("bias", None)
         groups = record.choice("groups", hadamard.GROUP_COUNTS) if "groups" in record else 1
         n_rows = hadamard.row_count(len(bias), groups)
-        weights = record.array("weights", n_rows, math.prod(shape), dtype=np.float32)
+        is_double = record.any_array("weights").dtype == np.float64  # as the caller's own are
+        dtype = np.float64 if is_double else np.float32
+        weights = record.array("weights", n_rows, math.prod(shape), dtype=dtype)
         layer = DenseLayer(
             **cls._read_codes(record, len(bias)),
             centre=scaling.centre,
@@ -222,3 +225,59 @@ class DenseSpec:
         else:
             weights, bias = from_pairs(backend, count, z, sample, self.seed)
         return (weights * self.weight_scale).astype(np.float32), bias * self.weight_scale
+
+
+@dataclass(frozen=True, eq=False)
+class GivenLayer:
+    """The caller's own neurons."""
+
+    weights: Array  # (neurons, inputs)
+    bias: Array
+    activation: str
+
+    @classmethod
+    def checked(cls, init: Any, activation: str, n_neurons: int | None) -> Self:
+        """Return the layer of ``init=(weights, bias)``, or raise a ValueError that says why not."""
+        try:
+            weights, bias = (on_host(part).astype(np.float64, casting="same_kind") for part in init)
+        except (TypeError, ValueError):
+            raise ValueError(
+                "init must be a name, or a pair (weights, bias) of real numbers"
+            ) from None
+        if weights.ndim != 2 or not weights.size or bias.shape not in ((), weights.shape[1:]):
+            raise ValueError(
+                "init needs weights of (inputs, neurons) and a bias of (neurons,), but has "
+                f"{weights.shape} and {bias.shape}"
+            )
+        if not (np.isfinite(weights).all() and np.isfinite(bias).all()):
+            raise ValueError("init has weights or biases that are not finite")
+        if n_neurons not in (None, weights.shape[1]):
+            raise ValueError(
+                f"n_neurons is {n_neurons}, but init has weights for {weights.shape[1]}"
+            )
+        return cls(np.ascontiguousarray(weights.T), bias + np.zeros(weights.shape[1]), activation)
+
+    def extent(self, shape: tuple[int, ...]) -> Extent:
+        n_neurons, n_inputs = self.weights.shape
+        if math.prod(shape) != n_inputs:
+            raise ValueError(
+                f"init has weights for {n_inputs} inputs, but X gives {math.prod(shape)}"
+            )
+        return dense_extent(n_inputs, n_neurons)
+
+    def draw(self, backend: Backend, sample: InputSample, precision: str) -> Dense:
+        """Return the neurons, with their codes calibrated on the sample."""
+        (n_neurons, n_inputs), scaling = self.weights.shape, sample.scaling
+        layer = DenseLayer(
+            precision="float64",
+            offset=np.zeros(n_neurons),
+            step=np.ones(n_neurons),
+            centre=scaling.centre,
+            scale=scaling.scale,
+            weights=self.weights,
+            bias=self.bias,
+            activation=self.activation,
+            input_digits=input_digits(n_inputs),
+        )
+        layer = calibrate(backend, layer, precision, sample, ACTIVATIONS[self.activation])
+        return Dense(layer, scaling.fill)

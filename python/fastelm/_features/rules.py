@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
 
 from .. import _cpu
 from .._backend import Backend
+from .._input.names import InputNames
 from .._onnx.graph import Tensor
 from .._record import Fields, Record
 from .._types import Array, DeviceArray
@@ -31,6 +33,32 @@ class Rules(ThresholdBlock):
     @property
     def parameters(self) -> Fields:
         return {"n_rules": len(self.step)}
+
+    @cached_property
+    def paths(self) -> list[list[tuple[int, bool]]]:
+        """For each rule, the splits from its root to itself, and whether a row must be above."""
+        above: list[list[tuple[int, bool]]] = []
+        for parent in self.parents.tolist():
+            split, side = divmod(parent, 2)
+            above.append([] if parent < 0 else [*above[split], (split, bool(side))])
+        return [[*path, (j, bool(self.sides[j]))] for j, path in enumerate(above)]
+
+    @cached_property
+    def tested_inputs(self) -> list[list[int]]:
+        """The different inputs that each rule depends on."""
+        return [sorted({int(self.inputs[split]) for split, _ in path}) for path in self.paths]
+
+    def feature_names(self, inputs: InputNames) -> list[str]:
+        """Return a name for each rule, such as "age > 60 and city = Oslo"."""
+        names = []
+        for path in self.paths:
+            # A later test of one input on one side is the stricter, so it replaces the earlier.
+            tests = {(int(self.inputs[j]), above): float(self.thresholds[j]) for j, above in path}
+            conditions = (
+                inputs.condition(number, cut, above) for (number, above), cut in tests.items()
+            )
+            names.append(" and ".join(conditions))
+        return names
 
     def select(self, units: slice) -> tuple[Array, Self]:
         return np.arange(units.start, units.stop), _Some.of(self, units)  # type: ignore[return-value]

@@ -15,6 +15,7 @@ from .._backend import Backend
 from .._backend.layers import PRECISIONS
 from .._input.sampling import runs, sample_rows
 from .._onnx.graph import Tensor
+from .._onnx.series import pooled_series
 from .._record import Fields, Record
 from .._types import Array
 from .feature_map import Extent
@@ -60,7 +61,14 @@ class SeriesFilters(HostBlock):
         )
 
     def to_onnx(self, x: Tensor) -> Tensor:
-        raise ValueError("ONNX has no operators for the poolings of a series model")
+        centre, scale = self.channels[..., None]
+        series = (x.along("Reshape", [-1, len(centre), self.length]) - centre) * (1 / scale)
+        pooled = pooled_series(
+            series.astype(np.float32), self.length, self.filters, self.layouts, self.mixes
+        )
+        (mean, deviation), farthest = self.pooled, _FARTHEST / self.step[0]
+        codes = ((pooled - mean) * (1 / (deviation * self.step))).apply("Clip", -farthest, farthest)
+        return (codes.apply("Round") if self.precision == "int8" else codes).astype(np.float64)
 
     def write(self) -> Fields:
         names = ("precision", "channels", "filters", "layouts", "mixes", "pooled")

@@ -80,18 +80,21 @@ def sum_partitions(summarise: Callable[..., Any], rows: Rows, *columns: Array | 
         if stop > start:
             run = slice(start * rows.views, stop * rows.views)
             known = (None if column is None else column[run] for column in columns)
-            folds = rows.folds and rows.folds.of_rows[start:stop]
-            parts.append(delayed(_summarise)(shared, block, start, folds, *known))
+            folds = rows.folds and rows.folds.subset(slice(start, stop))._replace(means={})
+            opaque_folds = delayed(folds, traverse=False)
+            parts.append(delayed(_summarise)(shared, block, start, opaque_folds, *known))
     while len(parts) > 1:
         parts = [delayed(_add)(*parts[run]) for run in runs(len(parts), _FAN_IN)]
     return parts[0].compute()
 
 
-def _summarise(shared: list[Any], block: Array, first_row: int, folds: Array, *known: Any) -> Any:
+def _summarise(
+    shared: list[Any], block: Array, first_row: int, folds: Folds | None, *known: Any
+) -> Any:
     (summarise, encoding, means), source = shared, Source(block)
     source.first_row = first_row
     rows = Rows(source, encoding)
-    rows.folds = Folds(folds, means) if means else None
+    rows.folds = folds and folds._replace(means=means)
     return summarise(rows, *known)
 
 

@@ -1,5 +1,6 @@
 """The kinds of column. Each reads its cells as one float64, and may make several inputs of that."""
 
+import hashlib
 import math
 import unicodedata
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from . import cells as cell_types
 from .cells import as_text, composed, each, is_marker, is_missing, loosely, seconds
 from .cycles import CYCLES, DAY, covered_cycles, cycle_inputs
 from .frames import Cells, Coded, Instants
+from .text import Vocabulary
 from .zones import in_zone, on_the_clock
 
 
@@ -285,8 +287,67 @@ class Category:
         return indicators, np.array(others, float).reshape(-1, len(self.levels) + 2).T.copy()
 
 
-Column = Number | Category
-KINDS: dict[str, Any] = {kind.kind: kind for kind in (Number, Duration, Date, Category)}
+@dataclass(frozen=True, eq=False)
+class Text:
+    """Free text. Its value is a hash of the text, and its inputs are a linear model's scores."""
+
+    kind: ClassVar[str] = "text"
+
+    vocabulary: Vocabulary | None = None  # until the model is fitted, the one input is 0
+    coef: Array = field(
+        default_factory=lambda: np.zeros((1, 1), np.float32)
+    )  # the last row is the intercept
+
+    @property
+    def width(self) -> int:
+        return self.coef.shape[1]
+
+    def values(self, cells: Cells, remarks: set[str]) -> Array | list[float]:
+        return _each(lambda cell: self.value(cell, remarks), cells)
+
+    def value(self, cell: Any, remarks: set[str]) -> float:
+        if is_missing(cell) or not (text := as_text(cell)).strip():
+            return math.nan
+        digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=6).digest()
+        return int.from_bytes(digest) / 2**48
+
+    def scores(self, texts: list[str]) -> Array:
+        """Return the inputs for some texts."""
+        if self.vocabulary is None:
+            return np.zeros((len(texts), 1))
+        return self.vocabulary.transform(texts) @ self.coef[:-1] + self.coef[-1]
+
+    def add_to(self, expansion: _cpu.Expansion, number: int) -> None:
+        """Have the expansion leave room for this column's inputs next."""
+        expansion.add_category(number, 0, np.zeros((2, self.width)))
+
+    def describe(self) -> str:
+        n_terms = len(self.vocabulary.hashes) if self.vocabulary else 0
+        return f"free text: the scores of a linear model of {n_terms:,} terms"
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Text):
+            return NotImplemented
+        return self.vocabulary == other.vocabulary and np.array_equal(self.coef, other.coef)
+
+    def __hash__(self) -> int:
+        return hash(self.vocabulary)
+
+    def write(self) -> Fields:
+        return {"vocabulary": self.vocabulary and self.vocabulary.write(), "coef": self.coef}
+
+    @classmethod
+    def read(cls, record: Record) -> Self:
+        if "vocabulary" not in record:
+            return cls()
+        vocabulary = Vocabulary.read(record["vocabulary"])
+        return cls(
+            vocabulary, record.array("coef", len(vocabulary.hashes) + 1, None, dtype=np.float32)
+        )
+
+
+Column = Number | Category | Text
+KINDS: dict[str, Any] = {kind.kind: kind for kind in (Number, Duration, Date, Category, Text)}
 
 
 def _read_ends(record: Record, name: str) -> tuple[float, ...]:

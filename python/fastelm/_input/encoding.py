@@ -11,7 +11,7 @@ import numpy as np
 from .. import _cpu
 from .._backend.arrays import on_host
 from .._types import Array, DeviceArray, Index
-from .columns import Category, Column, Date, Number
+from .columns import Category, Column, Date, Number, Text
 from .frames import Names
 from .inference import infer_columns
 from .memory import MemoryLimit
@@ -21,6 +21,7 @@ from .source import Source
 from .sparse import SparseInput
 from .tables import warn_of_new_levels
 from .tails import Limits, Tails
+from .text import Vocabulary, read_texts
 
 _SAMPLED_VALUES = 1 << 18  # to find gaps and tails: 2 MiB, which takes a few milliseconds
 _MANY_NEW = 0.05  # of the rows at prediction: fewer new levels are the usual turnover
@@ -33,10 +34,16 @@ def small_sample(count: int, size: int) -> Index:
 
 
 class Folds(NamedTuple):
-    """Which target means the training rows see."""
+    """Which target means and text scores the training rows see."""
 
     of_rows: Array
     means: dict[int, Array]  # by column: (folds, levels, means)
+    text_scores: dict[int, Array]  # by column: (rows, scores), from fits without each row
+
+    def subset(self, index: Index) -> "Folds":
+        """Return the folds of some rows."""
+        scores = {j: own[index] for j, own in self.text_scores.items()}
+        return Folds(self.of_rows[index], self.means, scores)
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,9 @@ class Encoding:
 
     shape: tuple[int, ...]  # of one row
     names: Names | None = None
-    channel_axis: bool = True  # False if the rows were images of (height, width)
+    channel_axis: bool = (
+        True  # False if the rows were images of (height, width), or series of (time,)
+    )
     columns: tuple[Column, ...] = ()  # empty if all are plain numbers
     flagged: tuple[int, ...] = ()
     limits: Limits | None = None  # of the inputs
@@ -57,20 +66,35 @@ class Encoding:
     time_axis: int | None = None  # of X, if it holds series
     sparse: SparseInput | None = None
     series: SeriesGuard | None = None
+    vocabulary: Vocabulary | None = (
+        None  # if X is a sequence of texts, which it makes sparse rows of
+    )
 
     @classmethod
-    def learn(cls, source: Source, memory: MemoryLimit | None = None) -> "Encoding":
+    def learn(
+        cls, source: Source, memory: MemoryLimit | None = None, *, reads_text: bool = False
+    ) -> "Encoding":
         """The columns' kinds and flags. Limits and tails are found later, from the inputs."""
         if len(source.shape) == 2:
             guard = SeriesGuard.of(source.array, source.series_names)
-            return cls(source.shape, time_axis=source.array.time_axis, series=guard)
+            series = source.array
+            return cls(
+                source.shape,
+                channel_axis=series.has_channel_axis,
+                time_axis=series.time_axis,
+                series=guard,
+            )
         if len(source.shape) > 1:
             channel_axis = len(source.array.shape) == 4
             return cls(source.shape, channel_axis=channel_axis, brightest=_brightest(source))
         columns: tuple[Column, ...] = ()
         if source.needs_reading:
             columns, gaps = infer_columns(
-                source.frame, source.labels, source.pieces(), memory or MemoryLimit()
+                source.frame,
+                source.labels,
+                source.pieces(),
+                memory or MemoryLimit(),
+                reads_text=reads_text,
             )
         else:
             sample = on_host(source.read(small_sample(source.count, source.shape[0])))
@@ -86,8 +110,14 @@ class Encoding:
         return [j for j in range(math.prod(self.shape)) if j not in expanded]
 
     @cached_property
-    def expanded(self) -> list[tuple[int, Date | Category]]:
-        return [(j, c) for j, c in enumerate(self.columns) if isinstance(c, Date | Category)]
+    def expanded(self) -> list[tuple[int, Date | Category | Text]]:
+        """The columns that make other inputs than their own values, with their numbers."""
+        return [(j, c) for j, c in enumerate(self.columns) if isinstance(c, Date | Category | Text)]
+
+    @cached_property
+    def text_columns(self) -> dict[int, Text]:
+        """The columns of free text, by their numbers."""
+        return {j: column for j, column in self.expanded if isinstance(column, Text)}
 
     @cached_property
     def origins(self) -> Array:
@@ -109,14 +139,15 @@ class Encoding:
 
     @property
     def has_target_means(self) -> bool:
-        return any(isinstance(column, Category) and column.means for column in self.columns)
+        has_means = any(isinstance(column, Category) and column.means for column in self.columns)
+        return has_means or bool(self.text_columns)
 
     @property
     def has_text_names(self) -> bool:
         return self.names is not None and all(isinstance(name, str) for name in self.names)
 
     def describe(self) -> dict[Any, str]:
-        if len(self.shape) > 1:
+        if len(self.shape) > 1 or self.vocabulary:
             raise AttributeError("columns_ needs a fit on a table")
         kinds, flagged = self.columns or (Number(),) * self.shape[0], set(self.flagged)
         return {
@@ -124,12 +155,14 @@ class Encoding:
             for j, name in enumerate(self.names or range(self.shape[0]))
         }
 
-    def apply(self, xp: Any, block: DeviceArray, folds: Folds | None = None) -> DeviceArray:
+    def apply(
+        self, xp: Any, block: DeviceArray, texts: dict[float, str], folds: Folds | None = None
+    ) -> DeviceArray:
         """The inputs of some rows. A missing value or an unknown category is NaN."""
         if self.series:
             return self.series.without_fills(block)
         if self.expanded or self.flagged:
-            block = xp.asarray(self._expand(on_host(block), folds))
+            block = xp.asarray(self._expand(on_host(block), texts, folds))
         return self.tame(xp, block)
 
     def tame(self, xp: Any, block: DeviceArray) -> DeviceArray:
@@ -138,6 +171,8 @@ class Encoding:
         return self.tails.compress(xp, block) if self.tails else block
 
     def open(self, X: Any, memory: MemoryLimit, owner: str, *, learning: bool = False) -> Source:
+        if self.vocabulary:
+            X = self.vocabulary.transform(read_texts(X))
         names = self.series.names if self.series and self.series.names else None
         source = Source(X, memory, time_axis=self.time_axis, series_names=names)
         if self.time_axis and getattr(X, "ndim", 0) == 2 and source.shape[1] != self.shape[1]:
@@ -188,9 +223,16 @@ class Encoding:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_expansion"}
 
-    def _expand(self, block: Array, folds: Folds | None) -> Array:
+    def _expand(self, block: Array, texts: dict[float, str], folds: Folds | None) -> Array:
         """Return the inputs of some rows' values. With `folds`, each sees its own target means."""
         inputs = self._expansion.expand(np.ascontiguousarray(block, np.float64))
+        for j, text in self.text_columns.items():
+            if folds and j in folds.text_scores:
+                scores = folds.text_scores[j]
+            else:
+                scores = text.scores([texts.get(value, "") for value in block[:, j].tolist()])
+            start = int(np.argmax(self.origins == j))
+            inputs[:, start : start + text.width] = scores
         if folds is None:
             return inputs
         end = len(self.plain)

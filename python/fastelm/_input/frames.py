@@ -149,7 +149,7 @@ def names_of(X: Any) -> Names:
 def from_records(records: Any) -> tuple[Names, Array]:
     """Return the names and the cells. A key that a record lacks is a gap."""
     if isinstance(records, Mapping):
-        records = _as_records(records)
+        records = as_records(records)
     if not all(isinstance(record, Mapping) for record in records):
         raise ValueError("X mixes records with rows of another kind")
     keys = list(dict.fromkeys(chain.from_iterable(records)))
@@ -158,7 +158,7 @@ def from_records(records: Any) -> tuple[Names, Array]:
     return names, cells.reshape(len(records), len(keys))
 
 
-def _as_records(mapping: Mapping[Any, Any]) -> list[Mapping[Any, Any]]:
+def as_records(mapping: Mapping[Any, Any]) -> list[Mapping[Any, Any]]:
     if set(map(type, mapping.values())) <= _SCALARS:  # which NumPy would be slow to tell
         return [mapping]
     lengths = {len(value) if np.ndim(value) else None for value in mapping.values()}

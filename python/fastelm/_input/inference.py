@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date, time, timedelta
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from .._types import Index
 from .cells import NUMBERS, as_datetime, as_level, is_missing, loosely
-from .columns import Category, Column, Date, Duration, Number, as_list
+from .columns import Category, Column, Date, Duration, Number, Text, as_list
 from .cycles import DAY, covered_cycles
 from .frames import Cells, Coded, Declared, Frame, Instants, Names
 from .memory import MemoryLimit
@@ -29,6 +30,10 @@ _SAMPLED_ROWS = 4096
 _PROBED = 24  # different cells, which must nearly all be of a kind before the rest are tried
 _MOST_WORDS = 8  # different ones among numbers or dates: with more, it is not a few markers
 _FEW_LEVELS = 16  # such as "36 months": as categories they lose nothing
+_MIN_WORDS = 2.5  # in a cell, on average: a name or an identifier has fewer
+_MIN_NEW_TEXTS = 0.1  # of the rows, whose text comes once: a category would know nothing of those
+# Chinese and Japanese have no spaces, and about two characters to a word.
+_WORD = re.compile(r"[\u3040-\u9fff]{2}|(?<![\w-])[^\W\d_]{2,}(?![\w-])")
 _DATES: tuple[str, ...] = ("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y-%m")
 _DATES += ("%d %b %Y", "%d %B %Y", "%d-%b-%Y")
 _DATES += ("%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y")
@@ -49,7 +54,7 @@ class UnreadableColumnError(ValueError, TypeError):
 
 
 def infer_columns(
-    frame: Frame, names: Names, pieces: Iterable[Index], memory: MemoryLimit
+    frame: Frame, names: Names, pieces: Iterable[Index], memory: MemoryLimit, *, reads_text: bool
 ) -> tuple[tuple[Column, ...], list[bool]]:
     """Each column's kind, and whether it has gaps. A sample tells the kind, and a pass over the
     pieces finds its levels, its stray words or its span."""
@@ -64,7 +69,13 @@ def infer_columns(
                 memory.require(_COUNTED_BYTES * counts.sum(), f"Counting {counts.sum():,} levels")
     n_kept = sum(survey.n_repeated for survey in surveys if isinstance(survey, _LevelSurvey))
     memory.require(_KEPT_BYTES * n_kept, f"A table with {n_kept:,} levels")
-    return tuple(survey.result() for survey in surveys), [survey.gaps for survey in surveys]
+    kinds = tuple(
+        Text()
+        if reads_text and isinstance(survey, _LevelSurvey) and survey.is_free_text
+        else survey.result()
+        for survey in surveys
+    )
+    return kinds, [survey.gaps for survey in surveys]
 
 
 class _ValueSurvey:
@@ -122,6 +133,18 @@ class _LevelSurvey:
     @property
     def n_repeated(self) -> int:
         return sum(count > 1 for count in self._counts.values())
+
+    @property
+    def is_free_text(self) -> bool:
+        """Whether its cells are phrases, too many of which are new for categories to do."""
+        if self._doubt or self._declared.order or self.n_levels <= MOST_INDICATORS:
+            return False
+        some = list(islice(self._counts, _PROBED))
+        n_words = sum(len(_WORD.findall(level)) for level in some)
+        is_often_new = self.n_levels - self.n_repeated > _MIN_NEW_TEXTS * self._rows
+        return n_words >= _MIN_WORDS * len(some) and (
+            is_often_new or self.n_levels >= _MOST_LEVELS // 2
+        )
 
     def add(self, cells: Cells) -> None:
         for cell, count in counted(self._name, cells).items():

@@ -63,6 +63,15 @@ def alphas(value: Any) -> list[float] | None:
     return sorted(set(map(float, values)))
 
 
+def probabilities(name: str, value: Any) -> Any:
+    """Return one or several numbers between 0 and 1, as a vector."""
+    array = np.atleast_1d(value)
+    is_a_vector = array.dtype.kind in "fiu" and array.ndim == 1 and array.size > 0
+    if not (is_a_vector and ((array > 0) & (array < 1)).all()):
+        raise ValueError(f"{name} must be one or more numbers between 0 and 1, not {value!r}")
+    return array.astype(np.float64)
+
+
 def seed(random_state: Any) -> int:
     if random_state is None:
         return secrets.randbits(64)

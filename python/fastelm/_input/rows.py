@@ -67,8 +67,8 @@ class Rows:
             index = index if self._picks is None else self._picks[index]
             if self.encoding.sparse:
                 return self.encoding.sparse.hashed(self.source, index)
-            folds = self.folds and self.folds._replace(of_rows=self.folds.of_rows[index])
-            return self.encoding.apply(self.xp, self.source.read(index), folds)
+            folds = self.folds and self.folds.subset(index)
+            return self.encoding.apply(self.xp, self.source.read(index), self.source.texts, folds)
         originals, kinds = np.divmod(self._numbers(index), self.views)
         distinct, which = np.unique(originals, return_inverse=True)
         gapless = distinct[-1] - distinct[0] == len(distinct) - 1
@@ -177,7 +177,7 @@ class Rows:
     def not_finite(self, index: Index) -> ValueError:
         """The error that names the value which a layer refused in these rows."""
         numbers = np.unique(self.originals(index))
-        rows = self.encoding.apply(np, on_host(self.source.read(numbers)))
+        rows = self.encoding.apply(np, on_host(self.source.read(numbers)), self.source.texts)
         sizes = np.abs(rows.astype(np.float64))
         if (sizes > 1e30).any():  # near the end of float32: blame that, and otherwise a NaN
             sizes[np.isnan(sizes)] = 0

@@ -23,6 +23,7 @@ class SeriesRows:
                 "X must hold series, as (n, time), (n, channels, time) or a list of them. Reshape "
                 "your data with reshape(1, -1) if it is one series."
             )
+        self.has_channel_axis = any(len(shape) == 2 for shape in shapes)
         turned = [(1, *s) if len(s) == 1 else s[:: 1 if time_axis == 2 else -1] for s in shapes]
         if len(channels := {shape[0] for shape in turned}) > 1:
             raise ValueError(f"The series in X have different numbers of channels: {channels}")

@@ -56,6 +56,7 @@ class Source:
         self._native: Any = None  # the DataFrame, if X is one
         self._order: list[int] | None = None
         self._columns: tuple[Column, ...] | None = None  # once it is read through them
+        self.texts: dict[float, str] = {}  # by their values, of the free text that has been read
         self.is_sparse = False
         self._memory = memory or MemoryLimit()
         self.copied_bytes = 0
@@ -158,6 +159,7 @@ class Source:
         cells = None if self._native is None else frames.few_rows(self._native)
         source, frame = copy_with(self), self.frame if cells is None else ObjectFrame(cells)
         source.array, source.dtype = Table(frame, self.labels, columns, self._order), Table.dtype
+        source.texts = source.array.texts
         source._columns, size = columns, 8 * self.count * self.shape[0]
         if self.in_memory and self._memory.allows_a_copy(size):
             source.array, source.copied_bytes = source.array[:], size

@@ -1,13 +1,15 @@
 """Reads any rows of a frame as float64: one value for each column."""
 
+import math
 import warnings
 from collections.abc import Sequence
 
 import numpy as np
 
 from .._types import Array, Index
-from .columns import Category, Column, Number
-from .frames import Frame, Names
+from .cells import as_text
+from .columns import Category, Column, Number, Text, as_list
+from .frames import Cells, Frame, Names
 from .inference import counted
 from .sampling import runs
 
@@ -29,6 +31,7 @@ class Table:
         self._columns = columns or (Number(),) * len(names)
         self._order = order or range(len(names))
         self._warned: set[int] = set()
+        self.texts: dict[float, str] = {}  # by their values, of the free text that has been read
 
     def __getitem__(self, index: Index) -> Array:
         numbers = range(self.shape[0])[index] if isinstance(index, slice) else index
@@ -52,6 +55,8 @@ class Table:
                         values.append([column.value(cell, remarks)])
                     case several:
                         values.append(column.values(several, remarks))
+                if type(column) is Text:
+                    self._keep_texts(values[-1], cells[place])
                 if remarks:
                     self._warn(len(values) - 1, remarks)
         except ValueError as error:
@@ -60,6 +65,10 @@ class Table:
             counted(self._names[len(values)], cells[place])  # names a cell that is a list or a dict
             raise
         return values
+
+    def _keep_texts(self, values: Array | list[float], cells: Cells) -> None:
+        pairs = zip(np.asarray(values).tolist(), as_list(cells), strict=True)
+        self.texts.update((value, as_text(cell)) for value, cell in pairs if not math.isnan(value))
 
     def _warn(self, number: int, remarks: set[str]) -> None:
         if number not in self._warned:

@@ -9,16 +9,20 @@ from dataclasses import replace
 import numpy as np
 
 from .._types import Array, Index
-from .columns import Category
+from .columns import Category, Text
 from .encoding import Encoding, Folds
 from .rows import Rows
 from .sampling import runs
 
 _FOLDS = 10  # a row's means then come from nine tenths of the rows that a new row's do
 _MOST_MEANS = 6  # inputs for a column: of more outputs, the leading principal components
+_MAX_TEXT_SCORES = 32  # the same for a column of text, which can tell far more classes apart
 _STANDARD_ERRORS = 2  # of the levels' sum of squares: noise passes one time in forty
 _INDICATORS = 16  # that the commonest levels keep beside their means
 _LEAST_LEVELS = 65  # fewer all have indicators
+
+# From texts, targets, weights and folds, to a fitted column and each row's out-of-fold scores.
+TextScorer = Callable[[list[str], Array, Array, Array], tuple[Text, Array]]
 
 
 def wide_columns(encoding: Encoding) -> list[int]:
@@ -34,14 +38,25 @@ def with_target_means(
     targets_of: Callable[[Index], Array],
     weights: Array,
     groups: Array | None,
-    judges: Array,
+    validation_rows: Array,
+    score_texts: TextScorer,
 ) -> Rows:
+    """Return the rows with target means for their wide categories, and scores for their text."""
     columns, wide = list(rows.encoding.columns), wide_columns(rows.encoding)
     units = np.arange(rows.count) if groups is None else groups
     folds = np.random.default_rng(0).integers(_FOLDS, size=units.max() + 1, dtype=np.int8)[units]
-    folds[judges] = _FOLDS
+    folds[validation_rows] = _FOLDS
     weights = weights / weights[weights > 0].mean()
-    targets = _components(targets_of, rows.count)
+
+    text_scores = {}
+    for j in rows.encoding.text_columns:
+        texts = [rows.source.texts.get(value, "") for value in rows.column(j).tolist()]
+        # Half as many folds, since each takes a fit. The validation rows are in none.
+        halved = np.where(folds < _FOLDS, folds // 2, -1)
+        targets = _components(targets_of, rows.count, _MAX_TEXT_SCORES)
+        columns[j], text_scores[j] = score_texts(texts, targets, weights, halved)
+
+    targets = _components(targets_of, rows.count, _MOST_MEANS)
     codes = np.nan_to_num(rows.source.read_columns(wide), copy=False, nan=-1).astype(np.int32)
     tables = {}
     for j, own in zip(wide, codes, strict=True):
@@ -50,14 +65,17 @@ def with_target_means(
         means, tables[j] = _means(own, len(column.levels) + 1, targets, weights, folds)
         shown = min(column.shown, _INDICATORS)
         columns[j] = replace(column, shown=shown, means=tuple(map(tuple, means.T.tolist())))
-    return rows.with_encoding(replace(rows.encoding, columns=tuple(columns)), Folds(folds, tables))
+    return rows.with_encoding(
+        replace(rows.encoding, columns=tuple(columns)), Folds(folds, tables, text_scores)
+    )
 
 
-def _components(targets_of: Callable[[Index], Array], count: int) -> Array:
+def _components(targets_of: Callable[[Index], Array], count: int, most: int) -> Array:
+    """Return the targets, or if they are too many, their leading principal components."""
     some = targets_of(slice(0, count, max(count // 2048, 1)))
-    if some.shape[1] <= _MOST_MEANS:
+    if some.shape[1] <= most:
         return targets_of(slice(None))
-    axes = np.linalg.svd(some - some.mean(axis=0), full_matrices=False)[2][:_MOST_MEANS]
+    axes = np.linalg.svd(some - some.mean(axis=0), full_matrices=False)[2][:most]
     return np.concatenate([targets_of(run) @ axes.T for run in runs(count, 2048)])
 
 

@@ -11,12 +11,15 @@ import numpy as np
 
 from .._backend import Backend
 from .._backend.arrays import on_host
+from .._onnx.graph import Tensor
 from .._types import Array, DeviceArray
 from .cells import NUMBERS, is_missing
 from .sampling import SAMPLE_ROWS, runs, sample_rows
 from .source import is_masked, is_sparse
 
 MAX_CLASSES = 100_000  # beyond this, y is surely an identifier or a count
+PSEUDO_COUNT = 0.1  # of the mean count: with less, the zeros would decide a fit to the logarithms
+_MAX_LOG_COUNT = 340  # beyond that of any target, and its exponential can still be squared
 _FEW_VALUES = 20  # whole numbers: rating scales and coded labels seldom have more
 _MIN_ROWS_A_CLASS = 4  # on average, for numbers as text or for dates to be classes
 _AMOUNT = re.compile(r"\W{0,2}\d[\d.,' ]*\W?")
@@ -158,14 +161,85 @@ class Responses:
         reach = targets.max(axis=0).clip(0) - targets.min(axis=0).clip(max=0)
         return np.minimum((scores - targets) ** 2, (2 * reach) ** 2)
 
+    def errors(self, scores: Array, targets: Array) -> Array:
+        """Return how far the coded targets lie above what the scores predict."""
+        return targets - scores
+
+    def with_errors(self, scores: Array, errors: Array) -> Array:
+        """Return the scores that predict the targets which would have these errors."""
+        return scores + errors
+
+    def less(self, y: Array, offsets: Array) -> Array:
+        """Return the y that is left to learn, if these offsets are to be added to the scores."""
+        return y - offsets.reshape(y.shape)
+
+    def slopes(self, scores: Array) -> Array:
+        """Return the slope of each prediction in its score."""
+        return np.ones_like(scores)
+
+    def decode_onnx(self, scores: Tensor) -> Tensor:
+        """Return the predictions as a node of a graph, with a column for each output."""
+        return scores + self.shift
+
     def union(self, other: "Coding") -> "Responses":
+        """Return itself, or raise ValueError if the other codes another kind of y."""
         if not isinstance(other, Responses) or (other.width, other.flat) != (self.width, self.flat):
             raise ValueError("y does not have the shape that it had before")
+        if type(other) is not type(self):
+            raise ValueError("A fitted model cannot change to or from loss='poisson': fit it again")
         return self
 
     def in_terms_of(self, old: "Coding") -> tuple[Array, Array, Array]:
         assert isinstance(old, Responses)
         return np.arange(self.width), np.ones(self.width), old.shift - self.shift
+
+
+@dataclass(frozen=True, eq=False)
+class Counts(Responses):
+    """Targets of 0 or more, whose scores are the logarithm of their mean, less `shift`.
+
+    They are coded as logarithms too, so that a ridge on them is a good start for the Poisson loss.
+    """
+
+    def encode(self, y: Array) -> Array:
+        # A row of no weight may hold anything.
+        relative = np.maximum(y.reshape(len(y), -1), 0) * np.exp(-self.shift)
+        return np.log(relative + PSEUDO_COUNT)
+
+    def encode_on(self, backend: Backend, y: Array) -> DeviceArray:
+        return backend.to_device(self.encode(y))
+
+    def decode(self, scores: Array) -> Array:
+        return np.exp(super().decode(scores).clip(max=_MAX_LOG_COUNT))
+
+    def errors(self, scores: Array, targets: Array) -> Array:
+        """Return Pearson's residuals, whose size varies less with the mean than a count's does."""
+        means = _means(scores)
+        return (np.exp(targets) - PSEUDO_COUNT - means) / np.sqrt(means)
+
+    def with_errors(self, scores: Array, errors: Array) -> Array:
+        means = _means(scores)
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(means + errors * np.sqrt(means), 0))
+
+    def less(self, y: Array, offsets: Array) -> Array:
+        return y * np.exp(-offsets.reshape(y.shape))
+
+    def slopes(self, scores: Array) -> Array:
+        return np.exp(scores + self.shift)
+
+    def decode_onnx(self, scores: Tensor) -> Tensor:
+        return super().decode_onnx(scores).apply("Exp")
+
+    def in_terms_of(self, old: "Coding") -> tuple[Array, Array, Array]:
+        assert isinstance(old, Counts)
+        if not np.array_equal(old.shift, self.shift):
+            raise ValueError("Models of counts merge only if they are copies of one fitted model")
+        return super().in_terms_of(old)
+
+
+def _means(log_means: Array) -> Array:
+    return np.exp(log_means.clip(-_MAX_LOG_COUNT, _MAX_LOG_COUNT))
 
 
 Coding = Labels | Responses
@@ -225,6 +299,21 @@ def read_responses(
             "i,ik->k", weights / weights.sum(), columns, dtype=np.float64, casting="same_kind"
         )
     return y, Responses(shift, flat=y.ndim == 1)
+
+
+def read_counts(
+    y: Any, n_rows: int, weights: Array | None, *, centre: bool
+) -> tuple[Array, Counts]:
+    """Return y with its coding for the Poisson loss. Raise ValueError if any is negative."""
+    y, responses = read_responses(y, n_rows, weights, centre=centre)
+    is_negative = (y < 0).reshape(n_rows, -1).any(axis=1)
+    if weights is not None:
+        is_negative &= weights > 0
+    if is_negative.any():
+        row = int(np.argmax(is_negative))
+        raise ValueError(f"loss='poisson' needs y of 0 or more, but row {row} has {y[row]}")
+    means = np.where(responses.shift > 0, responses.shift, 1)
+    return y, Counts(np.log(means), responses.flat)
 
 
 def read_groups(groups: Any, n_rows: int) -> Array | None:

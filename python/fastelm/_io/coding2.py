@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._input.targets import Coding, Labels, Responses
+from .._input.targets import Coding, Counts, Labels, Responses
 from .._record import Fields, Record
 from .._types import Array
 
@@ -10,13 +10,14 @@ from .._types import Array
 def write_coding(coding: Coding) -> Fields:
     if isinstance(coding, Labels):
         return {"classes": coding.classes, "multilabel": coding.multilabel}
-    return {"shift": coding.shift, "flat": coding.flat}
+    return {"shift": coding.shift, "flat": coding.flat, "counts": isinstance(coding, Counts)}
 
 
 def read_coding(record: Record, task: str) -> Coding:
     if task == "classification":
         return Labels(read_classes(record, "classes"), record.value("multilabel", bool))
-    return Responses(record.array("shift", None), record.value("flat", bool))
+    kind = Counts if "counts" in record and record.value("counts", bool) else Responses
+    return kind(record.array("shift", None), record.value("flat", bool))
 
 
 def read_classes(record: Record, name: str) -> Array:

@@ -10,6 +10,7 @@ from .._input.encoding import Encoding
 from .._input.series_guard import SeriesGuard
 from .._input.sparse import BUCKETS, SparseInput
 from .._input.tails import Limits, Tails
+from .._input.text import Vocabulary
 from .._input.views import AUGMENTS
 from .._record import Fields, Record
 
@@ -30,6 +31,7 @@ def write_encoding(encoding: Encoding) -> Fields:
             "centres": list(encoding.sparse.centres),
         },
         "series": encoding.series and encoding.series.write(),
+        "vocabulary": encoding.vocabulary and encoding.vocabulary.write(),
         "by_name": encoding.by_name,
         "brightest": encoding.brightest,
         "flagged": list(encoding.flagged),
@@ -72,6 +74,10 @@ def read_encoding(record: Record) -> Encoding:
     if "series" in record:
         record.require(encoding.time_axis, "series")
         encoding = replace(encoding, series=SeriesGuard.read(record["series"], shape[0]))
+    if "vocabulary" in record:
+        vocabulary = Vocabulary.read(record["vocabulary"])
+        record.require(vocabulary.hashes.shape == shape and not kinds, "vocabulary")
+        encoding = replace(encoding, vocabulary=vocabulary)
     if "sparse" in record:
         part = record["sparse"]
         outsize, factors = part.values("outsize", int), part.values("factors", float)

@@ -25,6 +25,7 @@ class Saved(NamedTuple):
     parameters: dict[str, Any]
     version: Any
     fields: Any
+    files: Any = ()  # the fingerprints of earlier files whose rows it has
 
 
 def to_fields(state: State) -> Fields:
@@ -44,7 +45,12 @@ def from_fields(saved: Saved, task: str | None) -> State:
 
 
 def write_file(
-    file: File, estimator: str, parameters: dict[str, Any], state: State, solved: Any
+    file: File,
+    estimator: str,
+    parameters: dict[str, Any],
+    state: State,
+    solved: Any,
+    files: frozenset[str],
 ) -> None:
     """`solved` is the present solution of a state that is a stream, and otherwise None."""
     arrays: dict[str, Any] = {}
@@ -54,6 +60,7 @@ def write_file(
         name: {"pairs": list(map(list, value.items()))} if isinstance(value, abc.Mapping) else value
         for name, value in parameters.items()
     }
+    header["files"] = sorted(files)
     fields = to_fields(state)
     if solved:
         fields["read_out"] = version3.write_read_out(solved)
@@ -74,7 +81,10 @@ def read_file(file: Any) -> Saved:
     if header["format"] != "fastelm":
         raise ValueError("it is in another format")
     _check_version(header["version"])
-    return Saved(header["estimator"], header["parameters"], header["version"], header["state"])
+    files = Record(header, "header").values("files", str) if "files" in header else ()
+    return Saved(
+        header["estimator"], header["parameters"], header["version"], header["state"], files
+    )
 
 
 def _check_version(version: Any) -> None:

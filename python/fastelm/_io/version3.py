@@ -14,7 +14,7 @@ from .._features.network import Network
 from .._features.prototypes import Prototypes
 from .._input.columns import Date
 from .._input.encoding import Encoding
-from .._input.targets import Coding, Labels
+from .._input.targets import Coding, Counts, Labels
 from .._model.bounds import Bounds
 from .._model.date_trend import DateTrend
 from .._model.history import StageRecord
@@ -70,6 +70,7 @@ def write(state: State) -> Fields:
     prior = state.prior and _write_prior(state.prior)
     return fields | {
         "solver": solver,
+        "balances_classes": state.balances_classes,
         "declared": state.declared,
         "saturation": state.saturation,
         "prior": prior,
@@ -106,6 +107,7 @@ def read(record: Record, task: str | None) -> State:
     if "solution" in record or summary is None:
         coding = read_coding(record["coding"], task)
         solution = _read_solution(record["solution"], features, coding.width)
+        record.require((solution.loss == "poisson") == isinstance(coding, Counts), "coding")
         bounds = _read_bounds(record, encoding, coding)
         validation = record.choice("validation", _VALIDATIONS)
         knots = record.array("knots", None) if "knots" in record else None
@@ -137,8 +139,18 @@ def read(record: Record, task: str | None) -> State:
     prior = _read_prior(record["prior"], task, shape) if "prior" in record else None
     if prior and summary.coding:
         summary.coding.union(prior.coding)  # raises if they are not alike
+    balances = "balances_classes" in record and record.value("balances_classes", bool)
     return Stream(
-        encoding, summary, solver, extrapolates, declared, saturation, bounds, prior, profile
+        encoding,
+        summary,
+        solver,
+        extrapolates,
+        balances,
+        declared,
+        saturation,
+        bounds,
+        prior,
+        profile,
     )
 
 

@@ -5,7 +5,8 @@ KERNELS = """
     weights : (inputs, neurons)
     bias : number or (neurons,)
     offset : number or (neurons,)
-    activation : "relu", "sigmoid", "tanh", "threshold" or "sine"
+    activation : "relu", "sigmoid", "tanh", "threshold", "sine" or "identity"
+        "identity" gives the weighted sums, for an activation of your own to follow.
     step : number, (neurons,) or None
         If given, the result is in multiples of `step`, rounded to int8 and saturating. The product
         is then in integers too: each row of X and each neuron's weights are rounded to 1/127 of

@@ -83,7 +83,7 @@ def project(
         scale=np.ones(rows.shape),
         weights=weights.T,
         bias=_per_neuron("bias", bias, n_neurons),
-        activation=parameters.one_of("activation", activation, ACTIVATIONS),
+        activation=parameters.one_of("activation", activation, (*ACTIVATIONS, "identity")),
         input_digits=dense.input_digits(matrix.count),
     )
     if (layer.step < 1e-30).any():

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._design.dataset import Dataset
 from .._input.rows import Rows
+from .._input.targets import Responses
 from .._types import Array
 
 _STRAY_SHARE, _STRAY_DISTANCE = 0.02, 3  # of the dates at each end; and times the others' span
@@ -46,7 +47,8 @@ class DateTrend:
         if data.coding.width != len(self.slopes):
             raise ValueError("y does not have the shape that it had before")
         offsets = self._at(np.nan_to_num(self._dates(data), nan=self.centre).clip(*self.reach))
-        return replace(data, y=data.y - offsets.reshape(data.y.shape))
+        assert isinstance(data.coding, Responses)
+        return replace(data, y=data.coding.less(data.y, offsets))
 
     def refitted(self, data: Dataset, errors: Array, fading: float) -> Self:
         """Return the least-squares line once it has learned rows that had these errors.

@@ -14,7 +14,7 @@ from .._features.concat import Concat
 from .._features.sample import InputSample
 from .._input.cluster import gathered_if_small
 from .._input.targets import Labels, guess_task
-from .._solvers import calibration, logistic, precision
+from .._solvers import calibration, likelihood, precision
 from .bounds import Bounds, linear_trend
 from .date_trend import DateTrend
 from .growth import continue_cascade, grow_cascade
@@ -38,7 +38,7 @@ def fit_model(config: Config, data: Data, previous: Model | None = None) -> Mode
     clock = Clock(config.time_limit)
     if config.is_staged:  # stages read their rows many times, on this one worker
         data = data._replace(X=gathered_if_small(data.X, config.resources.memory))
-    dataset = read_dataset(config, data, previous.encoding if previous else None)
+    dataset = read_dataset(config, data, previous.encoding if previous else None, reads_text=True)
     if dataset.rows.partitions is not None:  # one solve sums them where they lie
         config = replace(config, max_stages=0)
     dataset = dataset.faded(config.forgetting_factor)
@@ -97,7 +97,7 @@ def _fit_dense(config: Config, data: Dataset, previous: Model | None, clock: Clo
         summary=summary,
         bounds=_bounds(grown, previous, date_trend),
         validation=validation,
-        knots=logistic.KNOTS if solution.loss == "log" and not is_blend else None,
+        knots=likelihood.KNOTS if solution.loss == "log" and not is_blend else None,
         spread=spread,
         profile=Profile.of(sample, data.rows.encoding),
         calibration=pieces,

@@ -45,6 +45,9 @@ def gradient(model: Model, backend: Backend, rows: Rows) -> Array:
         slopes = _in_inputs(model, x) * _of_encoding(model, rows, index, x)[:, None]
         if model.bounds and (ends := model.bounds.score_ends(model.coding)) is not None:
             slopes *= ((scores > ends[0]) & (scores < ends[1]))[..., None]
+        slopes *= model.responses.slopes(model.with_date_trend(scores, rows.subset(index)))[
+            ..., None
+        ]
         result[index][..., plain] = slopes[..., : len(plain)]
     return result[:, 0] if model.responses.flat else result
 

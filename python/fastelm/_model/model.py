@@ -20,7 +20,7 @@ from .._input.rows import Rows
 from .._input.sampling import runs
 from .._input.source import Source
 from .._input.targets import Coding, Labels, Responses
-from .._solvers import calibration, intervals
+from .._solvers import calibration, conformal
 from .._solvers.calibration import Pieces
 from .._solvers.solution import Solution, Stages
 from .._types import Array
@@ -103,7 +103,7 @@ class Model:
         return model
 
     def scores(self, backend: Backend, rows: Rows) -> Array:
-        return self._with_date_trend(self.network_scores(backend, rows), rows)
+        return self.with_date_trend(self.network_scores(backend, rows), rows)
 
     def network_scores(self, backend: Backend, rows: Rows) -> Array:
         """Return the scores but for any trend in the date."""
@@ -120,13 +120,30 @@ class Model:
         return calibration.probabilities(self.scores(backend, rows), self.pieces, self.labels)
 
     def interval(self, coverage: float, backend: Backend, rows: Rows) -> Array:
-        """The lower and upper ends, along the second axis."""
-        scores = self.network_scores(backend, rows)
+        """Return the lower and upper ends, along the second axis."""
+        half = conformal.half_widths(*self._calibrating_errors(), coverage)
+        return self._predict_with_errors(np.array([-half, half]), backend, rows)
+
+    def quantiles(self, levels: Array, backend: Backend, rows: Rows) -> Array:
+        """Return these quantiles of each row's targets, along the second axis."""
+        errors = conformal.quantiles(*self._calibrating_errors(), levels)
+        return self._predict_with_errors(errors, backend, rows)
+
+    def _calibrating_errors(self) -> tuple[Array, Array]:
+        """Return the validation rows' errors, in units of their own scales, and their weights."""
         held, spread = self.solution.out_of_sample, self.spread
-        half = intervals.half_widths(spread.calibrating(held) if spread else held, coverage)
-        half = half * spread.scales(backend, rows, scores) if spread else half
-        scores = self._with_date_trend(scores, rows)
-        return np.stack([self.coding.decode(scores + sign * half) for sign in (-1, 1)], axis=1)
+        errors = self.responses.errors(held.scores, held.targets)
+        if spread is None:
+            return errors, held.weights
+        return errors[spread.judges] / spread.judged, held.weights[spread.judges]
+
+    def _predict_with_errors(self, errors: Array, backend: Backend, rows: Rows) -> Array:
+        """Return the targets that would have each of some errors, which are (errors, outputs)."""
+        coding, scores = self.responses, self.network_scores(backend, rows)
+        scales = self.spread.scales(backend, rows, scores) if self.spread else 1.0
+        trend = self.with_date_trend(np.zeros_like(scores), rows)
+        moved = (coding.with_errors(scores, error * scales) + trend for error in errors)
+        return np.stack([coding.decode(each) for each in moved], axis=1)
 
     def importances(self, resources: Resources) -> Array:
         if self.features.is_sparse:
@@ -159,7 +176,7 @@ class Model:
             network = Network(self.features, np.hstack(list(coef)), intercept.ravel())
             scores = self._scores(network, backend, rows)
             for own in np.hsplit(scores, len(coef)):
-                yield self.coding.decode(self._with_date_trend(own, rows))
+                yield self.coding.decode(self.with_date_trend(own, rows))
 
     @cached_property
     def _score_ends(self) -> tuple[Array, ...] | None:
@@ -171,7 +188,7 @@ class Model:
         deviations = self.solution.out_of_sample.targets.std(axis=0)
         return np.where(deviations > 0, deviations, 1)
 
-    def _with_date_trend(self, scores: Array, rows: Rows) -> Array:
+    def with_date_trend(self, scores: Array, rows: Rows) -> Array:
         return self.bounds.with_date_trend(scores, rows) if self.bounds else scores
 
     def _scores(self, network: Network, backend: Backend, rows: Rows) -> Array:

@@ -28,16 +28,16 @@ def to_onnx(state: Mapping | Model, name: str, dtype: Any) -> Any:
     dtype = parameters.one_of("dtype", np.dtype(dtype).name, ("float32", "float64", "uint8"))
     graph, features, real = Graph(), state.features, np.result_type(dtype, np.float32)
     encoding = state.encoding
-    if encoding.time_axis or (
-        encoding.sparse and (encoding.sparse.buckets or encoding.sparse.outsize)
-    ):
-        raise ValueError(
-            "to_onnx does not take models of series, or of hashed or rescaled sparse input"
-        )
+    if encoding.sparse and (encoding.sparse.buckets or encoding.sparse.outsize):
+        raise ValueError("to_onnx does not take models of hashed or rescaled sparse input")
+    if encoding.vocabulary or encoding.text_columns:
+        raise ValueError("to_onnx does not take models of raw text")
     if dtype == "float32" and isinstance(state, Model):
         _warn_if_float32_is_coarse(state)
     if encoding.columns:
         x, columns = _read_columns(graph, encoding, real)
+    elif encoding.time_axis:
+        x, columns = _read_series(graph, encoding, dtype), []
     else:
         x, columns = _read_array(graph, encoding, dtype), []
     x = _inputs(x, encoding)
@@ -45,12 +45,13 @@ def to_onnx(state: Mapping | Model, name: str, dtype: Any) -> Any:
         x = x.replaced(x.is_nan(), fill)
     if isinstance(state, Mapping):
         codes = _mean_with_mirrors(x, state, lambda x: _codes(x, features), features.width)
-        values = codes * features.step + features.offset
+        values = _unless_gaps(codes * features.step + features.offset, x, encoding)
         graph.output("features", values.astype(real), ("rows", features.width))
         return graph.model(name)
 
     coding = state.coding
     scores = _mean_with_mirrors(x, state, lambda x: _bounded_scores(x, state), coding.width)
+    scores = _unless_gaps(scores, x, encoding)
     if state.bounds and (trend := state.bounds.date_trend):
         dates = columns[trend.column].clipped([0], trend.reach[:, None], 1)
         scores += (dates.replaced(dates.is_nan(), trend.centre) - trend.centre) * trend.slopes
@@ -58,9 +59,8 @@ def to_onnx(state: Mapping | Model, name: str, dtype: Any) -> Any:
     if isinstance(coding, Labels):
         _output_classes(scores, coding, state.pieces, real)
     else:
-        _output_columns(
-            "prediction", (scores + coding.shift).astype(real), coding.width, coding.flat
-        )
+        predictions = coding.decode_onnx(scores).astype(real)
+        _output_columns("prediction", predictions, coding.width, coding.flat)
     return graph.model(name)
 
 
@@ -92,6 +92,23 @@ def _read_array(graph: Graph, encoding: Encoding, dtype: str) -> Tensor:
     return x.beside(x.along("Gather", encoding.flagged, axis=1).is_nan().astype(np.float64))
 
 
+def _read_series(graph: Graph, encoding: Encoding, dtype: str) -> Tensor:
+    """Give the graph an input in the layout of the fit's X, and return it with time last."""
+    n_channels, length = encoding.shape
+    if not encoding.channel_axis:
+        x = graph.input("X", dtype, ("rows", length))
+    elif encoding.time_axis == 1:
+        x = graph.input("X", dtype, ("rows", length, n_channels)).apply("Transpose", perm=[0, 2, 1])
+    else:
+        x = graph.input("X", dtype, ("rows", n_channels, length))
+    return x.astype(np.float64).along("Reshape", [-1, n_channels * length])
+
+
+def _unless_gaps(values: Tensor, x: Tensor, encoding: Encoding) -> Tensor:
+    """Return the values, or NaN for a series that has gaps, which the graph does not bridge."""
+    return values + (x - x).along("ReduceSum", [1]) if encoding.time_axis else values
+
+
 def _read_columns(graph: Graph, encoding: Encoding, real: Any) -> tuple[Tensor, list[Tensor]]:
     """Give the graph an input for each column, under its name. Return the model's inputs, and
     the columns."""
@@ -113,7 +130,7 @@ def _read_columns(graph: Graph, encoding: Encoding, real: Any) -> tuple[Tensor, 
             parts += column.to_onnx(
                 given[j], 0 if column.follows is None else given[column.follows]
             )
-        else:
+        elif isinstance(column, Category):
             parts += column.to_onnx(given[j])
     parts += [gaps[j].astype(np.float64) for j in encoding.flagged]
     return parts[0].beside(*parts[1:]), given

@@ -40,6 +40,13 @@ class Profile:
             inputs[:, own] = x[:, own][_order(x[:, own])[picks]]
         return cls(inputs, shares)
 
+    def typical_rows(self, origins: Array, count: int) -> Array:
+        """Return rows in which each column has its training distribution, apart from the others."""
+        shares, random = self.shares / self.shares.sum(), np.random.default_rng(0)
+        even = np.searchsorted(shares.cumsum(), (np.arange(count) + 0.5) / count)
+        picks = random.permuted(np.tile(even[:, None], int(origins.max()) + 1), axis=0)
+        return np.take_along_axis(self.inputs, picks[:, origins], axis=0).astype(np.float64)
+
     def changes(self, origins: Array, answer: Callable[[Array], Array]) -> Array:
         """Return the mean squared change in the answers when each column alone is drawn again.
         Its share is Sobol's total index, for columns that are drawn independently."""

@@ -17,7 +17,15 @@ from .._input.encoding import Encoding
 from .._input.rows import Rows
 from .._input.source import Source
 from .._input.sparse import BUCKETS, MOST_DENSE, SparseInput
-from .._input.targets import Coding, Responses, read_groups, read_labels, read_responses
+from .._input.targets import (
+    Coding,
+    Responses,
+    read_counts,
+    read_groups,
+    read_labels,
+    read_responses,
+)
+from .._input.text import Vocabulary, is_text, read_texts
 from .._input.weights import read_sample_weight, weigh_classes
 
 _FEW_ROWS = 100  # too few to be told to be a sequence
@@ -34,14 +42,23 @@ class Data(NamedTuple):
     groups: Any = None
 
 
-def read_unlabelled(config: Config, X: Any, encoding: Encoding | None = None) -> Dataset:
+def read_unlabelled(
+    config: Config, X: Any, encoding: Encoding | None = None, *, reads_text: bool = False
+) -> Dataset:
     """X through a fitted encoding, or through one that is learned from it."""
     backend, memory = config.resources.open(X), config.resources.memory
     if encoding:
         source = encoding.open(X, memory, config.owner, learning=True)
     else:
+        vocabulary = None
+        if not config.time_axis and is_text(X):
+            texts = read_texts(X)
+            vocabulary = Vocabulary.learn(texts)
+            X = vocabulary.transform(texts)
         source = Source(X, memory, time_axis=config.time_axis)
-        encoding = _learn_encoding(config, source)
+        encoding = _learn_encoding(config, source, reads_text)
+        if vocabulary:
+            encoding = replace(encoding, vocabulary=vocabulary)
         _check_limits(config, encoding.input_shape)
     return Dataset(
         backend, config.resources.within(backend), Rows(source, encoding), _NO_Y, _NO_CODING
@@ -49,10 +66,16 @@ def read_unlabelled(config: Config, X: Any, encoding: Encoding | None = None) ->
 
 
 def read_dataset(
-    config: Config, data: Data, encoding: Encoding | None = None, *, whole: bool = True
+    config: Config,
+    data: Data,
+    encoding: Encoding | None = None,
+    *,
+    whole: bool = True,
+    reads_text: bool = False,
 ) -> Dataset:
-    """`whole` says that these are all the rows, and not a chunk of a stream."""
-    unlabelled = read_unlabelled(config, data.X, encoding)
+    """`whole` says that these are all the rows, and not a chunk of a stream. `reads_text`
+    says that the caller will fit the scores of any column of free text."""
+    unlabelled = read_unlabelled(config, data.X, encoding, reads_text=reads_text)
     backend, rows = unlabelled.backend, unlabelled.rows
     _check_indexes(data)
     weights = read_sample_weight(data.sample_weight, rows.count, whole=whole)
@@ -61,15 +84,16 @@ def read_dataset(
         y, coding = read_labels(data.y, rows.count)
         weights = weigh_classes(weights, config.class_weight, y, coding, whole=whole)
     else:
-        y, coding = read_responses(data.y, rows.count, weights, centre=config.fit_intercept)
+        read = read_counts if config.loss == "poisson" else read_responses
+        y, coding = read(data.y, rows.count, weights, centre=config.fit_intercept)
     groups = read_groups(data.groups, rows.count)
     return Dataset(backend, unlabelled.resources, rows, y, coding, weights, groups)
 
 
 def read_chunk(config: Config, data: Data, encoding: Encoding) -> Dataset:
     """Read more rows for a model that is fitted or prepared."""
-    if isinstance(config.class_weight, str) and config.class_weight == "balanced":
-        raise ValueError("class_weight='balanced' needs all rows at once: give a stream a dict")
+    if config.balances_classes:  # a stream does that when it is solved
+        config = replace(config, class_weight=None)
     return read_dataset(config, data, encoding, whole=False).augmented()
 
 
@@ -93,7 +117,7 @@ def in_canonical_order(data: Dataset) -> Dataset:
     )
 
 
-def _learn_encoding(config: Config, source: Source) -> Encoding:
+def _learn_encoding(config: Config, source: Source, reads_text: bool) -> Encoding:
     if source.is_sparse and source.shape[0] > MOST_DENSE:
         return Encoding(
             source.shape, sparse=SparseInput.learn(source, BUCKETS, scaled=config.scale)
@@ -101,7 +125,7 @@ def _learn_encoding(config: Config, source: Source) -> Encoding:
     if config.time_axis:
         size = _SERIES_SURVEY_BYTES * math.prod(source.shape)
         config.resources.memory.require(size, f"Reading series of shape {source.shape}")
-    encoding = Encoding.learn(source, config.resources.memory)
+    encoding = Encoding.learn(source, config.resources.memory, reads_text=reads_text)
     if config.reorders_columns:
         encoding = replace(encoding, by_name=True)
     return (

@@ -17,7 +17,7 @@ from .._input.rows import Rows
 from .._input.sparse import BUCKETS, SparseInput
 from .._input.targets import Coding, Labels
 from .._solvers.coordinates import CoordinateDescent
-from .._solvers.logistic import Logistic
+from .._solvers.likelihood import Likelihood
 from .._solvers.solution import Solution
 from .._types import Array
 from .learning.keeping import mean_curvature
@@ -43,12 +43,17 @@ def fit_sparse_linear(config: Config, data: Dataset) -> Model | None:
         or not (config.is_linear or offered)
     ):
         return None
-    if isinstance(config.solver, Logistic) and not config.solver.optional:
+    if isinstance(config.solver, Likelihood) and not config.solver.optional:
         return None
     reading = replace(
         data.rows.encoding.sparse or SparseInput.learn(source, 0, scaled=config.scale), buckets=0
     )
-    linear = replace(data, rows=Rows(source, Encoding(source.shape, sparse=reading)))
+    linear = replace(
+        data,
+        rows=Rows(
+            source, Encoding(source.shape, sparse=reading, vocabulary=data.rows.encoding.vocabulary)
+        ),
+    )
     linear = replace(linear, ordered=config.validation == "time")
     solution = _solve(config, linear)
     if not config.is_linear and _neurons_do_better(config, linear, solution.out_of_sample):

@@ -1,6 +1,7 @@
 """Finds which rows are not independent, and which are rare, before any are held out."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from .._types import Array, Index
 from .date_order import mark_date_order
 from .date_trend import DateTrend
 from .date_use import DateUse, choose_date_use, without_the_date
+from .text_scores import score_texts
 from .workspace import PROBE_WIDTH, Workspace, plan
 
 _FAR_SHARE = 0.02  # of the rows: in a Gaussian column, those beyond 2.3 deviations
@@ -49,7 +51,7 @@ def prepare(config: Config, data: Dataset) -> tuple[Workspace, DateTrend | None]
 
 
 def _encoded(config: Config, data: Dataset) -> Workspace:
-    if wide_columns(data.rows.encoding):
+    if wide_columns(data.rows.encoding) or data.rows.encoding.text_columns:
         data = _with_target_means(data)
     return Workspace.learn(config, data)
 
@@ -95,7 +97,8 @@ def _with_target_means(data: Dataset) -> Dataset:
     if data.held is None:
         return data
     weights = data.row_weights(slice(None))
-    rows = with_target_means(data.rows, data.targets, weights, holdout.groups, data.held)
+    scorer = partial(score_texts, data.backend.host)
+    rows = with_target_means(data.rows, data.targets, weights, holdout.groups, data.held, scorer)
     return replace(data, rows=rows)
 
 

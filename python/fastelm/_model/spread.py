@@ -53,11 +53,6 @@ class Spread:
         judges = np.append(self.judges[stays] - len(scales), later)
         return replace(self, judges=judges, judged=np.vstack([self.judged[stays], scales]))
 
-    def calibrating(self, held: OutOfSample) -> OutOfSample:
-        """The judges that it has not seen, with their errors in units of their scales."""
-        errors = (held.scores - held.targets)[self.judges] / self.judged
-        return OutOfSample(errors, 0 * errors, held.weights[self.judges])
-
 
 def fit_spread(data: Dataset, held: OutOfSample, input_fill: Array | None) -> Spread | None:
     """Fit a model of the error's size. Return None if a constant width is as good."""
@@ -72,7 +67,10 @@ def fit_spread(data: Dataset, held: OutOfSample, input_fill: Array | None) -> Sp
     if data.coding.width > _MOST_OUTPUTS:
         return None
     teachers, others = units % 2 == 0, np.flatnonzero(units % 2).astype(np.int32)
-    errors, fill = np.abs(held.scores - held.targets)[teachers], np.zeros(data.coding.width)
+    errors, fill = (
+        np.abs(data.coding.errors(held.scores, held.targets))[teachers],
+        np.zeros(data.coding.width),
+    )
     is_a_table = len(data.rows.shape) == 1
     if input_fill is not None and is_a_table and len(fill) + data.rows.size <= _RAMPS:
         fill = np.append(fill, input_fill)

@@ -78,11 +78,7 @@ def mean_curvature(solution: Solution, coding: Coding) -> float:
     """Return the loss's second derivative in a score, as a mean over the validation rows."""
     loss, held = loss_named(solution.loss, coding), solution.out_of_sample
     means = loss.evaluate(held.scores, loss.targets(held.targets))[1]
-    if solution.loss == "log":  # the diagonal of a softmax's
-        curvatures = means * (1 - means)
-    else:
-        curvatures = loss.curvature_times(means, np.ones_like(means))
-    of_outputs = curvatures.mean(axis=0)  # the classes that have most get most of the rows too
+    of_outputs = loss.curvatures(means).mean(axis=0)  # a class that has more also gets more rows
     return max(float(of_outputs @ of_outputs / of_outputs.sum().clip(1e-300)), _MIN_LOSS_CURVATURE)
 
 

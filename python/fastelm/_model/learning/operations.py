@@ -4,19 +4,24 @@ A model goes on from a quadratic that stands for its earlier rows. Where that is
 sums of a `Stream`; otherwise it is the curvature that `Updates` works with.
 """
 
+import hashlib
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from ..._backend.threads import serial_blas
 from ..._config import Config
 from ..._design.dataset import Dataset
 from ..._design.summary import NO_STATISTICS
 from ..._features.sparse_links import SparseLinks
+from ..._input.resources import Resources
 from ..._input.targets import Labels, read_labels
 from ..._types import Array
 from ..model import Model
 from ..reading import Data, read_chunk
 from .blind_spots import warn_of_blind_spots
+from .curvature import FullCurvature
 from .keeping import mean_curvature, of_sums
 from .sketches import SparseSketch
 from .stream import Stream
@@ -28,6 +33,7 @@ State = Model | Stream
 def learn(config: Config, state: State, data: Data, classes: Any) -> State:
     """Return the state once it has learned these rows, and has room for these classes."""
     chunk = read_chunk(config, data, state.encoding)
+    _check_balance(config, state, chunk)
     declared = _declared(config, chunk, classes)
     if chunk.weighed_count:
         state, chunk = _detrended(config, state, chunk)
@@ -45,6 +51,11 @@ def forget(config: Config, state: State, data: Data) -> State:
     if faded or config.forgetting_factor != 1:
         raise ValueError("forget cannot know what weight a row has left under a forgetting_factor")
     chunk = read_chunk(config, data, state.encoding)
+    _check_balance(config, state, chunk)
+    if config.balances_classes and (isinstance(state, Model) or state.prior):
+        raise ValueError(
+            "forget cannot know what weight a row had in a fit with class_weight='balanced'"
+        )
     if not chunk.weighed_count:
         return state
     chunk = state.bounds.detrended(chunk) if state.bounds else chunk
@@ -74,6 +85,50 @@ def merge(config: Config, state: State, other: State) -> State:
     return updates.merged(other_updates)
 
 
+def only_sums(state: State, resources: Resources) -> State:
+    """Return the state with its sums over the rows, but with no row's inputs."""
+    if isinstance(state, Stream):
+        return state.without_rows(resources)
+    if state.summary:
+        summary = state.summary.resumed(resources.open()).without_rows()
+        return replace(state, summary=summary, profile=None, spread=None)
+    if isinstance(state.curvature, FullCurvature) and not state.features.has_prototypes:
+        return replace(state, profile=None, spread=None)
+    raise ValueError(
+        "This model has no sums to save: it keeps a sketch of its rows, prototypes of them, or "
+        "nothing. Fit it with keep_statistics=True."
+    )
+
+
+def fingerprint(state: Any) -> str | None:
+    """Return a hash that only states with the same learned rows share, or None if it has none."""
+    if isinstance(state, Model):
+        arrays = [state.solution.network.coef, state.solution.network.intercept]
+    elif isinstance(state, Stream) and state.summary.coding:
+        sums = state.summary.statistics
+        arrays = [sums.cross, sums.totals] if sums else []
+        for rows in state.summary.waiting:
+            arrays += [rows.x, state.summary.coding.encode(rows.y), rows.weights]
+    else:
+        return None
+    digest = hashlib.blake2b(digest_size=12)
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def _check_balance(config: Config, state: State, chunk: Dataset) -> None:
+    if not config.balances_classes:
+        return
+    if isinstance(chunk.coding, Labels) and chunk.coding.multilabel:
+        raise ValueError("class_weight does not apply to multi-label y: use sample_weight")
+    if not _has_sums(state):
+        raise ValueError(
+            "class_weight='balanced' goes on only from exact sums. Give a dict of weights, or fit "
+            "with keep_statistics=True."
+        )
+
+
 def _has_trend(state: State) -> bool:
     return state.bounds is not None and state.bounds.date_trend is not None
 
@@ -86,7 +141,7 @@ def _detrended(config: Config, state: State, chunk: Dataset) -> tuple[State, Dat
     rest = trend.removed_from(chunk).faded(config.forgetting_factor)
     with serial_blas():
         scores = model.solution.network.scores(chunk.backend, chunk.rows)
-    errors = model.coding.encode(rest.y) - scores
+    errors = model.responses.errors(scores, model.coding.encode(rest.y))
     trend = trend.refitted(rest, errors, config.forgetting_factor**chunk.rows.count)
     state = replace(state, bounds=replace(state.bounds, date_trend=trend))
     return state, trend.removed_from(chunk)

@@ -23,7 +23,7 @@ from ..._input.rows import Rows
 from ..._input.sampling import SAMPLE_ROWS, row_numbers
 from ..._input.targets import Labels
 from ..._solvers import precision
-from ..._solvers.logistic import Logistic
+from ..._solvers.likelihood import Likelihood
 from ..._solvers.primal import Primal
 from ..._solvers.ridge import Ridge
 from ..._solvers.route import Sizes
@@ -63,8 +63,9 @@ class Stream:
 
     encoding: Encoding
     summary: Summary
-    solver: Solver  # this and the next are as the parameters were at the last update
+    solver: Solver  # this and the next two are as the parameters were at the last update
     extrapolates: bool
+    balances_classes: bool
     declared: Array | None = None  # classes that stay even if no row has them
     saturation: float = 0.0  # the share of recent features that were beyond their range
     bounds: Bounds | None = None
@@ -105,10 +106,16 @@ class Stream:
     def resume(cls, config: Config, state: "Model | Stream") -> "Stream":
         """A fitted model or a stream, to be updated under `config`."""
         if isinstance(state, Stream):
-            solver, extrapolates = _settings(config)
-            if (solver, extrapolates) == (state.solver, state.extrapolates):
+            solver, extrapolates, balances = settings = _settings(config)
+            if settings == (state.solver, state.extrapolates, state.balances_classes):
                 return state
-            return replace(state, solver=solver, extrapolates=extrapolates, tracker=None)
+            return replace(
+                state,
+                solver=solver,
+                extrapolates=extrapolates,
+                balances_classes=balances,
+                tracker=None,
+            )
         assert state.summary
         width = state.features.width  # a fit of few rows has needed no Gram matrix so far
         backend = config.resources.open()
@@ -147,6 +154,8 @@ class Stream:
             summary = self.summary.settled(resources.open(), resources)
             model = self._solve(summary, resources)
         assert summary.statistics
+        if self.balances_classes:  # each new row changes the weight of all the others
+            return _Solved(model, None, summary)
         return _Solved(model, Tracker.of(model, self.solver, summary.statistics.count), summary)
 
     def learned(self, config: Config, chunk: Dataset, classes: Array | None) -> "Stream":
@@ -201,6 +210,18 @@ class Stream:
                 raise ValueError(NEVER_LEARNED)
         return replace(self, summary=summary, tracker=tracker)
 
+    def without_rows(self, resources: Resources) -> "Stream":
+        """Return the stream with its rows summed, and what validation found in their place."""
+        if self.summary.coding is None:
+            return replace(self, profile=None)
+        model = self.solved(resources)
+        with serial_blas():
+            summary = self.summary.settled(resources.open(), resources).without_rows()
+        solution = model.solution
+        found = Validation(solution.alpha, solution.alphas, solution.out_of_sample)
+        prior = Prior(model.coding, found, model.validation)
+        return replace(self, summary=summary, prior=prior, profile=None, tracker=None)
+
     def merged(self, other: "Stream", resources: Resources) -> "Stream":
         summary = self.summary.merged(other.summary, resources.open(), resources)
         declared = _union(self.declared, other.declared)
@@ -238,7 +259,8 @@ class Stream:
     def _solve(self, summary: Summary, resources: Resources) -> Model:
         """A fit's judges stand while most rows are its own, or if a random sample won't do."""
         prior = self.prior
-        design, known = self._design(summary, resources, self.declared), None
+        design = self._design(summary, resources, self.declared, balanced=self.balances_classes)
+        known = None
         coding, validation = design.data.coding, prior.validation if prior else "random"
         if prior and (validation != "random" or not summary.is_mostly_sampled):
             known = prior.in_coding(coding, self.solver.fixed_alpha)
@@ -254,9 +276,16 @@ class Stream:
             spread = fit_spread(design.data, solution.out_of_sample, self.features.blocks[0].fill)
         return replace(model, profile=self.profile, spread=spread)
 
-    def _design(self, summary: Summary, resources: Resources, classes: Array | None) -> Design:
+    def _design(
+        self,
+        summary: Summary,
+        resources: Resources,
+        classes: Array | None,
+        *,
+        balanced: bool = False,
+    ) -> Design:
         n_inputs = math.prod(self.encoding.input_shape)
-        return summary.design(resources.open(), resources, classes, n_inputs)
+        return summary.design(resources.open(), resources, classes, n_inputs, balanced=balanced)
 
     def _watch_saturation(self, chunk: Dataset, tile: Tile | None) -> float:
         """Return the share of recent codes that saturate, and warn as it grows large."""
@@ -276,10 +305,11 @@ class Stream:
         return saturation
 
 
-def _settings(config: Config) -> tuple[Solver, bool]:
+def _settings(config: Config) -> tuple[Solver, bool, bool]:
     """Under loss="auto", a fit that kept its sums has taken the squared loss."""
-    solver = config.ridge if isinstance(config.solver, Logistic) else config.solver
-    return solver, precision.extrapolates(config.precision, classes=config.classifies)
+    solver = config.ridge if isinstance(config.solver, Likelihood) else config.solver
+    extrapolates = precision.extrapolates(config.precision, classes=config.classifies)
+    return solver, extrapolates, config.balances_classes
 
 
 def _needs_second_pass(config: Config) -> str | None:
@@ -291,7 +321,7 @@ def _needs_second_pass(config: Config) -> str | None:
         return "direct_links='auto'"
     if config.optional_blocks:
         return "'auto' for n_rules or additive"
-    if isinstance(config.solver, Logistic):
+    if isinstance(config.solver, Likelihood):
         return "a loss other than 'squared'"
     if config.n_refine:
         return f"n_refine={config.n_refine}"
@@ -323,7 +353,7 @@ def _with_years_of_dates(data: Dataset) -> Dataset:
         values[:, j] += DAY * (days if has_times else np.floor(days))
         columns[j] = replace(date, cycles=covered_cycles(math.inf, has_times_of_day=has_times))
     encoding = replace(encoding, columns=tuple(columns))
-    inputs = encoding.apply(np, values)
+    inputs = encoding.apply(np, values, {})
     for j, trend in trends.items():
         inputs[:, np.argmax(encoding.origins == j)] = trend
     return replace(data, rows=data.rows.with_encoding(encoding).holding(index, inputs))

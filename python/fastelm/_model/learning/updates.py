@@ -25,7 +25,6 @@ from .prior import Prior
 _MIN_SHARE_LEFT = 0.5  # of the curvature, under a step that forgets
 # Of its share of a curvature that a sample gave: with less, a step along a direction overshoots.
 _MIN_DIRECTION_LEFT = 0.4
-_MAX_CURVATURE = {"squared": 1.0, "hinge": 1.0, "log": 0.5}  # of each loss, in any direction
 _MAX_LOG_ODDS_CHANGE = 5  # the prior's deviation for a row's score: with more, new rows overfit
 _PINNED = 1e12  # times the rows' weight: the penalty on an intercept that may not move
 
@@ -99,7 +98,7 @@ class Updates:
             left = left or curvature.scaled(share)
             # The step is kept short of where it could overshoot.
             stepping = curvature.scaled(_MIN_SHARE_LEFT) if share < _MIN_SHARE_LEFT else left
-            caution = curvature.of_loss / _MAX_CURVATURE[model.loss]
+            caution = curvature.of_loss / loss.loss.max_curvature
             gradient = loss.gradient(loss.evaluate(loss.scores)[1])
             move = caution * _solver(stepping, columns, penalties)(gradient)
         self._warn_of_what_is_left(is_damped)
@@ -168,7 +167,7 @@ class Updates:
         advice = "To be rid of them, fit it again without them."
         lasting = model.features.is_sparse or model.encoding.has_target_means
         lasting |= bool(model.bounds and model.bounds.date_trend)
-        if not (lasting or config.loss == "log" or config.keep_statistics is True):
+        if not (lasting or config.loss in ("log", "poisson") or config.keep_statistics is True):
             advice += " A fit with keep_statistics=True forgets exactly."
         warnings.warn(f"{cause}, so it forgets these rows only in part. {advice}", stacklevel=7)
 

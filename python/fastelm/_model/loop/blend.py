@@ -11,6 +11,7 @@ from .validation import Scorer
 
 _PRIOR_ROWS = 2.0  # that speak for equal shares: they keep separable classes' weights finite
 _MIN_CLASS_ERROR = 0.05  # of scores that are fitted to ±1: log-odds are then at most 40 times those
+_MAX_LOG_RATIO = 10  # of a count to the mean, so that one wild row cannot set the level
 _NEWTON_STEPS, _TOLERANCE = 8, 1e-5
 
 
@@ -48,29 +49,33 @@ class Blender:
     def take_trees(self, scores: Array | None) -> None:
         self._trees = scores
 
-    def __call__(self, ridge: OutOfSample, *, alone: bool = False, log_odds: bool = False) -> Blend:
-        """`ridge` predicts the coded targets, or else their `log_odds`."""
+    def __call__(self, ridge: OutOfSample, *, alone: bool = False, linked: bool = False) -> Blend:
+        """Return the blend of a ridge that predicts the coded targets, or if `linked`, scores."""
         trees = None if alone else self._trees
         key = ridge, trees is None
         if key not in self._blends:
-            self._blends[key] = _blend(self.scorer, ridge.scores, trees, log_odds)
+            self._blends[key] = _blend(self.scorer, ridge.scores, trees, linked)
         return self._blends[key]
 
 
-def _blend(scorer: Scorer, ridge: Array, trees: Array | None, log_odds: bool) -> Blend:
+def _blend(scorer: Scorer, ridge: Array, trees: Array | None, linked: bool) -> Blend:
     """Return the best mixture of the validation rows' scores, with no negative weight."""
-    centre, slope = (scorer.constant, 1.0) if log_odds else _ridge_to_scores(scorer, ridge)
+    centre, slope = (scorer.constant, 1.0) if linked else _ridge_to_scores(scorer, ridge)
+    # Weights of logarithms move the mean count, so a weight is needed to move its level back.
+    level = 1.0 if scorer.loss.name == "poisson" else 0.0
     constant = scorer.constant + np.zeros_like(ridge)
     tree_sums = np.zeros_like(ridge) if trees is None else trees - constant
-    terms = np.array([constant, tree_sums, (ridge - centre) * slope])
+    terms = np.array([constant + level, tree_sums, (ridge - centre) * slope])
     prior = np.array([1, 0, 1] if trees is None else [1, 0.5, 0.5], float)
     weights = np.empty((3, ridge.shape[1]))
     for outputs in scorer.problems:
-        weights[:, outputs] = _fit_weights(scorer, terms[..., outputs], outputs, prior)[:, None]
-    scores = np.einsum("tk,tik->ik", weights, terms)
+        weights[:, outputs] = _fit_weights(scorer, terms[..., outputs], level, outputs, prior)[
+            :, None
+        ]
+    scores = np.einsum("tk,tik->ik", weights, terms) - level
     on_constant, on_trees, on_ridge = weights
     share = on_ridge / (on_trees + on_ridge).clip(1e-300)
-    intercept = on_constant * scorer.constant - on_ridge * slope * centre
+    intercept = on_constant * (scorer.constant + level) - level - on_ridge * slope * centre
     return Blend(intercept, on_trees, on_ridge * slope, scores, scorer.losses(scores), share)
 
 
@@ -81,18 +86,21 @@ def _ridge_to_scores(scorer: Scorer, ridge: Array) -> tuple[Array, Array]:
     """
     if scorer.loss.name == "squared":
         return scorer.constant * scorer.units, 1 / scorer.units
+    if scorer.loss.name == "poisson":
+        typical = np.log(scorer.shares @ np.exp(ridge.clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)))
+        return typical, np.ones(len(typical))
     means = scorer.loss.evaluate(scorer.constant[None], scorer.targets[:1])[1][0]
     errors = scorer.shares @ (ridge - scorer.truth.targets) ** 2
     return 2 * means - 1, np.full(len(means), 2 / max(errors.mean(), _MIN_CLASS_ERROR / len(means)))
 
 
-def _fit_weights(scorer: Scorer, terms: Array, outputs: slice, prior: Array) -> Array:
-    """Minimise the loss of ``weights · terms`` by Newton's method, with a pull to the prior."""
+def _fit_weights(scorer: Scorer, terms: Array, level: float, outputs: slice, prior: Array) -> Array:
+    """Minimise the loss of ``weights · terms - level`` by Newton's method, near the prior."""
     loss, targets, shares = scorer.loss, scorer.targets[:, outputs], scorer.shares[:, None]
     flat = terms.reshape(len(terms), -1)
 
     def evaluate(weights: Array) -> tuple[float, Array]:
-        losses, means = loss.evaluate((weights @ flat).reshape(targets.shape), targets)
+        losses, means = loss.evaluate((weights @ flat - level).reshape(targets.shape), targets)
         return float(np.sum(shares * losses)), means
 
     weights, (value, means) = prior, evaluate(prior)
@@ -100,7 +108,7 @@ def _fit_weights(scorer: Scorer, terms: Array, outputs: slice, prior: Array) -> 
         2
         * _PRIOR_ROWS
         * max(value + scorer.floor, 1e-30)
-        / _effective_rows(scorer, prior @ flat, outputs)
+        / _effective_rows(scorer, prior @ flat - level, outputs)
     )
     for _ in range(_NEWTON_STEPS):
         gradient = flat @ (shares * (means - targets)).ravel() + pull * (weights - prior)

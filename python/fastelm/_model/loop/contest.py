@@ -42,7 +42,7 @@ def start_prototypes(
 
 def _is_wide_and_dense(ridge: RidgeBranch) -> bool:
     config, encoding = ridge.workspace.config, ridge.workspace.data.rows.encoding
-    is_free = config.blends and config.trims_neurons and config.loss != "log"
+    is_free = config.blends and config.trims_neurons and config.loss in ("auto", "squared")
     is_wide = len(encoding.plain) >= _MIN_NUMBERS and not encoding.sparse
     return is_free and is_wide and not ridge.folds.crossed
 

@@ -11,7 +11,7 @@ from ..._features.feature_map import FeatureSpec
 from ..._features.forest import Forest
 from ..._features.network import Network
 from ..._solvers import precision
-from ..._solvers.logistic import Logistic
+from ..._solvers.likelihood import Likelihood
 from ..._solvers.solution import Solution, Solver
 from ..._types import Array
 from ..history import StageRecord
@@ -94,12 +94,13 @@ def _solve_beside_trees(ridge: RidgeBranch) -> tuple[Design, Solution, Blend]:
     if digits == "auto" and mixed.ridge_share < _WORTH_DIGITS:
         digits = ridge.best.design.features.precision
     solver: Solver = config.ridge
-    may_descend = ridge.blender.scorer.loss.name == "log" and not ridge.folds.crossed
+    loss = ridge.blender.scorer.loss.name
+    may_descend = loss != "squared" and not ridge.folds.crossed
     if may_descend and mixed.ridge_share >= _WORTH_LOG_LOSS and ridge.has_time(_LOG_LOSS_STAGES):
-        solver = Logistic(config.ridge, optional=True)
+        solver = Likelihood(config.ridge, loss, optional=loss == "log")
     design, solution = ridge.solve(solver, digits)
-    if solution.loss == "log":
-        mixed = ridge.blender(solution.out_of_sample, log_odds=True)
+    if solution.loss != "squared":
+        mixed = ridge.blender(solution.out_of_sample, linked=True)
     return design, solution, mixed
 
 

@@ -177,7 +177,9 @@ class Scorer:
     def of(cls, data: Dataset, folds: Folds, asked: str) -> "Scorer":
         """Classes are scored by the log loss, unless the loss that was `asked` for is "squared"."""
         has_rivals = isinstance(data.coding, Labels) and len(data.coding.classes) > 1
-        loss = loss_named("log" if has_rivals and asked != "squared" else "squared", data.coding)
+        if isinstance(data.coding, Labels):
+            asked = "log" if has_rivals and asked != "squared" else "squared"
+        loss = loss_named("squared" if asked == "auto" else asked, data.coding)
         truth = Holdout(data).judged(Judges(folds.scored, folds.multiples), np.empty(0))
         teaching = data.row_weights(slice(None)) if folds.crossed else data.unheld_weights
         most = min(_MAX_ROWS_FOR_MEANS, 8 * most_judges(data.coding.width))
@@ -185,7 +187,7 @@ class Scorer:
         targets, weights = loss.targets(data.targets(rows)), teaching[rows]
         mean, units = np.average(targets, 0, weights), np.ones(data.coding.width)
         separate = not isinstance(data.coding, Labels)
-        if separate:
+        if separate and loss.name == "squared":
             reach = np.abs(targets - mean).max(axis=0).clip(1e-150)  # or squares may underflow
             units = reach * np.average(((targets - mean) / reach) ** 2, 0, weights) ** 0.5
             units = np.where(units > 0, units, 1)
@@ -217,9 +219,9 @@ class Scorer:
         return float(np.exp(np.log(losses).mean()))
 
     def for_people(self, losses: Array) -> float:
-        """Return the log loss, or the mean squared error in the targets' own units."""
+        """Return the log loss, the Poisson deviance, or the mean squared error in y's units."""
         losses = losses - self.floor
-        if self.loss.name != "squared":
+        if self.loss.name == "log":
             return float(losses.sum())
         return float(
             2 * np.sum(losses * self.units**2 if self.separate else losses) / self.units.size

@@ -1,0 +1,84 @@
+import copy
+import io
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.neighbors import NearestCentroid
+
+import fastelm
+from fastelm import ELMClassifier, ELMRegressor
+
+
+def saved(model, statistics="sums"):
+    model.save(file := io.BytesIO(), statistics=statistics)
+    return file.getvalue()
+
+
+def load(content):
+    return fastelm.load(io.BytesIO(content))
+
+
+@pytest.mark.parametrize("alpha", [1.0, "auto"])
+@pytest.mark.parametrize("kind", [ELMRegressor, ELMClassifier])
+def test_sums_hold_no_inputs_and_still_merge_and_learn(rng, kind, alpha):
+    X = rng.standard_normal((1500, 4))
+    y = np.digitize(X[:, 0] * X[:, 1], [-0.3, 0.3])
+    blank = kind(50, alpha=alpha, precision="float64", random_state=0).prepare(X[:500])
+    files = [
+        saved(copy.deepcopy(blank).partial_fit(X[i : i + 500], y[i : i + 500])) for i in (0, 500)
+    ]
+    assert not any(value.tobytes() in b"".join(files) for value in X.ravel())
+    merged = load(files[0]).merge(load(files[1])).partial_fit(X[1000:1010], y[1000:1010])
+    whole = blank.set_params(alpha=merged.alpha_).partial_fit(X[:1010], y[:1010])
+    assert_allclose(merged.coef_, whole.coef_, atol=1e-7)
+
+
+@pytest.mark.parametrize("n_rows", [20, 600])
+def test_the_sums_of_a_fit(rng, n_rows):
+    X = rng.standard_normal((n_rows, 4))
+    model = ELMRegressor(50, alpha=1, keep_statistics=n_rows > 50 or "auto").fit(X, X[:, 0] ** 2)
+    assert not any(value.tobytes() in saved(model) for value in X.ravel())
+    loaded = load(saved(model)).partial_fit(X, X[:, 1])
+    assert_allclose(loaded.coef_, model.partial_fit(X, X[:, 1]).coef_, atol=1e-8)
+    with pytest.raises(ValueError, match="no sums"):
+        saved(model.set_params(keep_statistics=False).fit(X, X[:, 0]))
+
+
+def test_a_file_is_merged_only_once(rng):
+    X = rng.standard_normal((300, 4))
+    blank = ELMRegressor(20, alpha=1).prepare(X)
+    a, b, c = (saved(copy.deepcopy(blank).partial_fit(part, part[:, 0])) for part in np.split(X, 3))
+    total = load(saved(blank)).merge(load(a)).merge(load(b))
+    before = total.coef_
+    for model, file in ((total, a), (load(a), a), (load(saved(total)), b), (load(b), saved(total))):
+        with pytest.raises(ValueError, match="count twice"):
+            model.merge(load(file))
+    assert_allclose(total.coef_, before, rtol=0)
+    with pytest.warns(UserWarning, match="count twice"):
+        total.merge(load(a).merge(load(c)))
+
+
+@pytest.mark.parametrize("n_classes", [2, 8])
+def test_a_balanced_stream_learns_a_class_from_five_rows(rng, n_classes):
+    centres, y = rng.standard_normal((n_classes, 20)), np.arange(4000) % n_classes
+    X, X_test = (centres[y] + 1.5 * rng.standard_normal((4000, 20)) for _ in range(2))
+    is_new = y >= n_classes // 2
+    few = np.flatnonzero(is_new)[: 5 * (n_classes // 2)]
+    seen = np.append(np.flatnonzero(~is_new), few)
+    scores = {}
+    for weight in (None, "balanced"):
+        model = ELMClassifier(100, class_weight=weight, random_state=0).prepare(X)
+        model.partial_fit(X[~is_new], y[~is_new]).partial_fit(X[few], y[few])
+        scores[weight] = load(saved(model, True)).score(X_test[is_new], y[is_new])
+    nearest = NearestCentroid().fit(X[seen], y[seen]).score(X_test[is_new], y[is_new])
+    print(scores, nearest)
+    assert scores["balanced"] > max(scores[None] + 0.3, nearest - 0.15)
+
+
+def test_balance_does_not_depend_on_the_order_or_the_sites(rng):
+    X = rng.standard_normal((900, 4))
+    y, order = np.digitize(X[:, 0], [1, 2]), np.argsort(X[:, 0])
+    whole = ELMClassifier(80, alpha=1, class_weight="balanced", precision="float64").prepare(X)
+    sites = [copy.deepcopy(whole).partial_fit(X[part], y[part]) for part in np.split(order, 2)]
+    assert_allclose(sites[1].merge(sites[0]).coef_, whole.partial_fit(X, y).coef_, atol=1e-7)
