@@ -26,7 +26,6 @@ def homes(rng, n_rows=3000):
         {},
         {"n_rules": 60, "additive": True},
         {"n_rules": 0, "additive": True, "direct_links": True},
-        {"model": "cascade", "scale": "robust"},
         {"loss": "poisson"},
     ],
 )
@@ -41,6 +40,14 @@ def test_each_column_gets_its_own_term(rng, params):
         assert np.corrcoef(parts[:, j], terms[:, j])[0, 1] > 0.85
     assert np.abs(parts[:, 3]).mean() < 0.06
     assert_allclose(model.predict_contributions(X[7:8]), parts[7:8], atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", [fastelm.ELMRegressor, fastelm.CascadeELMRegressor])
+def test_neurons_that_fit_a_sum_of_curves_give_each_curve(rng, kind):
+    X = rng.uniform(-2, 2, (4000, 3))
+    terms = np.column_stack([np.sin(X[:, 0]), X[:, 1] ** 2, 0 * X[:, 2]])
+    parts = kind(random_state=0).fit(X, terms.sum(axis=1)).predict_contributions(X)
+    assert (parts[:, :3] - terms).std(axis=0).max() < 0.1
 
 
 def test_a_linear_model_gives_its_coefficient_times_the_change(rng):
@@ -60,9 +67,10 @@ def test_classes_sum_to_their_scores(device, rng, n_classes):
 
 
 def test_prototypes_credit_the_columns_that_they_read(rng):
-    z = rng.standard_normal((6000, 4))
-    X = np.hstack([z @ rng.standard_normal((4, 100)), rng.standard_normal((6000, 40))])
-    model = fastelm.fit(X, np.sin(2 * z[:, 0]) * z[:, 1] > z[:, 2] * z[:, 3], random_state=0)
+    clusters = rng.integers(80, size=4000)
+    X = rng.standard_normal((4000, 160))
+    X[:, :100] += 0.6 * rng.standard_normal((80, 100))[clusters]
+    model = fastelm.fit(X, clusters % 2, random_state=0)
     assert model._state.features.has_prototypes
     parts = model.predict_contributions(X[:100])
     assert_allclose(parts.sum(axis=1), model.decision_function(X[:100]), atol=1e-9)

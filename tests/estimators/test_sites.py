@@ -4,7 +4,8 @@ import io
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.neighbors import NearestCentroid
+from sklearn.datasets import load_digits
+from scipy.spatial.distance import cdist
 
 import fastelm
 from fastelm import ELMClassifier, ELMRegressor
@@ -59,21 +60,27 @@ def test_a_file_is_merged_only_once(rng):
         total.merge(load(a).merge(load(c)))
 
 
-@pytest.mark.parametrize("n_classes", [2, 8])
-def test_a_balanced_stream_learns_a_class_from_five_rows(rng, n_classes):
-    centres, y = rng.standard_normal((n_classes, 20)), np.arange(4000) % n_classes
-    X, X_test = (centres[y] + 1.5 * rng.standard_normal((4000, 20)) for _ in range(2))
-    is_new = y >= n_classes // 2
-    few = np.flatnonzero(is_new)[: 5 * (n_classes // 2)]
-    seen = np.append(np.flatnonzero(~is_new), few)
+def test_a_balanced_stream_learns_classes_from_five_rows():
+    X, y = load_digits(return_X_y=True)
+    old = np.flatnonzero(y[:1200] < 6)
+    new = np.concatenate([np.flatnonzero(y == digit)[:5] for digit in range(6, 10)])
     scores = {}
     for weight in (None, "balanced"):
-        model = ELMClassifier(100, class_weight=weight, random_state=0).prepare(X)
-        model.partial_fit(X[~is_new], y[~is_new]).partial_fit(X[few], y[few])
-        scores[weight] = load(saved(model, True)).score(X_test[is_new], y[is_new])
-    nearest = NearestCentroid().fit(X[seen], y[seen]).score(X_test[is_new], y[is_new])
-    print(scores, nearest)
-    assert scores["balanced"] > max(scores[None] + 0.3, nearest - 0.15)
+        model = ELMClassifier(500, class_weight=weight, random_state=0).partial_fit(X[old], y[old])
+        scores[weight] = load(saved(model.partial_fit(X[new], y[new]), True)).score(X[1200:], y[1200:])
+    seen = np.append(old, new)
+    means = [X[seen][y[seen] == digit].mean(axis=0) for digit in range(10)]
+    nearest = np.mean(cdist(X[1200:], means).argmin(axis=1) == y[1200:])
+    assert scores["balanced"] > max(scores[None] + 0.02, nearest - 0.01)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_balance_is_that_of_the_rows_where_classes_have_one_spread(rng, n_classes):
+    y = rng.choice(n_classes, 20_000, p=[0.95, 0.05] if n_classes == 2 else [0.85, 0.1, 0.05])
+    X = rng.standard_normal((n_classes, 4))[y] + rng.standard_normal((20_000, 4))
+    params = {"direct_links": True, "alpha": 1, "class_weight": "balanced"}
+    stream, batch = ELMClassifier(0, **params).partial_fit(X, y), ELMClassifier(0, **params).fit(X, y)
+    assert np.mean(stream.predict(X) == batch.predict(X)) > 0.98
 
 
 def test_balance_does_not_depend_on_the_order_or_the_sites(rng):

@@ -19,6 +19,7 @@ from .source import is_masked, is_sparse
 
 MAX_CLASSES = 100_000  # beyond this, y is surely an identifier or a count
 PSEUDO_COUNT = 0.1  # of the mean count: with less, the zeros would decide a fit to the logarithms
+_MIN_RELATIVE_COUNT = 1e-9  # to the mean count, that a bounded model predicts
 _MAX_LOG_COUNT = 340  # beyond that of any target, and its exponential can still be squared
 _FEW_VALUES = 20  # whole numbers: rating scales and coded labels seldom have more
 _MIN_ROWS_A_CLASS = 4  # on average, for numbers as text or for dates to be classes
@@ -173,6 +174,10 @@ class Responses:
         """Return the y that is left to learn, if these offsets are to be added to the scores."""
         return y - offsets.reshape(y.shape)
 
+    def score_range(self, ends: Array) -> Array:
+        """Return the scores of the lowest and the highest prediction that is within these ends."""
+        return self.encode(ends)
+
     def slopes(self, scores: Array) -> Array:
         """Return the slope of each prediction in its score."""
         return np.ones_like(scores)
@@ -224,6 +229,9 @@ class Counts(Responses):
 
     def less(self, y: Array, offsets: Array) -> Array:
         return y * np.exp(-offsets.reshape(y.shape))
+
+    def score_range(self, ends: Array) -> Array:
+        return np.log(np.maximum(ends * np.exp(-self.shift), _MIN_RELATIVE_COUNT))
 
     def slopes(self, scores: Array) -> Array:
         return np.exp(scores + self.shift)

@@ -17,7 +17,7 @@ from .._features.scaling import shares_units
 from .._input.encoding import Encoding
 from .._input.rows import Rows
 from .._input.sampling import runs
-from .._input.targets import Coding
+from .._input.targets import Coding, Responses
 from .._types import Array, DeviceArray
 from .date_trend import DateTrend
 from .workspace import Workspace
@@ -119,7 +119,9 @@ class Bounds:
 
     def score_ends(self, coding: Coding) -> Array | None:
         """Return the lowest and highest score of each output, if scores are held."""
-        return None if self.targets is None else extended(coding.encode(self.targets))
+        if self.targets is None or not isinstance(coding, Responses):
+            return None
+        return coding.score_range(extended(self.targets))
 
     def scores(self, network: Network, backend: Backend, rows: Rows, extrapolate: bool) -> Array:
         """Return the network's scores of the rows held to these bounds, plus the trend beyond."""

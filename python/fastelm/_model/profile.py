@@ -45,7 +45,7 @@ class Profile:
         shares, random = self.shares / self.shares.sum(), np.random.default_rng(0)
         even = np.searchsorted(shares.cumsum(), (np.arange(count) + 0.5) / count)
         picks = random.permuted(np.tile(even[:, None], int(origins.max()) + 1), axis=0)
-        return np.take_along_axis(self.inputs, picks[:, origins], axis=0).astype(np.float64)
+        return np.take_along_axis(self.inputs, picks[:, origins], axis=0).astype(np.float64, order="C")
 
     def changes(self, origins: Array, answer: Callable[[Array], Array]) -> Array:
         """Return the mean squared change in the answers when each column alone is drawn again.
