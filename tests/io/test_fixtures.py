@@ -19,9 +19,11 @@ from fixtures import (
     IMAGE_LABELS,
     IMAGES,
     LABELS,
+    NOTES,
     NUMBERS,
     SPARSE,
     TABLE,
+    WIDE,
     X,
     results,
 )
@@ -46,7 +48,7 @@ def test_every_kind_has_a_file_in_the_current_format():
 def write_fixtures(folder):
     folder.mkdir()
     small = {"n_neurons": 5, "n_stages": 2, "n_filters": 2, "filter_size": 2, "pool_size": 2}
-    models = {}
+    models, seeded = {}, {"random_state": 0}
     for name, kind in ESTIMATORS.items():
         params = {key: value for key, value in small.items() if key in kind().get_params()}
         params |= {"keep_statistics": False} if name.startswith(("Auto", "SeriesELM")) else {}
@@ -80,11 +82,20 @@ def write_fixtures(folder):
     trend = FRAME_NUMBERS[dated.index] + np.arange(len(dated))
     models["date-trend"] = fastelm.fit(dated, trend, **quick)
     models["sparse"] = fastelm.ELMRegressor(0, direct_links=True).fit(SPARSE, NUMBERS)
+    models["counts"] = fastelm.fit(FRAME, np.abs(FRAME_NUMBERS), loss="poisson", **quick)
+    models["text"] = fastelm.fit(NOTES.note.tolist(), NOTES.level)
+    models["text-column"] = fastelm.fit(NOTES, np.tile(NUMBERS, 5), **quick)
+    models["given-layer"] = fastelm.ELMRegressor(init=(X[:4].reshape(16, 4), X[0, 0])).fit(
+        X, NUMBERS
+    )
+    models["hadamard"] = fastelm.ELMRegressor(64, precision="int8", **seeded).fit(WIDE, NUMBERS)
+    balanced = fastelm.ELMClassifier(5, alpha=1, class_weight="balanced", **seeded)
+    models["sums-stream"] = balanced.partial_fit(X, LABELS)
+    statistics = {"trees-stream": True, "prototypes-stream": True, "sums-stream": "sums"}
     for name, model in models.items():
-        model.save(
-            folder / f"{name}.npz",
-            statistics=name in ("trees-stream", "prototypes-stream") or "auto",
-        )
+        model.save(folder / f"{name}.npz", statistics=statistics.get(name, "auto"))
+        if statistics.get(name) == "sums":  # a pickle would have the rows too
+            model = fastelm.load(folder / f"{name}.npz")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
         np.savetxt(folder / f"{name}.txt", results(model, resume="stream" in name), "%.8f")
 
