@@ -26,7 +26,7 @@ class Module(pytest.Module):
             raise
 
 
-QUICK = "kernels test_fit test_fixtures test_layout test_ridge test_tables"
+QUICK = "kernels test_cascade test_lrf test_fit test_fixtures test_layout test_ridge test_tables"
 
 
 def pytest_collection_modifyitems(items):

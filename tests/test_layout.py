@@ -16,7 +16,17 @@ PACKAGE = Path(fastelm.__file__).parent
 # A part may import only those before it.
 ORDER = [
     *("_types", "_copying", "_extras", "_docstrings", "_cpu", "_cuda", "_backend", "_installation"),
-    *("_record", "_onnx", "_input", "_features", "_design", "_solvers", "_kernels", "kernels"),
+    *(
+        "_settings",
+        "_record",
+        "_onnx",
+        "_input",
+        "_features",
+        "_design",
+        "_solvers",
+        "_kernels",
+        "kernels",
+    ),
     *("_config", "_model", "_io", "_estimators", "_fit"),
     *("baselines", "datasets", "_compare", "plot", "__init__"),
 ]

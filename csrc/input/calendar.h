@@ -1,5 +1,5 @@
-// A date's place in the day, week, month and year. _input/cycles.py writes the same arithmetic as
-// an ONNX graph, and explains it.
+// A date's place in the day, week, month and year. _input/tables/cycles.py writes the same
+// arithmetic as an ONNX graph, and explains it.
 #pragma once
 
 #include <cmath>
@@ -8,7 +8,7 @@
 
 namespace fastelm {
 
-// In the order of CYCLES in _input/cycles.py.
+// In the order of CYCLES in _input/tables/cycles.py.
 enum class Cycle { kDay, kWeek, kMonth, kYear };
 inline constexpr int kCycleCount = 4;
 inline constexpr double kDaySeconds = 86400;

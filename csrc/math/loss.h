@@ -6,7 +6,7 @@
 
 namespace fastelm {
 
-// As the losses of _solvers/losses.py number them.
+// As the losses of _solvers/losses/functions.py number them.
 enum class Link { kIdentity, kLogistic, kSoftmax, kLog };
 inline constexpr int kLinkCount = 4;
 

@@ -20,11 +20,12 @@ from tqdm import tqdm
 from ._estimators.elm import ELMClassifier, ELMRegressor, RandomFeatures
 from ._estimators.series import SeriesFeatures
 from ._fit import task_of
-from ._input import frames, parameters
 from ._input.series import holds_frames, is_ragged
 from ._input.source import Source, is_dask
+from ._input.tables import frames
 from ._input.targets import read_groups
 from ._input.text import is_text
+from ._settings import parameters
 from ._types import Array
 from .baselines import MLPClassifier, MLPRegressor
 

@@ -5,15 +5,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ._backend.layers import ACTIVATIONS, PRECISIONS
-from ._features.additive import AdditiveSpec
-from ._features.dense import INITS, INITS_FROM_DATA, DenseSpec, GivenLayer
+from ._features.blocks.additive import AdditiveSpec
+from ._features.blocks.dense import INITS, INITS_FROM_DATA, DenseSpec, GivenLayer
+from ._features.blocks.identity import DirectLinks
+from ._features.blocks.image import ConvolutionSpec, read_window
+from ._features.blocks.rules import RulesSpec
+from ._features.blocks.series import SeriesSpec
 from ._features.feature_map import Extent, FeatureSpec
-from ._features.identity import DirectLinks
-from ._features.image import ConvolutionSpec, read_window
-from ._features.rules import RulesSpec
-from ._features.series import SeriesSpec
-from ._input.memory import MemoryLimit
-from ._input.parameters import (
+from ._input.views import AUGMENTS
+from ._settings.memory import MemoryLimit
+from ._settings.parameters import (
     count,
     count_or_auto,
     flag,
@@ -23,20 +24,16 @@ from ._input.parameters import (
     positive,
     seed,
 )
-from ._input.resources import Resources
-from ._input.views import AUGMENTS
-from ._solvers.cascade import Cascade
-from ._solvers.likelihood import Likelihood
+from ._settings.resources import Resources
+from ._solvers.cascade.solver import Cascade
+from ._solvers.losses.functions import LOSSES, names_for
+from ._solvers.losses.likelihood import Likelihood
 from ._solvers.ridge import Ridge
 from ._solvers.solution import Solver
 
 SOLVERS: dict[str, type[Solver]] = {solver.kind: solver for solver in (Ridge, Cascade)}
-_LOSSES_OF_TASK = {
-    "classification": ("squared", "log", "auto"),
-    "regression": ("squared", "poisson", "auto"),
-}
-_MOST_RULES = 100_000
-_MOST_REFINEMENTS = 100  # gains end after a few, and each is a fit
+_MAX_RULES = 100_000
+_MAX_REFINEMENTS = 100  # gains end after a few, and each is a fit
 
 
 @dataclass(frozen=True)
@@ -151,6 +148,11 @@ class Config:
     def with_layer(self, **changes: Any) -> "Config":
         return replace(self, blocks=(replace(self.layer, **changes), *self.blocks[1:]))
 
+    @property
+    def fits_counts(self) -> bool:
+        """Whether the loss needs targets that are counts."""
+        return self.loss != "auto" and LOSSES[self.loss].is_for_counts
+
     def extent(self, shape: tuple[int, ...]) -> Extent:
         return Extent.total([block.extent(shape) for block in self.blocks])
 
@@ -213,7 +215,7 @@ def _read_elm(p: Any, ridge: Ridge | None) -> dict[str, Any]:
     links = (flag_or_auto if ridge else flag)("direct_links", p.direct_links)
     additive = (flag_or_auto if ridge else flag)("additive", p.additive)
     neurons = _read_neurons(p, least=0)
-    n_rules = None if ridge and is_auto(p.n_rules) else count("n_rules", p.n_rules, 0, _MOST_RULES)
+    n_rules = None if ridge and is_auto(p.n_rules) else count("n_rules", p.n_rules, 0, _MAX_RULES)
     wanted: list[tuple[Any, Any]] = [
         (AdditiveSpec(), additive),
         (RulesSpec(n_rules), n_rules != 0),
@@ -228,7 +230,7 @@ def _read_elm(p: Any, ridge: Ridge | None) -> dict[str, Any]:
         )
     if ridge is None:
         return {"blocks": blocks, "seed": neurons.seed}
-    loss = one_of("loss", p.loss, _LOSSES_OF_TASK[p._task])
+    loss = one_of("loss", p.loss, (*names_for(p._task), "auto"))
     # Exact sums are those of the squared loss.
     if loss == "auto" and p._task == "regression":
         loss = "squared"
@@ -242,9 +244,9 @@ def _read_elm(p: Any, ridge: Ridge | None) -> dict[str, Any]:
         "optional_blocks": (AdditiveSpec,) * (additive == "auto")
         + (RulesSpec,) * (n_rules is None),
         "trims_neurons": flag("trim_neurons", p.trim_neurons),
-        "n_refine": count("n_refine", p.n_refine, 0, _MOST_REFINEMENTS),
+        "n_refine": count("n_refine", p.n_refine, 0, _MAX_REFINEMENTS),
         "chooses_links": links == "auto" and not linked,
-        "chooses_activation": is_auto(p.activation) and loss != "poisson",
+        "chooses_activation": is_auto(p.activation) and loss in ("squared", "log", "auto"),
         "bounded": _is_bounded(p),
     }
 

@@ -4,10 +4,11 @@ import warnings
 from typing import Any
 
 from ._estimators.recipes import estimator_for
-from ._input import parameters
 from ._input.cluster import run_on_a_worker
 from ._input.source import is_dask
 from ._input.targets import guess_task
+from ._settings import parameters
+from ._solvers.losses.functions import LOSSES
 
 
 def fit(
@@ -49,9 +50,15 @@ def fit(
     True
     """
     if parameters.one_of("task", task, ("auto", "classification", "regression")) == "auto":
-        task = task_of(y)
+        task = _task_of_loss(params.get("loss")) or task_of(y)
     estimator = estimator_for(X, model, task, params, weighted=sample_weight is not None)
     return estimator.fit(X, y, sample_weight, groups=groups)
+
+
+def _task_of_loss(name: Any) -> str | None:
+    """Return the one task that a loss is for, or None. Counts would otherwise pass for classes."""
+    tasks = LOSSES[name].tasks if isinstance(name, str) and name in LOSSES else ()
+    return tasks[0] if len(tasks) == 1 else None
 
 
 def task_of(y: Any) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ._docstrings import documented
-from ._input import parameters
+from ._settings import parameters
 from ._types import Array
 
 __all__ = [

@@ -121,3 +121,10 @@ def test_the_shapes_of_quantiles(rng):
     for bad in ([], [0.5, 1], 50, "median", [[0.5]], [np.nan]):
         with pytest.raises(ValueError, match="quantiles must be"):
             model.predict_quantiles(X, bad)
+
+
+def test_small_counts_are_not_taken_for_classes(rng):
+    X = rng.standard_normal((600, 3))
+    means = np.exp(X[:, 0] / 2)
+    model = fastelm.fit(X, rng.poisson(means), loss="poisson", random_state=0)
+    assert np.abs(model.predict(X) - means).mean() < 0.2

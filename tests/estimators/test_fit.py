@@ -6,8 +6,8 @@ from sklearn.datasets import make_friedman1
 
 import fastelm
 from fastelm import ELMClassifier, ELMRegressor
-from fastelm._input import memory
-from fastelm._model.workspace import Workspace
+from fastelm._model.preparing.workspace import Workspace
+from fastelm._settings import memory
 
 ROWS = np.arange(300)
 

@@ -19,8 +19,8 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 import fastelm
 from fastelm import AutoELMClassifier, AutoELMRegressor, ELMRegressor
-from fastelm._input import memory
 from fastelm._model import history
+from fastelm._settings import memory
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has values far outside")
 

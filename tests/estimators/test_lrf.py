@@ -6,7 +6,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastelm
 from fastelm import LRFELMClassifier, LRFELMRegressor, LRFFeatures
-from fastelm._features import image
+from fastelm._features.blocks import image
 
 SMALL = {"filter_size": 3, "pool_size": 2, "pool_stride": 1, "random_state": 0}
 

@@ -12,9 +12,9 @@ from sklearn.base import clone
 from sklearn.metrics import log_loss
 
 import fastelm
-from fastelm._features.image import Convolution
-from fastelm._input import memory
+from fastelm._features.blocks.image import Convolution
 from fastelm._model.history import Clock
+from fastelm._settings import memory
 
 SMALL = {"n_filters": 16, "random_state": 0}
 TRAIN, TEST = slice(2000), slice(2000, 3000)

@@ -4,8 +4,8 @@ import io
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.datasets import load_digits
 from scipy.spatial.distance import cdist
+from sklearn.datasets import load_digits
 
 import fastelm
 from fastelm import ELMClassifier, ELMRegressor
@@ -67,7 +67,9 @@ def test_a_balanced_stream_learns_classes_from_five_rows():
     scores = {}
     for weight in (None, "balanced"):
         model = ELMClassifier(500, class_weight=weight, random_state=0).partial_fit(X[old], y[old])
-        scores[weight] = load(saved(model.partial_fit(X[new], y[new]), True)).score(X[1200:], y[1200:])
+        scores[weight] = load(saved(model.partial_fit(X[new], y[new]), True)).score(
+            X[1200:], y[1200:]
+        )
     seen = np.append(old, new)
     means = [X[seen][y[seen] == digit].mean(axis=0) for digit in range(10)]
     nearest = np.mean(cdist(X[1200:], means).argmin(axis=1) == y[1200:])
@@ -79,7 +81,10 @@ def test_balance_is_that_of_the_rows_where_classes_have_one_spread(rng, n_classe
     y = rng.choice(n_classes, 20_000, p=[0.95, 0.05] if n_classes == 2 else [0.85, 0.1, 0.05])
     X = rng.standard_normal((n_classes, 4))[y] + rng.standard_normal((20_000, 4))
     params = {"direct_links": True, "alpha": 1, "class_weight": "balanced"}
-    stream, batch = ELMClassifier(0, **params).partial_fit(X, y), ELMClassifier(0, **params).fit(X, y)
+    stream, batch = (
+        ELMClassifier(0, **params).partial_fit(X, y),
+        ELMClassifier(0, **params).fit(X, y),
+    )
     assert np.mean(stream.predict(X) == batch.predict(X)) > 0.98
 
 

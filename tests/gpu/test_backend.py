@@ -175,7 +175,7 @@ def test_a_mixed_product(cupy, rng, dtype, shape, layout):
 @pytest.mark.parametrize("most_indexed", [2**31 - 1, 50 * 16])
 def test_cholesky_whole_and_by_blocks(cupy, rng, monkeypatch, most_indexed):
     gpu, rows = open_backend("cuda", None, None), rng.standard_normal((80, 50))
-    monkeypatch.setattr("fastelm._backend.cuda.libraries.MOST_INDEXED", most_indexed)
+    monkeypatch.setattr("fastelm._backend.cuda.libraries.MAX_INDEXED", most_indexed)
     monkeypatch.setattr("gpu.emulation.libraries_double.most_indexed", most_indexed)
     matrix = gpu.from_square(np.tril(rows.T @ rows))
     assert gpu.factorise(matrix)

@@ -13,8 +13,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastelm
-from fastelm._input import zones
-from fastelm._input.cycles import cycle_inputs
+from fastelm._input.tables import zones
+from fastelm._input.tables.cycles import cycle_inputs
 
 WHEN = pd.Series(pd.date_range("2023-01-01", periods=1500, freq="7h", tz="America/New_York"))
 SPELLINGS = {

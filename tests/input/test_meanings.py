@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import fastelm
-from fastelm._features.sample import InputSample
+from fastelm._features.drawing.sample import InputSample
 
 
 def layer(X):

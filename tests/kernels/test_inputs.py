@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastelm import _cpu
 from fastelm._backend import NotFiniteError, open_backend
-from fastelm._input.cycles import CYCLES, DAY, cycle_inputs
+from fastelm._input.tables.cycles import CYCLES, DAY, cycle_inputs
 
 
 def test_a_category_expands_to_indicators_and_a_row_of_its_table(rng):

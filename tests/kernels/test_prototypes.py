@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastelm._backend import CpuBackend
 from fastelm._backend.devices import open_backend
-from fastelm._features.prototypes import Embedding, Prototypes
-from fastelm._solvers.newton import Codes, Problem, newton_step
+from fastelm._features.blocks.prototypes import Embedding, Prototypes
+from fastelm._solvers.losses.newton import Codes, Problem, newton_step
 
 SIZES = [(1, 1, 1, 1), (9, 37, 5, 49), (130, 300, 70, 101)]
 

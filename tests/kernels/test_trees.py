@@ -7,7 +7,7 @@ from scipy.special import expit, softmax
 
 from fastelm import _cpu
 from fastelm._backend import CpuBackend, NotFiniteError
-from fastelm._features.forest import UNUSED, Forest
+from fastelm._features.blocks.forest import UNUSED, Forest
 
 MEANS = [lambda scores: scores, expit, lambda scores: softmax(scores, axis=1)]
 

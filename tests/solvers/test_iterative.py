@@ -12,7 +12,8 @@ from sklearn.datasets import make_classification
 import fastelm
 from fastelm import ELMClassifier, ELMRegressor, kernels
 from fastelm._backend import CpuBackend
-from fastelm._solvers import iterative, sketch
+from fastelm._solvers.routes import iterative
+from fastelm._solvers.systems import sketch
 
 
 def misleading(kind, rng, dtype):
@@ -90,7 +91,7 @@ def test_threads_and_caching_do_not_change_it(classes):
 
 
 def test_it_falls_back_to_the_exact_route(classes, monkeypatch):
-    monkeypatch.setattr(iterative, "MOST_PASSES", 1)
+    monkeypatch.setattr(iterative, "MAX_PASSES", 1)
     fallen = model(False, alpha=3).fit(*classes)
     assert fallen.solver_ == "cholesky"
     assert_array_equal(fallen.coef_, model(True, alpha=3).fit(*classes).coef_)

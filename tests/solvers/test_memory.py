@@ -11,9 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import log_loss
 
 from fastelm import CascadeELMClassifier, ELMClassifier, ELMRegressor, LRFELMClassifier, kernels
-from fastelm._input.memory import MemoryLimit, free_memory
-from fastelm._solvers import iterative
-from fastelm._solvers.dual import Dual
+from fastelm._settings.memory import MemoryLimit, free_memory
+from fastelm._solvers.routes import iterative
+from fastelm._solvers.systems.dual import Dual
 
 X, y = make_classification(9000, 36, n_informative=10, n_classes=3, random_state=0)
 
@@ -74,7 +74,7 @@ def test_iterative_chooses_alpha_and_warns_when_unconverged(monkeypatch):
     exact = model.fit(X[:6000], y[:6000]).score(X[6000:], y[6000:])
     model.set_params(solver="iterative").fit(X[:6000], y[:6000])
     assert model.score(X[6000:], y[6000:]) > exact - 0.01
-    monkeypatch.setattr(iterative, "MOST_PASSES", 1)
+    monkeypatch.setattr(iterative, "MAX_PASSES", 1)
     with pytest.warns(ConvergenceWarning, match="unconverged"):
         model.set_params(n_neurons=3000, memory_limit="50MB").fit(X, y)
 

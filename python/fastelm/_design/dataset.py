@@ -6,10 +6,10 @@ import numpy as np
 
 from .._backend import Backend
 from .._input.encoding import Encoding
-from .._input.resources import Resources
 from .._input.rows import Rows
 from .._input.sampling import row_numbers, sample_rows
 from .._input.targets import Coding, Responses
+from .._settings.resources import Resources
 from .._types import Array, DeviceArray, Index
 
 

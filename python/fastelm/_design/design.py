@@ -11,10 +11,10 @@ import numpy as np
 
 from .._features.concat import Concat, Tile
 from .._input.cluster import sum_partitions
-from .._input.resources import Resources
 from .._input.rows import Rows
 from .._input.sampling import row_numbers, runs
 from .._input.targets import Coding
+from .._settings.resources import Resources
 from .._types import Array, DeviceArray, Index
 from .dataset import Dataset
 from .holdout import Holdout

@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._input.copies import find_copies
 from .._input.sampling import SAMPLE_ROWS, row_numbers, sample_rows
 from .._input.targets import Coding, Labels
 from .._types import Array, Index
+from .copies import find_copies
 from .dataset import Dataset
 
 FOLDS = 5  # a fifth of the rows is held out, as in five-fold cross-validation
-_MOST_SCORES, _LEAST_JUDGES = 500_000, 256  # with many outputs: 4 MB, if that is enough rows
+_MAX_SCORES, _MIN_VALIDATION_ROWS = 500_000, 256  # with many outputs: 4 MB, if that is enough rows
 _ENOUGH_GROUPS = 100  # to give a 90% quantile to 3%: up to a third are held out to get so many
 _BLOCKS = 32  # their spread gives a standard error to an eighth
 # The usual one standard error suits models with no penalty. On the tables of docs/accuracy.md, half
@@ -20,14 +20,14 @@ _BLOCKS = 32  # their spread gives a standard error to an eighth
 _STANDARD_ERRORS = 0.25
 
 
-class Judges(NamedTuple):
+class ValidationRows(NamedTuple):
     rows: Index
     counts: Array | float = 1.0  # how many rows each stands for, over those that a typical one does
 
 
 class Split(NamedTuple):
     left_out: Array  # the rows that a fit must not see
-    judges: Judges  # those that score it
+    validation_rows: ValidationRows  # those that score it
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +96,12 @@ class Holdout:
             return self.population or self.data.weighed_count
         return float(((self.data.row_weights(slice(None)) > 0) / self.multiples).sum())
 
-    def sample(self, most: int = SAMPLE_ROWS, *, rare: int | None = None) -> Judges:
+    def sample(self, most: int = SAMPLE_ROWS, *, rare: int | None = None) -> ValidationRows:
         """About `most` rows, of which up to `rare`, or a quarter, come from the data's strata."""
-        most = min(most, most_judges(self.data.coding.width))
+        most = min(most, max_validation_rows(self.data.coding.width))
         index = self.data.sample_index(most)
         if not self.data.strata or (rare is None and self.data.weighed_count <= most):
-            return Judges(index)
+            return ValidationRows(index)
         ordinary = row_numbers(index, self.data.rows.count)
         return _stratified(
             ordinary, self.data.weighed_count, self.data.strata, rare or most // 4, 1
@@ -109,19 +109,21 @@ class Holdout:
 
     def split(self) -> Split:
         """Rows to leave out together. With too few to spare, the judges are seen by the fit."""
-        data, most = self.data, most_judges(self.data.coding.width)
+        data, most = self.data, max_validation_rows(self.data.coding.width)
         if self.settled:
             return self.settled
         if data.held is not None:
             return Split(data.held, self._among(data.held))
         if self.groups is None and not data.ordered:
             count = min(_held_out(self.population or data.weighed_count), most)
-            judges = Judges(row_numbers(data.sample_index(count or 1), data.rows.count))
+            validation_rows = ValidationRows(
+                row_numbers(data.sample_index(count or 1), data.rows.count)
+            )
             if data.strata:  # half of each at most, so that the fit still knows such rows
-                judges = _stratified(
-                    np.asarray(judges.rows), data.weighed_count, data.strata, most // 4, 2
+                validation_rows = _stratified(
+                    np.asarray(validation_rows.rows), data.weighed_count, data.strata, most // 4, 2
                 )
-            return Split(np.asarray(judges.rows)[: None if count else 0], judges)
+            return Split(np.asarray(validation_rows.rows)[: None if count else 0], validation_rows)
         left_out, rows = self._whole_groups()
         if data.rows.views > 1:  # prediction sees an image and not its views, and it comes first
             rows = rows[np.unique(data.rows.originals(rows), return_index=True)[1]]
@@ -134,7 +136,7 @@ class Holdout:
         if data.held is not None:
             return data
         if self.groups is None and not data.ordered:
-            most = most_judges(data.coding.width) * FOLDS
+            most = max_validation_rows(data.coding.width) * FOLDS
             count = min(_held_out(data.weighed_count), most)
             # With a seed of its own, or a trial's sample of as many rows would be these very ones.
             held = sample_rows(data.rows.count, count or 1, data.weights, seed=1)
@@ -144,10 +146,10 @@ class Holdout:
         copies = self.groups if data.groups is None else None
         return replace(data, held=held, copies=copies) if len(held) else data
 
-    def _among(self, rows: Array) -> Judges:
-        most = most_judges(self.data.coding.width)
+    def _among(self, rows: Array) -> ValidationRows:
+        most = max_validation_rows(self.data.coding.width)
         if len(rows) <= most and self.data.held is not None:
-            return Judges(rows)
+            return ValidationRows(rows)
         strata = [np.intersect1d(stratum, rows) for stratum in self.data.strata]
         return _stratified(rows[sample_rows(len(rows), most)], len(rows), strata, most // 4, 1)
 
@@ -159,14 +161,20 @@ class Holdout:
         slack = 1 - weights[:, None] * leverage
         return np.where(slack > 1e-10, slack, np.nan)
 
-    def judged(self, judges: Judges, scores: Array) -> OutOfSample:
-        weights = self.data.row_weights(judges.rows) * judges.counts
-        return OutOfSample(scores, self.data.targets(judges.rows), weights, judges.rows)
+    def judged(self, validation_rows: ValidationRows, scores: Array) -> OutOfSample:
+        weights = self.data.row_weights(validation_rows.rows) * validation_rows.counts
+        return OutOfSample(
+            scores, self.data.targets(validation_rows.rows), weights, validation_rows.rows
+        )
 
-    def left_out(self, judges: Judges, fitted: Array, leverage: Array) -> OutOfSample:
+    def left_out(
+        self, validation_rows: ValidationRows, fitted: Array, leverage: Array
+    ) -> OutOfSample:
         """From in-sample scores. An interpolated row scores 0: the model may be no good there."""
-        held = self.judged(judges, fitted)
-        scores = held.targets - (held.targets - fitted) / self.slack(judges.rows, leverage[:, None])
+        held = self.judged(validation_rows, fitted)
+        scores = held.targets - (held.targets - fitted) / self.slack(
+            validation_rows.rows, leverage[:, None]
+        )
         return OutOfSample(
             np.where(np.isnan(scores), 0, scores), held.targets, held.weights, held.rows
         )
@@ -200,8 +208,8 @@ def latest(data: Dataset, rows: Array, share: float) -> Array:
     return which > np.argmin(np.abs(from_each[1:] - share))
 
 
-def most_judges(outputs: int) -> int:
-    return min(max(_MOST_SCORES // outputs, _LEAST_JUDGES), SAMPLE_ROWS)
+def max_validation_rows(outputs: int) -> int:
+    return min(max(_MAX_SCORES // outputs, _MIN_VALIDATION_ROWS), SAMPLE_ROWS)
 
 
 def block_sums(losses: Array, weights: Array) -> Array:
@@ -229,7 +237,7 @@ def _held_out(count: float) -> int:
 
 def _stratified(
     ordinary: Array, total: int, strata: list[Array], rare: int, thinning: int
-) -> Judges:
+) -> ValidationRows:
     """A uniform sample of `total` rows, with up to `rare` more from the strata, and no more than
     one in `thinning` of each. Counts make up for the higher chance of those."""
     parts, counts, typical = [], [], total / len(ordinary)
@@ -240,4 +248,4 @@ def _stratified(
             ordinary = np.setdiff1d(ordinary, stratum, assume_unique=True)
     index = np.concatenate([ordinary, *parts])
     order = np.argsort(index)
-    return Judges(index[order], np.concatenate([np.ones(len(ordinary)), *counts])[order])
+    return ValidationRows(index[order], np.concatenate([np.ones(len(ordinary)), *counts])[order])

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .._input.copies import hash_rows
 from .._input.sampling import SAMPLE_ROWS
 from .._types import Array, Index
+from .copies import hash_rows
 
-_MOST_BYTES = 32 << 20  # as float64: half a Gram matrix of 4,096 features, at most
+_MAX_BYTES = 32 << 20  # as float64: half a Gram matrix of 4,096 features, at most
 
 
 def most_held(n_inputs: int) -> int:
-    return min(max(_MOST_BYTES // (8 * n_inputs), 32), SAMPLE_ROWS)
+    return min(max(_MAX_BYTES // (8 * n_inputs), 32), SAMPLE_ROWS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +53,10 @@ class RawRows:
         )
         return rows, float(keys[rest[0]]) if len(rest) else 1.0
 
-    def is_overdrawn(self, horizon: float) -> bool:
+    def is_overdrawn(self, hash_cutoff: float) -> bool:
         """Whether a row with a key below the horizon has lost more weight than it was given."""
         keys, _, weights, _ = self._netted()
-        return bool((weights[keys < horizon] < 0).any())
+        return bool((weights[keys < hash_cutoff] < 0).any())
 
     def _netted(self) -> tuple[Array, Array, Array, Array]:
         """The different rows' keys, rising from 0 to 1, and their positions, weights and counts."""

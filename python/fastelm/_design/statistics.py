@@ -13,7 +13,7 @@ from .._types import Array, DeviceArray
 
 QR_ROWS = 2048  # for each update of R, which reads and writes all of it
 _ROWS_A_LEVEL = 256  # with fewer, a pass over the Gram matrix for each weight does not pay
-_MOST_LEVELS = 16  # so many of those make up the 4,096 rows that the kernels sum at once
+_MAX_LEVELS = 16  # so many of those make up the 4,096 rows that the kernels sum at once
 _WIDENED_ROWS = 1024  # that the float32 kernels sum at once
 
 
@@ -189,7 +189,7 @@ def has_few_levels(weights: Array | None) -> bool:
     """Whether rows with these weights can be summed in integers, a weight at a time."""
     if weights is None:
         return True
-    return len(np.unique(weights)) <= min(max(len(weights) // _ROWS_A_LEVEL, 1), _MOST_LEVELS)
+    return len(np.unique(weights)) <= min(max(len(weights) // _ROWS_A_LEVEL, 1), _MAX_LEVELS)
 
 
 def _add_weighted(

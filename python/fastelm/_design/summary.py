@@ -12,13 +12,13 @@ import numpy as np
 from .._backend import Backend
 from .._copying import copy_with
 from .._features.concat import Concat
-from .._input.copies import MOST_COPIES
-from .._input.resources import Resources
 from .._input.rows import Rows
 from .._input.sampling import runs, sample_rows
 from .._input.targets import Coding, Labels
+from .._settings.resources import Resources
 from .._types import Array, Index
 from .balance import balanced_classes
+from .copies import MAX_COPIES
 from .dataset import Dataset
 from .design import Design
 from .holdout import Holdout
@@ -31,7 +31,7 @@ NO_STATISTICS = (
     "This model has no statistics of the rows that it was fitted on, so it cannot go on from them. "
     "Fit it with keep_statistics=True, and save it with statistics=True."
 )
-_LEAST_JUDGES = 32  # as few as a sample of the widest rows has
+_MIN_VALIDATION_ROWS = 32  # as few as a sample of the widest rows has
 _SMALL_ROOT = 64 << 20  # bytes: kept as it is, even if the statistics would take fewer
 
 
@@ -48,7 +48,7 @@ class Summary:
     forgetting_factor: float = 1.0
     root: Array | None = None  # in place of the statistics, after a fit that had no need of them
     unsampled: float = 0.0  # the weight of the rows that the sample does not stand for
-    horizon: float = 1.0  # every row that was learned and has a lower key is in the sample
+    hash_cutoff: float = 1.0  # every row that was learned and has a lower key is in the sample
     approximate: bool = False  # whether `forget` would see other features than were summed
 
     @cached_property
@@ -64,7 +64,7 @@ class Summary:
         data, rows, width = design.data, design.data.rows, design.features.width
         backend, memory, size = data.backend, data.resources.memory, 8 * rows.count * width
         summary = cls(
-            design.features, data.coding, forgetting_factor=forgetting_factor, horizon=0.0
+            design.features, data.coding, forgetting_factor=forgetting_factor, hash_cutoff=0.0
         )
         few = rows.partitions is None and rows.count <= width
         small = size <= max(_SMALL_ROOT, 4 * width**2) and memory.allows(4 * size)
@@ -86,7 +86,9 @@ class Summary:
             return replace(summary, unsampled=float(statistics.totals[-1]))
         most = most_held(rows.size)
         whole = rows.count <= most and forgetting_factor == 1
-        return replace(summary, sample=_raw(data, data.sample_index(most)), horizon=float(whole))
+        return replace(
+            summary, sample=_raw(data, data.sample_index(most)), hash_cutoff=float(whole)
+        )
 
     def resumed(self, backend: Backend) -> "Summary":
         """With statistics on the host, also in place of a root."""
@@ -103,7 +105,8 @@ class Summary:
         if not self.sample or not self.statistics:
             return False
         return not self.unsampled or (
-            2 * self.unsampled < self.statistics.totals[-1] and len(self.sample) >= _LEAST_JUDGES
+            2 * self.unsampled < self.statistics.totals[-1]
+            and len(self.sample) >= _MIN_VALIDATION_ROWS
         )
 
     def has_room_for(self, data: Dataset) -> bool:
@@ -142,18 +145,20 @@ class Summary:
         statistics = ours.statistics.copy()
         statistics += theirs.statistics
         samples = [each.sample for each in (ours, theirs) if each.sample]
-        sample, horizon = RawRows.joined(samples).thinned() if samples else (None, 1.0)
-        horizon = min(horizon, ours.horizon, theirs.horizon)
+        sample, hash_cutoff = RawRows.joined(samples).thinned() if samples else (None, 1.0)
+        hash_cutoff = min(hash_cutoff, ours.hash_cutoff, theirs.hash_cutoff)
         unsampled = ours.unsampled + theirs.unsampled
         ours = replace(ours, approximate=ours.approximate or theirs.approximate)
         return replace(
-            ours, statistics=statistics, sample=sample, unsampled=unsampled, horizon=horizon
+            ours, statistics=statistics, sample=sample, unsampled=unsampled, hash_cutoff=hash_cutoff
         )
 
     def without_rows(self) -> "Summary":
         """Return the summary without its sample. No row may be waiting."""
         assert self.statistics and not self.waiting
-        return replace(self, sample=None, unsampled=float(self.statistics.totals[-1]), horizon=0.0)
+        return replace(
+            self, sample=None, unsampled=float(self.statistics.totals[-1]), hash_cutoff=0.0
+        )
 
     def recoded(self, coding: Coding) -> "Summary":
         """With room for any classes that `coding` adds."""
@@ -195,7 +200,7 @@ class Summary:
             statistics = balanced_classes(statistics, coding, backend.host)
         design = Design(summary._dataset(sample, backend, resources), self.features)
         design.sums[Statistics], design.streamed = statistics.on(backend), True
-        multiples = np.minimum(MOST_COPIES / sample.counts, 1)  # a row's weight is all its copies'
+        multiples = np.minimum(MAX_COPIES / sample.counts, 1)  # a row's weight is all its copies'
         population = statistics.count / sample.counts.mean()
         design.holdout = Holdout(design.data, multiples=multiples, population=population)
         return design
@@ -230,20 +235,20 @@ class Summary:
         sample, most = self.sample and self.sample.scaled(factor**count), most_held(data.rows.size)
         # Rows on a cluster or on disk are not read again whole.
         whole = data.rows.source.in_memory or count <= most
-        horizon = self.horizon if whole and factor == 1 else 0.0
+        hash_cutoff = self.hash_cutoff if whole and factor == 1 else 0.0
         for index in runs(count, 2 * most) if whole else [sample_rows(count, most)]:
             raw = _raw(data, index, copy=False)
             joined = RawRows.joined(
                 [*([sample] if sample else []), raw if sign > 0 else raw.negated()]
             )
             # Compressed tails may round otherwise on another machine, and so change a row's key.
-            if sign < 0 and not data.rows.encoding.tails and joined.is_overdrawn(horizon):
+            if sign < 0 and not data.rows.encoding.tails and joined.is_overdrawn(hash_cutoff):
                 raise ValueError(NEVER_LEARNED)
             sample, reached = joined.thinned(fading=factor < 1)
-            horizon = min(horizon, reached)
+            hash_cutoff = min(hash_cutoff, reached)
         unsampled = self.unsampled * factor**count
         return replace(
-            self, statistics=statistics, sample=sample, unsampled=unsampled, horizon=horizon
+            self, statistics=statistics, sample=sample, unsampled=unsampled, hash_cutoff=hash_cutoff
         )
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from .._backend.layers import DenseLayer
 from .._docstrings import documented
-from .._features.additive import Additive
-from .._features.dense import Dense
-from .._features.rules import Rules
+from .._features.blocks.additive import Additive
+from .._features.blocks.dense import Dense
+from .._features.blocks.rules import Rules
 from .._input.names import InputNames
-from .._model.gradient import gradient
+from .._model.explaining.gradient import gradient
 from .._types import Array
 from .estimator import Estimator, Transformer
 from .glossary import COMMON, NEURONS

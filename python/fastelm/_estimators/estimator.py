@@ -18,11 +18,11 @@ from .._config import Config, read_resources
 from .._input.encoding import Encoding
 from .._io import model_file, version1
 from .._io.archive import File
+from .._model.export import to_onnx
 from .._model.fit import fit_mapping
 from .._model.learning.stream import Stream
 from .._model.model import Method, apply
-from .._model.onnx import to_onnx
-from .._model.reading import Data
+from .._model.preparing.reading import Data
 from .._types import Array
 
 version1.provide_pickled_names()  # a pickle names its estimator's class before any of those

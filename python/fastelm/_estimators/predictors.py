@@ -14,17 +14,17 @@ from sklearn.metrics import r2_score
 
 from .._backend.arrays import on_host
 from .._config import Config, read_resources
-from .._input import parameters
 from .._input.cluster import run_on_a_worker
 from .._input.source import is_dask
 from .._input.targets import accuracy, read_responses
 from .._input.weights import read_sample_weight
-from .._model.contributions import contributions
+from .._model.explaining.contributions import contributions
 from .._model.fit import fit_model
 from .._model.learning import operations
 from .._model.learning.stream import Stream
 from .._model.model import Mapping, Model
-from .._model.reading import Data
+from .._model.preparing.reading import Data
+from .._settings import parameters
 from .._types import Array
 from .estimator import Estimator, Transformer
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._input import parameters
-from .._input.frames import is_frame, is_records
 from .._input.series import column_names, holds_frames, is_ragged
 from .._input.source import Source, is_dask
+from .._input.tables.frames import is_frame, is_records
 from .._input.text import is_text
+from .._settings import parameters
 from .._solvers import precision
 from .cascade import CascadeELMClassifier, CascadeELMRegressor
 from .elm import ELMClassifier, ELMRegressor
@@ -22,7 +22,7 @@ ESTIMATORS: dict[str, dict[str, Any]] = {
     "lrf": {"classification": LRFELMClassifier, "regression": LRFELMRegressor},
     "series": {"classification": SeriesELMClassifier, "regression": SeriesELMRegressor},
 }
-_MOST_CHANNELS = 4  # no picture is so narrow
+_MAX_CHANNELS = 4  # no picture is so narrow
 _FILTER_SIZE = 5  # larger patches are slower, and no better once prototypes follow
 _ROUNDS = 8  # of refining, at most: it stops when a round gains little
 _LONG, _DOUBTFUL = 6, 3  # times the other side: a series for sure, and perhaps a strip of a picture
@@ -73,7 +73,7 @@ def _model_for(shape: tuple[int, ...], given: dict[str, Any]) -> str:
     short, long = sorted(shape[1:])
     if given.keys() - SeriesELMClassifier().get_params().keys():
         return "lrf"
-    if long >= _LONG * short or (short <= _MOST_CHANNELS and long > 2 * _MOST_CHANNELS):
+    if long >= _LONG * short or (short <= _MAX_CHANNELS and long > 2 * _MAX_CHANNELS):
         return "series"
     if long >= _DOUBTFUL * short:
         _warn(f"X of shape {shape} may hold images or series, and is read as images")

@@ -11,14 +11,14 @@ from scipy.sparse import csr_array
 
 from .._backend import CpuBackend
 from .._types import Array
-from .additive import Additive
-from .dense import Dense
+from .blocks.additive import Additive
+from .blocks.dense import Dense
+from .blocks.forest import Forest
+from .blocks.identity import Identity, RoundedIdentity
+from .blocks.prototypes import Prototypes
+from .blocks.rules import Rules
+from .blocks.series import LANES, POOLINGS, TAPS, SeriesFilters
 from .feature_map import FeatureMap
-from .forest import Forest
-from .identity import Identity, RoundedIdentity
-from .prototypes import Prototypes
-from .rules import Rules
-from .series import LANES, POOLINGS, TAPS, SeriesFilters
 
 Attribution = tuple[Array, Array]
 

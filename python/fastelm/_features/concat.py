@@ -14,17 +14,17 @@ from .._backend.cpu import CpuBackend
 from .._input.rows import Rows
 from .._input.sampling import row_numbers, runs
 from .._types import Array, DeviceArray, Index
-from .additive import Additive
-from .dense import Dense
+from .blocks.additive import Additive
+from .blocks.dense import Dense
+from .blocks.forest import Forest
+from .blocks.identity import Identity, RoundedIdentity
+from .blocks.image import Convolution
+from .blocks.prototypes import Prototypes
+from .blocks.rules import Rules
+from .blocks.series import SeriesFilters
+from .blocks.sparse_links import SparseLinks
+from .drawing.sample import InputSample
 from .feature_map import Extent, FeatureMap, FeatureSpec
-from .forest import Forest
-from .identity import Identity, RoundedIdentity
-from .image import Convolution
-from .prototypes import Prototypes
-from .rules import Rules
-from .sample import InputSample
-from .series import SeriesFilters
-from .sparse_links import SparseLinks
 
 BLOCKS: dict[str, type[FeatureMap]] = {
     block.kind: block

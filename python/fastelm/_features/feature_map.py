@@ -9,7 +9,7 @@ from .._backend.layers import MAX_ROUNDED_INPUTS
 from .._onnx.graph import Tensor
 from .._record import Fields, Record
 from .._types import Array, DeviceArray
-from .sample import InputSample
+from .drawing.sample import InputSample
 
 
 class Extent(NamedTuple):

@@ -10,7 +10,7 @@ from .._input.rows import Rows
 from .._input.sampling import runs
 from .._types import Array, DeviceArray
 from .concat import Concat
-from .quantization import HIGHEST_CODE
+from .scales.quantization import HIGHEST_CODE
 
 _ALL = [slice(None)]
 

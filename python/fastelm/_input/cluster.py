@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from .._settings.memory import MemoryLimit
 from .._types import Array
 from .encoding import Folds
-from .memory import MemoryLimit
 from .rows import Rows
 from .sampling import runs
 from .source import Source, is_dask

@@ -10,16 +10,16 @@ import numpy as np
 
 from .. import _cpu
 from .._backend.arrays import on_host
+from .._settings.memory import MemoryLimit
 from .._types import Array, DeviceArray, Index
-from .columns import Category, Column, Date, Number, Text
-from .frames import Names
-from .inference import infer_columns
-from .memory import MemoryLimit
 from .sampling import SAMPLE_ROWS, sample_rows
 from .series_guard import SeriesGuard
 from .source import Source
 from .sparse import SparseInput
-from .tables import warn_of_new_levels
+from .tables.columns import Category, Column, Date, Number, Text
+from .tables.frames import Names
+from .tables.inference import infer_columns
+from .tables.reader import warn_of_new_levels
 from .tails import Limits, Tails
 from .text import Vocabulary, read_texts
 

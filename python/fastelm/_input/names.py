@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .columns import Category, Date
-from .cycles import DAY
 from .encoding import Encoding
+from .tables.columns import Category, Date
+from .tables.cycles import DAY
 
 
 class _Name(NamedTuple):

@@ -7,8 +7,8 @@ import numpy as np
 
 from .._backend.arrays import on_host
 from .._types import Array, Index
-from .frames import is_frame, names_of
 from .sampling import row_numbers
+from .tables.frames import is_frame, names_of
 
 
 class SeriesRows:

@@ -10,13 +10,13 @@ import numpy as np
 
 from .._backend.arrays import as_cupy, detached, import_cupy, is_on_gpu, on_host
 from .._copying import copy_with
+from .._settings.memory import MemoryLimit
 from .._types import Array, DeviceArray, Index
-from . import frames
-from .columns import Column
-from .frames import Frame, Names, ObjectFrame, TypedFrame
-from .memory import MemoryLimit
 from .series import SeriesRows, column_names, holds_frames, in_order_of, is_ragged
-from .tables import Table, pieces
+from .tables import frames
+from .tables.columns import Column
+from .tables.frames import Frame, Names, ObjectFrame, TypedFrame
+from .tables.reader import Table, pieces
 
 _KERNEL_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.uint8))
 _LIMIT_A_CELL = 1024  # bytes of a memory limit for each cell of a piece: it then takes a sixteenth

@@ -9,7 +9,7 @@ from .._types import Array, Index
 from .sampling import row_numbers
 from .source import Source
 
-MOST_DENSE = 8192  # columns: beyond this, dense weights would outweigh the Gram matrix
+MAX_DENSE = 8192  # columns: beyond this, dense weights would outweigh the Gram matrix
 BUCKETS = 2048  # a random projection to so many keeps distances to 2%
 _OUTSIZE = 16  # times the typical column's largest value: such a column is in other units
 _NEARLY_ALL, _OFFSET = 0.9, 2  # of the rows; and times its range, that an offset column reaches

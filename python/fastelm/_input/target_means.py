@@ -9,17 +9,17 @@ from dataclasses import replace
 import numpy as np
 
 from .._types import Array, Index
-from .columns import Category, Text
 from .encoding import Encoding, Folds
 from .rows import Rows
 from .sampling import runs
+from .tables.columns import Category, Text
 
 _FOLDS = 10  # a row's means then come from nine tenths of the rows that a new row's do
-_MOST_MEANS = 6  # inputs for a column: of more outputs, the leading principal components
+_MAX_MEANS = 6  # inputs for a column: of more outputs, the leading principal components
 _MAX_TEXT_SCORES = 32  # the same for a column of text, which can tell far more classes apart
 _STANDARD_ERRORS = 2  # of the levels' sum of squares: noise passes one time in forty
 _INDICATORS = 16  # that the commonest levels keep beside their means
-_LEAST_LEVELS = 65  # fewer all have indicators
+_MIN_LEVELS = 65  # fewer all have indicators
 
 # From texts, targets, weights and folds, to a fitted column and each row's out-of-fold scores.
 TextScorer = Callable[[list[str], Array, Array, Array], tuple[Text, Array]]
@@ -29,7 +29,7 @@ def wide_columns(encoding: Encoding) -> list[int]:
     return [
         j
         for j, column in enumerate(encoding.columns)
-        if isinstance(column, Category) and len(column.levels) >= _LEAST_LEVELS and not column.means
+        if isinstance(column, Category) and len(column.levels) >= _MIN_LEVELS and not column.means
     ]
 
 
@@ -56,7 +56,7 @@ def with_target_means(
         targets = _components(targets_of, rows.count, _MAX_TEXT_SCORES)
         columns[j], text_scores[j] = score_texts(texts, targets, weights, halved)
 
-    targets = _components(targets_of, rows.count, _MOST_MEANS)
+    targets = _components(targets_of, rows.count, _MAX_MEANS)
     codes = np.nan_to_num(rows.source.read_columns(wide), copy=False, nan=-1).astype(np.int32)
     tables = {}
     for j, own in zip(wide, codes, strict=True):

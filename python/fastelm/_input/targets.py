@@ -13,9 +13,9 @@ from .._backend import Backend
 from .._backend.arrays import on_host
 from .._onnx.graph import Tensor
 from .._types import Array, DeviceArray
-from .cells import NUMBERS, is_missing
 from .sampling import SAMPLE_ROWS, runs, sample_rows
 from .source import is_masked, is_sparse
+from .tables.cells import NUMBERS, is_missing
 
 MAX_CLASSES = 100_000  # beyond this, y is surely an identifier or a count
 PSEUDO_COUNT = 0.1  # of the mean count: with less, the zeros would decide a fit to the logarithms

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._record import Fields, Record
 from .._types import Array
-from .cells import composed, is_missing
 from .sampling import row_numbers, runs, sample_rows
+from .tables.cells import composed, is_missing
 
 MAX_TERMS = 1 << 17  # a linear model has a coefficient for each, and for each class
 # Saved models depend on these: each kind of term has so many hashes, and these settings.

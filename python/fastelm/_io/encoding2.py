@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._input.columns import KINDS, Date
 from .._input.encoding import Encoding
 from .._input.series_guard import SeriesGuard
 from .._input.sparse import BUCKETS, SparseInput
+from .._input.tables.columns import KINDS, Date
 from .._input.tails import Limits, Tails
 from .._input.text import Vocabulary
 from .._input.views import AUGMENTS

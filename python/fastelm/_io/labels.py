@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 from uuid import UUID
 
-from .._input.zones import find_zone
+from .._input.tables.zones import find_zone
 
 
 def _from_pandas(name: str) -> Callable[..., Any]:

@@ -34,7 +34,7 @@ def write_summary(summary: Summary) -> Fields:
         # A root's rows are those of the features until they are rotated into one another.
         "root": None if summary.root is None else np.linalg.qr(summary.root, mode="r"),
         "unsampled": summary.unsampled,
-        "horizon": summary.horizon,
+        "horizon": summary.hash_cutoff,
         "approximate": summary.approximate,
     }
 
@@ -62,7 +62,7 @@ def read_summary(record: Record, features: Concat, task: str, n_inputs: int) -> 
     sample = _read_rows(record["sample"], coding, n_inputs) if "sample" in record else None
     chunks = tuple(_read_rows(each, coding, n_inputs) for each in waiting)
     root = record.array("root", None, 1 + width + coding.width) if "root" in record else None
-    unsampled, horizon = (record.number(name, least=0) for name in ("unsampled", "horizon"))
+    unsampled, hash_cutoff = (record.number(name, least=0) for name in ("unsampled", "horizon"))
     return Summary(
         features,
         coding,
@@ -72,7 +72,7 @@ def read_summary(record: Record, features: Concat, task: str, n_inputs: int) -> 
         factor,
         root,
         unsampled,
-        horizon,
+        hash_cutoff,
         record.value("approximate", bool),
     )
 

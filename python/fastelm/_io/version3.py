@@ -7,28 +7,28 @@ import numpy as np
 
 from .._config import SOLVERS
 from .._design.holdout import OutOfSample
-from .._features.additive import Additive
+from .._features.blocks.additive import Additive
+from .._features.blocks.prototypes import Prototypes
 from .._features.concat import BLOCKS, Concat
 from .._features.feature_map import FeatureMap
 from .._features.network import Network
-from .._features.prototypes import Prototypes
-from .._input.columns import Date
 from .._input.encoding import Encoding
+from .._input.tables.columns import Date
 from .._input.targets import Coding, Counts, Labels
 from .._model.bounds import Bounds
-from .._model.date_trend import DateTrend
+from .._model.dates.trend import DateTrend
+from .._model.error_scale import ErrorScaleModel
+from .._model.explaining.importances import ImportanceSample
 from .._model.history import StageRecord
 from .._model.learning.curvature import Curvature, FullCurvature
-from .._model.learning.prior import Prior
+from .._model.learning.saved_validation import SavedValidation
 from .._model.learning.sketches import DenseSketch, SparseSketch
 from .._model.learning.stream import Stream
 from .._model.model import Mapping, Model
-from .._model.profile import Profile
-from .._model.spread import Spread
 from .._record import Fields, Record
-from .._solvers.calibration import Pieces
-from .._solvers.losses import LOSSES
+from .._solvers.losses.functions import LOSSES
 from .._solvers.solution import Solution, Stages, Validation
+from .._solvers.uncertainty.calibration import Pieces
 from .coding2 import read_classes, read_coding, write_coding
 from .encoding2 import read_encoding, read_inputs, write_encoding
 from .summary2 import read_summary, write_summary
@@ -51,11 +51,11 @@ def write(state: State) -> Fields:
     fields |= {"summary": state.summary and write_summary(state.summary)}
     fields |= {"extrapolates": state.extrapolates}
     fields |= {"bounds": state.bounds and _write_bounds(state.bounds)}
-    fields |= {"profile": state.profile and state.profile.inputs}
-    fields |= {"profile_shares": state.profile and state.profile.shares}
+    fields |= {"profile": state.importance_sample and state.importance_sample.inputs}
+    fields |= {"profile_shares": state.importance_sample and state.importance_sample.shares}
     if isinstance(state, Model):
         return fields | {
-            "spread": state.spread and _write_spread(state.spread),
+            "spread": state.error_scale and _write_error_scale(state.error_scale),
             "coding": write_coding(state.coding),
             "solution": _write_solution(state.solution),
             "validation": state.validation,
@@ -67,13 +67,13 @@ def write(state: State) -> Fields:
             "history": [record._asdict() for record in state.history],
         }
     solver = {"kind": state.solver.kind, **state.solver.write()}
-    prior = state.prior and _write_prior(state.prior)
+    saved_validation = state.saved_validation and _write_saved_validation(state.saved_validation)
     return fields | {
         "solver": solver,
         "balances_classes": state.balances_classes,
         "declared": state.declared,
         "saturation": state.saturation,
-        "prior": prior,
+        "prior": saved_validation,
     }
 
 
@@ -94,26 +94,28 @@ def read(record: Record, task: str | None) -> State:
     if task is None:
         return Mapping(encoding, features)
     extrapolates, summary = record.value("extrapolates", bool), None
-    profile = None
+    importance_sample = None
     if "profile" in record:
         inputs = record.any_array("profile")
         record.require(inputs.dtype.kind in "fu" and len(shape) == 1, "profile")
         inputs, shares = record.array("profile", None, *shape, dtype=inputs.dtype.type), None
         if "profile_shares" in record:
             shares = record.array("profile_shares", len(inputs), positive=True)
-        profile = Profile(inputs, np.ones(len(inputs)) if shares is None else shares)
+        importance_sample = ImportanceSample(
+            inputs, np.ones(len(inputs)) if shares is None else shares
+        )
     if "summary" in record:
         summary = read_summary(record["summary"], features, task, math.prod(shape))
     if "solution" in record or summary is None:
         coding = read_coding(record["coding"], task)
         solution = _read_solution(record["solution"], features, coding.width)
-        record.require((solution.loss == "poisson") == isinstance(coding, Counts), "coding")
+        record.require(LOSSES[solution.loss].is_for_counts == isinstance(coding, Counts), "coding")
         bounds = _read_bounds(record, encoding, coding)
         validation = record.choice("validation", _VALIDATIONS)
         knots = record.array("knots", None) if "knots" in record else None
         record.require(knots is None or (len(knots) < 64 and (np.diff(knots) > 0).all()), "knots")
-        spread = _read_spread(record, shape, solution.out_of_sample)
-        parts = summary, bounds, validation, knots, spread, profile
+        error_scale = _read_error_scale(record, shape, solution.out_of_sample)
+        parts = summary, bounds, validation, knots, error_scale, importance_sample
         return Model(
             encoding,
             coding,
@@ -136,9 +138,11 @@ def read(record: Record, task: str | None) -> State:
     solver = SOLVERS[record["solver"].choice("kind", SOLVERS)].read(record["solver"])
     declared = read_classes(record, "declared") if "declared" in record else None
     bounds, saturation = _read_bounds(record, encoding, summary.coding), record.number("saturation")
-    prior = _read_prior(record["prior"], task, shape) if "prior" in record else None
-    if prior and summary.coding:
-        summary.coding.union(prior.coding)  # raises if they are not alike
+    saved_validation = (
+        _read_saved_validation(record["prior"], task, shape) if "prior" in record else None
+    )
+    if saved_validation and summary.coding:
+        summary.coding.union(saved_validation.coding)  # raises if they are not alike
     balances = "balances_classes" in record and record.value("balances_classes", bool)
     return Stream(
         encoding,
@@ -149,8 +153,8 @@ def read(record: Record, task: str | None) -> State:
         declared,
         saturation,
         bounds,
-        prior,
-        profile,
+        saved_validation,
+        importance_sample,
     )
 
 
@@ -190,27 +194,29 @@ def _read_stage(record: Record) -> StageRecord:
     return StageRecord(record.value("stage", str), loss, record.number("seconds", least=0))
 
 
-def _write_spread(spread: Spread) -> Fields:
+def _write_error_scale(error_scale: ErrorScaleModel) -> Fields:
     return {
-        **spread.ramps.write(),
-        "coef": spread.coef,
-        "range": spread.ends,
-        "judges": spread.judges,
-        "judged": spread.judged,
+        **error_scale.ramps.write(),
+        "coef": error_scale.coef,
+        "range": error_scale.ends,
+        "judges": error_scale.validation_rows,
+        "judged": error_scale.judged,
     }
 
 
-def _read_spread(owner: Record, shape: tuple[int, ...], held: OutOfSample) -> Spread | None:
+def _read_error_scale(
+    owner: Record, shape: tuple[int, ...], held: OutOfSample
+) -> ErrorScaleModel | None:
     if "spread" not in owner:
         return None
     record = owner["spread"]
-    (judges, outputs), size = held.scores.shape, len(record.array("fill", None))
+    (validation_rows, outputs), size = held.scores.shape, len(record.array("fill", None))
     record.require(size in (outputs, outputs + math.prod(shape)), "fill")
     ramps = Additive.read(record, (size,))
     coef, ends = record.array("coef", len(ramps.step), outputs), record.array("range", 2, outputs)
     some = record.array("judges", None, dtype=np.int32)
-    record.require(some.min() >= 0 and some.max() < judges, "judges")
-    return Spread(
+    record.require(some.min() >= 0 and some.max() < validation_rows, "judges")
+    return ErrorScaleModel(
         ramps, coef, ends, some, record.array("judged", len(some), outputs, positive=True)
     )
 
@@ -259,21 +265,21 @@ def _read_date_trend(record: Record, encoding: Encoding, outputs: int | None) ->
     return DateTrend(column, record.number("centre"), levels, slopes, ends, weight, scatter)
 
 
-def _write_prior(prior: Prior) -> Fields:
+def _write_saved_validation(saved_validation: SavedValidation) -> Fields:
     return {
-        **_write_validation(prior.found),
-        "coding": write_coding(prior.coding),
-        "validation": prior.validation,
-        "spread": prior.spread and _write_spread(prior.spread),
+        **_write_validation(saved_validation.found),
+        "coding": write_coding(saved_validation.coding),
+        "validation": saved_validation.validation,
+        "spread": saved_validation.error_scale and _write_error_scale(saved_validation.error_scale),
     }
 
 
-def _read_prior(record: Record, task: str, shape: tuple[int, ...]) -> Prior:
+def _read_saved_validation(record: Record, task: str, shape: tuple[int, ...]) -> SavedValidation:
     coding = read_coding(record["coding"], task)
     found = _read_validation(record, coding.width)
     assert found.held
-    spread = _read_spread(record, shape, found.held)
-    return Prior(coding, found, record.choice("validation", _VALIDATIONS), spread)
+    error_scale = _read_error_scale(record, shape, found.held)
+    return SavedValidation(coding, found, record.choice("validation", _VALIDATIONS), error_scale)
 
 
 def _write_validation(found: Validation) -> Fields:

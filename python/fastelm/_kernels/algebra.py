@@ -9,13 +9,13 @@ from .._backend.threads import serial_blas
 from .._design.dataset import Dataset
 from .._design.design import Design
 from .._docstrings import documented
+from .._features.blocks.identity import Identity
 from .._features.concat import Concat
-from .._features.identity import Identity
-from .._input.memory import MemoryLimit
-from .._input.resources import Resources
 from .._input.rows import Rows
 from .._input.targets import read_responses
 from .._input.weights import read_sample_weight
+from .._settings.memory import MemoryLimit
+from .._settings.resources import Resources
 from .._solvers.precision import for_given_features, solve_precisely
 from .._solvers.ridge import Ridge
 from .._types import Array

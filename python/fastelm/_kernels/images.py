@@ -10,9 +10,9 @@ from .._backend import CpuBackend, NotFiniteError, open_backend
 from .._backend.arrays import on_host
 from .._backend.layers import Geometry, ImageLayer
 from .._docstrings import documented
-from .._features import image
-from .._input import parameters
+from .._features.blocks import image
 from .._input.rows import Rows
+from .._settings import parameters
 from .._types import Array, DeviceArray
 from .arrays import fill
 from .glossary import KERNELS

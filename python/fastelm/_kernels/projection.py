@@ -9,9 +9,9 @@ from .._backend import open_backend
 from .._backend.arrays import on_host
 from .._backend.layers import ACTIVATIONS, DenseLayer
 from .._docstrings import documented
-from .._features import dense
-from .._input import parameters
+from .._features.blocks import dense
 from .._input.rows import Rows
+from .._settings import parameters
 from .._types import Array
 from .arrays import fill
 from .glossary import KERNELS

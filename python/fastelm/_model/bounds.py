@@ -10,17 +10,17 @@ from .. import _cpu
 from .._backend import Backend
 from .._backend.arrays import on_host
 from .._design.dataset import Dataset
-from .._features.identity import DirectLinks
+from .._features.blocks.identity import DirectLinks
+from .._features.drawing.sample import InputSample
 from .._features.network import Network
-from .._features.sample import InputSample
-from .._features.scaling import shares_units
+from .._features.scales.scaling import shares_units
 from .._input.encoding import Encoding
 from .._input.rows import Rows
 from .._input.sampling import runs
 from .._input.targets import Coding, Responses
 from .._types import Array, DeviceArray
-from .date_trend import DateTrend
-from .workspace import Workspace
+from .dates.trend import DateTrend
+from .preparing.workspace import Workspace
 
 MAX_LINEAR_INPUTS = 4096  # a linear model of more takes as long as the widest default fit
 _TREND_ROWS = 6000  # these give each slope to about 1% of the noise

@@ -11,26 +11,28 @@ from .._copying import copy_with
 from .._design.dataset import Dataset
 from .._design.design import Design
 from .._features.concat import Concat
-from .._features.sample import InputSample
+from .._features.drawing.sample import InputSample
 from .._input.cluster import gathered_if_small
 from .._input.targets import Labels, guess_task
-from .._solvers import calibration, likelihood, precision
+from .._solvers import precision
+from .._solvers.losses import likelihood
+from .._solvers.uncertainty import calibration
 from .bounds import Bounds, linear_trend
-from .date_trend import DateTrend
-from .growth import continue_cascade, grow_cascade
+from .dates.trend import DateTrend
+from .error_scale import fit_error_scale
+from .explaining.importances import ImportanceSample
 from .history import Clock, StageRecord
-from .images import settle_images
 from .learning.keeping import keep_from_fit
 from .loop.finish import Grown, solve_once
 from .loop.grow import grow
 from .loop.rules import with_rules
 from .model import Mapping, Model
-from .profile import Profile
-from .reading import Data, in_canonical_order, read_dataset, read_unlabelled
+from .preparing.growth import continue_cascade, grow_cascade
+from .preparing.images import settle_images
+from .preparing.reading import Data, in_canonical_order, read_dataset, read_unlabelled
+from .preparing.splitting import mark_dependence, mark_rare_rows, prepare
+from .preparing.workspace import Workspace
 from .sparse import fit_sparse_linear
-from .splitting import mark_dependence, mark_rare_rows, prepare
-from .spread import fit_spread
-from .workspace import Workspace
 
 
 def fit_model(config: Config, data: Data, previous: Model | None = None) -> Model:
@@ -79,13 +81,15 @@ def _fit_dense(config: Config, data: Dataset, previous: Model | None, clock: Clo
     (_, data, sample), design, solution = grown.workspace, grown.design, grown.solution
     is_blend = not solution.network.features.is_one_solve
     _warn_if_constant(design, sample)
-    pieces, spread = None, None
+    pieces, error_scale = None, None
     if is_blend and solution.loss == "log":
         assert isinstance(data.coding, Labels)
         pieces = calibration.of_log_odds(data.coding)
     if config.searches_alpha:
         scored = data if config.is_staged else replace(design.data, copies=design.holdout.groups)
-        spread = fit_spread(scored, solution.out_of_sample, design.features.blocks[0].fill)
+        error_scale = fit_error_scale(
+            scored, solution.out_of_sample, design.features.blocks[0].fill
+        )
     asked = grown.workspace.config.precision
     extrapolates = precision.extrapolates(asked, classes=config.classifies)
     summary, curvature = keep_from_fit(config, design, solution, data, detrended=bool(date_trend))
@@ -98,8 +102,8 @@ def _fit_dense(config: Config, data: Dataset, previous: Model | None, clock: Clo
         bounds=_bounds(grown, previous, date_trend),
         validation=validation,
         knots=likelihood.KNOTS if solution.loss == "log" and not is_blend else None,
-        spread=spread,
-        profile=Profile.of(sample, data.rows.encoding),
+        error_scale=error_scale,
+        importance_sample=ImportanceSample.of(sample, data.rows.encoding),
         calibration=pieces,
         curvature=curvature,
         history=grown.history,

@@ -15,20 +15,20 @@ from .._features.concat import Concat
 from .._features.network import Network
 from .._input.cluster import map_partitions
 from .._input.encoding import Encoding
-from .._input.resources import Resources
 from .._input.rows import Rows
 from .._input.sampling import runs
 from .._input.source import Source
 from .._input.targets import Coding, Labels, Responses
-from .._solvers import calibration, conformal
-from .._solvers.calibration import Pieces
+from .._settings.resources import Resources
 from .._solvers.solution import Solution, Stages
+from .._solvers.uncertainty import calibration, conformal
+from .._solvers.uncertainty.calibration import Pieces
 from .._types import Array
 from .bounds import Bounds
+from .error_scale import ErrorScaleModel
+from .explaining.importances import ImportanceSample
 from .history import StageRecord
 from .learning.curvature import Curvature
-from .profile import Profile
-from .spread import Spread
 
 _STAGED_COLUMNS = 128  # of scores from one pass: they then take about as long as its features
 
@@ -57,8 +57,8 @@ class Model:
     bounds: Bounds | None = None
     validation: str = "random"
     knots: Array | None = None  # of the calibration; None to choose them from the scores
-    spread: Spread | None = None
-    profile: Profile | None = None
+    error_scale: ErrorScaleModel | None = None
+    importance_sample: ImportanceSample | None = None
     calibration: Pieces | None = None  # None to fit it to the out-of-sample scores when needed
     curvature: Curvature | None = None  # in place of a summary, where sums would not be exact
     history: tuple[StageRecord, ...] = ()
@@ -131,16 +131,18 @@ class Model:
 
     def _calibrating_errors(self) -> tuple[Array, Array]:
         """Return the validation rows' errors, in units of their own scales, and their weights."""
-        held, spread = self.solution.out_of_sample, self.spread
+        held, error_scale = self.solution.out_of_sample, self.error_scale
         errors = self.responses.errors(held.scores, held.targets)
-        if spread is None:
+        if error_scale is None:
             return errors, held.weights
-        return errors[spread.judges] / spread.judged, held.weights[spread.judges]
+        return errors[error_scale.validation_rows] / error_scale.judged, held.weights[
+            error_scale.validation_rows
+        ]
 
     def _predict_with_errors(self, errors: Array, backend: Backend, rows: Rows) -> Array:
         """Return the targets that would have each of some errors, which are (errors, outputs)."""
         coding, scores = self.responses, self.network_scores(backend, rows)
-        scales = self.spread.scales(backend, rows, scores) if self.spread else 1.0
+        scales = self.error_scale.scales(backend, rows, scores) if self.error_scale else 1.0
         trend = self.with_date_trend(np.zeros_like(scores), rows)
         moved = (coding.with_errors(scores, error * scales) + trend for error in errors)
         return np.stack([coding.decode(each) for each in moved], axis=1)
@@ -150,7 +152,7 @@ class Model:
             coef, squares = self.solution.network.coef, self.features.blocks[0].write()["squares"]
             sizes = np.einsum("jk,jk->j", coef, coef) * squares[:-1]
             return sizes / (sizes.sum() or 1)
-        if self.profile is None:
+        if self.importance_sample is None:
             raise AttributeError(
                 "feature_importances_ needs a fit on a table, by fastelm 0.2 or later"
             )
@@ -159,7 +161,7 @@ class Model:
             model = replace(self, bounds=None)  # the inputs are within them
             method = model.probabilities if classes else model.scores
             units = 1 if classes else self._target_units
-            changes = self.profile.changes(
+            changes = self.importance_sample.changes(
                 self.encoding.origins, lambda x: method(backend, Rows.of(x)) / units
             )
             if self.bounds and (trend := self.bounds.date_trend):  # between two uniform dates

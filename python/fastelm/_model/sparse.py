@@ -9,27 +9,27 @@ import numpy as np
 from .._config import Config
 from .._design.dataset import Dataset
 from .._design.holdout import Holdout, OutOfSample
+from .._features.blocks.sparse_links import SparseLinks
 from .._features.concat import Concat
 from .._features.network import Network
-from .._features.sparse_links import SparseLinks
 from .._input.encoding import Encoding
 from .._input.rows import Rows
 from .._input.sparse import BUCKETS, SparseInput
 from .._input.targets import Coding, Labels
-from .._solvers.coordinates import CoordinateDescent
-from .._solvers.likelihood import Likelihood
+from .._solvers.losses.likelihood import Likelihood
+from .._solvers.routes.coordinates import CoordinateDescent
 from .._solvers.solution import Solution
 from .._types import Array
 from .learning.keeping import mean_curvature
 from .learning.moving import SparseMovingFeatures
 from .learning.sketches import SparseSketch
 from .model import Model
-from .workspace import PROBE_WIDTH, Workspace
+from .preparing.workspace import PROBE_WIDTH, Workspace
 
-_LEAST_COLUMNS = 1024  # fewer are made dense, and get an exact solve
-_FIRST_ALPHA, _FALL, _MOST_FALLS = 4.5, 3.0, 12  # in a typical row's squared length
+_MIN_COLUMNS = 1024  # fewer are made dense, and get an exact solve
+_FIRST_ALPHA, _FALL, _MAX_FALLS = 4.5, 3.0, 12  # in a typical row's squared length
 _ROUGH, _CLOSE, _EXACT = 0.08, 0.03, 1e-7  # tolerances: to judge; to predict; for a given alpha
-_JUDGED_PASSES, _MOST_PASSES = 10, 2000
+_JUDGED_PASSES, _MAX_PASSES = 10, 2000
 _WORTH_FALLING = 0.97  # of the error
 _AMPLE_SKILL = 0.5  # of the variance: where a linear model explains this, neurons are not tried
 
@@ -37,11 +37,7 @@ _AMPLE_SKILL = 0.5  # of the variance: where a linear model explains this, neuro
 def fit_sparse_linear(config: Config, data: Dataset) -> Model | None:
     """None unless X is sparse and wide, and a linear model was asked for or is preferred."""
     source, offered = data.rows.source, config.chooses_links and config.trims_neurons
-    if (
-        not source.is_sparse
-        or source.shape[0] <= _LEAST_COLUMNS
-        or not (config.is_linear or offered)
-    ):
+    if not source.is_sparse or source.shape[0] <= _MIN_COLUMNS or not (config.is_linear or offered):
         return None
     if isinstance(config.solver, Likelihood) and not config.solver.optional:
         return None
@@ -82,7 +78,7 @@ def _solve(config: Config, data: Dataset) -> Solution:
     x = data.rows.take_sparse(slice(None))
     weights = data.row_weights(slice(None))
     holdout = Holdout(data, data.groups)
-    hinged, (left_out, judges) = config.loss != "squared", holdout.split()
+    hinged, (left_out, validation_rows) = config.loss != "squared", holdout.split()
     real, targets = np.float32 if hinged else np.float64, data.targets(slice(None))
     descent = CoordinateDescent(
         data.backend.host, x, targets, real, hinged=hinged, fit_intercept=config.fit_intercept
@@ -90,18 +86,18 @@ def _solve(config: Config, data: Dataset) -> Solution:
     unit = descent.row_squares * weights.mean()
     rest = data.without(left_out).row_weights(slice(None))
     trials: list[tuple[float, float, OutOfSample]] = []
-    for alpha in given[::-1] if given else unit * _FIRST_ALPHA / _FALL ** np.arange(_MOST_FALLS):
+    for alpha in given[::-1] if given else unit * _FIRST_ALPHA / _FALL ** np.arange(_MAX_FALLS):
         descent.run(alpha, rest, _ROUGH, _JUDGED_PASSES)
-        held = holdout.judged(judges, descent.scores(np.asarray(judges.rows)))
+        held = holdout.judged(validation_rows, descent.scores(np.asarray(validation_rows.rows)))
         trials.append((_error(held, data.coding), float(alpha), held))
         if not given and len(trials) > 2 and trials[-1][0] > _WORTH_FALLING * trials[-2][0]:
             break
     least = min(trial[0] for trial in trials)
     _, alpha, held = next(trial for trial in trials if _WORTH_FALLING * trial[0] <= least)
-    if not descent.run(alpha, weights, _EXACT if given else _CLOSE, _MOST_PASSES):
+    if not descent.run(alpha, weights, _EXACT if given else _CLOSE, _MAX_PASSES):
         from sklearn.exceptions import ConvergenceWarning
 
-        message = f"The sparse solve stopped unconverged after {_MOST_PASSES} passes: raise alpha."
+        message = f"The sparse solve stopped unconverged after {_MAX_PASSES} passes: raise alpha."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     links = SparseLinks(range(width), squares=_squares(x, weights), hinged=hinged)
     network, loss = Network(Concat((links,)), *descent.solution()), "hinge" if hinged else "squared"

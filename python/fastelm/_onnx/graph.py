@@ -10,7 +10,7 @@ from .._extras import import_extra
 from .._installation import __version__
 
 _OPSETS, _IR_VERSION = {"": 18, "ai.onnx.ml": 3}, 8
-_MOST_BYTES = 2**31 - 2**24  # a protocol buffer holds 2 GiB, nodes included
+_MAX_BYTES = 2**31 - 2**24  # a protocol buffer holds 2 GiB, nodes included
 
 Shape = tuple[int | str, ...]
 
@@ -38,7 +38,7 @@ class Graph:
     def constant(self, value: Any, dtype: Any = None) -> "Tensor":
         array, name = np.asarray(value, dtype), f"_{2 * len(self._constants)}"
         self._bytes += array.nbytes
-        if self._bytes > _MOST_BYTES:
+        if self._bytes > _MAX_BYTES:
             raise ValueError("This model's weights exceed the 2 GiB that an ONNX file can hold")
         self._constants.append(self._onnx.numpy_helper.from_array(array, name))
         return Tensor(self, name, array.dtype)

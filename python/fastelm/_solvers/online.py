@@ -8,8 +8,8 @@ from .. import _cpu
 from .._design.design import Design
 from .._features.network import Network
 from .._types import Array
-from .primal import Primal
-from .system import Factor
+from .systems.primal import Primal
+from .systems.system import Factor
 
 _MAX_DRIFT = 1.04  # of the factor's penalty from alpha: a refinement then leaves 4% of the error
 _TOLERANCE = 1e-7  # of the coefficients

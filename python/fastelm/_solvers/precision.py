@@ -11,7 +11,7 @@ from .._design.statistics import has_few_levels
 from .._features.feature_map import Extent
 from .._input.targets import Labels
 from .solution import Solution, Solver, Validation
-from .system import SINGLE
+from .systems.system import SINGLE
 
 _SMALL = 2e9  # multiplications: float64 does these in a few hundredths of a second
 _CHECKED_ROWS = 512  # these give the rounding noise to 6%

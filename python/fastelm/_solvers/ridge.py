@@ -9,13 +9,13 @@ from .._design.dataset import Dataset
 from .._design.design import Design
 from .._design.statistics import Statistics
 from .._features.feature_map import Extent
-from .._input import parameters
 from .._record import Fields, Record
+from .._settings import parameters
 from .._types import Array
-from .direct import Cholesky, DualCholesky
-from .iterative import Iterative
-from .orthogonal import QR, SVD
-from .route import Objective, Route, Sizes
+from .routes.direct import Cholesky, DualCholesky
+from .routes.iterative import Iterative
+from .routes.orthogonal import QR, SVD
+from .routes.route import Objective, Route, Sizes
 from .solution import Solution, Validation
 
 ROUTES: dict[str, Route] = {

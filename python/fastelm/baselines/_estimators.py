@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._docstrings import documented
 from .._estimators.glossary import FILTERS
-from .._features.image import image_shape, read_geometry
-from .._input import parameters
+from .._features.blocks.image import image_shape, read_geometry
+from .._settings import parameters
 from .._types import Array
 from ._layers import ACTIVATIONS, Convolution, Dense, Layer
 from ._training import Loss, Network, Schedule, cross_entropy, squared_error

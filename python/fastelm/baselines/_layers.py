@@ -20,7 +20,7 @@ ACTIVATIONS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]
     "sigmoid": (expit, lambda h: h * (1 - h)),
     "tanh": (np.tanh, lambda h: 1 - h * h),
 }
-_LEAST_SQUARES = 1e-8  # keeps the root's slope finite on a blank window
+_MIN_SQUARES = 1e-8  # keeps the root's slope finite on a blank window
 
 
 class Layer(Protocol):
@@ -76,7 +76,7 @@ class Convolution:
         patches = np.moveaxis(windows, 3, -1).reshape(len(weights), -1)
         maps = (weights.T @ patches + bias[:, None]).reshape(g.filters, rows, cols, count)
         down, across = (self._windows(side).astype(x.dtype) for side in (rows, cols))
-        pooled = np.sqrt(_mix(down, across, maps * maps) + _LEAST_SQUARES)
+        pooled = np.sqrt(_mix(down, across, maps * maps) + _MIN_SQUARES)
 
         def backward(gradient: Array) -> tuple[Array, Array]:
             spread = _mix(down.T, across.T, gradient.T.reshape(pooled.shape) / pooled)

@@ -21,7 +21,7 @@ _PANEL = 2048  # rows of the Gram matrix for each int8 GEMM
 _DEPTH = {"int8": MAX_ROUNDED_INPUTS // 2 + 1, "float32": 4096, "float64": 4096}  # rows a product
 _BLOCKS = 1024  # that a kernel is given where it can be: several for each of a card's 132 SMs
 _PRODUCT_ROWS, _PRODUCT_COLS = 128, 16  # of a block's tile, as in csrc/cuda/product.cuh
-_LEAST_SLICE = 512  # of a product's depth: a block's partial sums are then a quarter of its codes
+_MIN_SLICE = 512  # of a product's depth: a block's partial sums are then a quarter of its codes
 _COMPILERS: dict[type[Layer], Any] = {DenseLayer: Dense, ImageLayer: Image}
 
 
@@ -190,7 +190,7 @@ def _add_product(
     if not rows or not cols:
         return
     tiles = -(-rows // _PRODUCT_ROWS) * -(-cols // _PRODUCT_COLS)
-    slices = max(min(_BLOCKS // tiles, codes.shape[1] // _LEAST_SLICE), 1)
+    slices = max(min(_BLOCKS // tiles, codes.shape[1] // _MIN_SLICE), 1)
     sums = total if slices == 1 else cupy.zeros((slices * rows, cols))
     _cuda.add_product(stream(), codes, cupy.ascontiguousarray(factors), weight, squared, sums)
     if slices > 1:

@@ -26,7 +26,7 @@ _UPPER, _LOWER = cublas.CUBLAS_FILL_MODE_UPPER, cublas.CUBLAS_FILL_MODE_LOWER
 _PLAIN, _TRANSPOSED = cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_T
 _RIGHT, _NON_UNIT = cublas.CUBLAS_SIDE_RIGHT, cublas.CUBLAS_DIAG_NON_UNIT
 _MAX_GEMM_ROWS = 65_536  # cuBLAS's N: release 13.0 may refuse int8 products with more
-MOST_INDEXED = 2**31 - 1  # elements: CuPy binds only cuSOLVER's 32-bit interface
+MAX_INDEXED = 2**31 - 1  # elements: CuPy binds only cuSOLVER's 32-bit interface
 
 
 def padded(size: int) -> int:
@@ -80,7 +80,7 @@ def potrf(square: DeviceArray) -> bool:
     """Cholesky in place, of the upper triangle as Python sees it. Above 46,340 rows it goes by
     blocks. cupy.linalg.cholesky would copy, and by default ignores failure."""
     n, blas = len(square), cupy.cuda.device.get_cublas_handle()
-    step, one, minus_one = min(MOST_INDEXED // n, n), np.array(1.0), np.array(-1.0)
+    step, one, minus_one = min(MAX_INDEXED // n, n), np.array(1.0), np.array(-1.0)
     statuses = cupy.zeros(-(-n // step), np.int32)
     for first in range(0, n, step):
         last, corner = min(first + step, n), square[first:, first:].data.ptr

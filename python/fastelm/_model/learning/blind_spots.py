@@ -6,8 +6,8 @@ import numpy as np
 
 from ..._design.dataset import Dataset
 from ..._features.concat import Concat
-from ..._input.columns import Date
 from ..._input.encoding import small_sample
+from ..._input.tables.columns import Date
 from ..._types import Array, Index
 from ..bounds import Bounds
 

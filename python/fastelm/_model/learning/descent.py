@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from ..._solvers.losses import Loss
+from ..._solvers.losses.functions import Loss
 from ..._types import Array
 from .curvature import Operator
 from .moving import MovingFeatures

@@ -17,9 +17,9 @@ from ..._design.statistics import Statistics
 from ..._design.summary import Summary
 from ..._features.concat import Concat
 from ..._input.targets import Coding
-from ..._solvers.iterative import estimated_statistics
-from ..._solvers.losses import loss_named
-from ..._solvers.route import keeps_statistics
+from ..._solvers.losses.functions import loss_named
+from ..._solvers.routes.iterative import estimated_statistics
+from ..._solvers.routes.route import keeps_statistics
 from ..._solvers.solution import Solution
 from .curvature import Curvature, FullCurvature
 from .moving import DenseMovingFeatures, first_features
@@ -59,7 +59,7 @@ def keep_from_fit(
         with_rows = keep is True and not is_approximate
         if summary := Summary.after(design, config.forgetting_factor, with_rows=with_rows):
             if is_approximate:
-                summary = replace(summary, approximate=True, horizon=0.0)
+                summary = replace(summary, approximate=True, hash_cutoff=0.0)
             return summary, None
     # A model of series is nearly always too wide for its sums.
     if keep == "approximate" or config.time_axis:

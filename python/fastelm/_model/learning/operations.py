@@ -14,12 +14,12 @@ from ..._backend.threads import serial_blas
 from ..._config import Config
 from ..._design.dataset import Dataset
 from ..._design.summary import NO_STATISTICS
-from ..._features.sparse_links import SparseLinks
-from ..._input.resources import Resources
+from ..._features.blocks.sparse_links import SparseLinks
 from ..._input.targets import Labels, read_labels
+from ..._settings.resources import Resources
 from ..._types import Array
 from ..model import Model
-from ..reading import Data, read_chunk
+from ..preparing.reading import Data, read_chunk
 from .blind_spots import warn_of_blind_spots
 from .curvature import FullCurvature
 from .keeping import mean_curvature, of_sums
@@ -52,7 +52,7 @@ def forget(config: Config, state: State, data: Data) -> State:
         raise ValueError("forget cannot know what weight a row has left under a forgetting_factor")
     chunk = read_chunk(config, data, state.encoding)
     _check_balance(config, state, chunk)
-    if config.balances_classes and (isinstance(state, Model) or state.prior):
+    if config.balances_classes and (isinstance(state, Model) or state.saved_validation):
         raise ValueError(
             "forget cannot know what weight a row had in a fit with class_weight='balanced'"
         )
@@ -91,9 +91,9 @@ def only_sums(state: State, resources: Resources) -> State:
         return state.without_rows(resources)
     if state.summary:
         summary = state.summary.resumed(resources.open()).without_rows()
-        return replace(state, summary=summary, profile=None, spread=None)
+        return replace(state, summary=summary, importance_sample=None, error_scale=None)
     if isinstance(state.curvature, FullCurvature) and not state.features.has_prototypes:
-        return replace(state, profile=None, spread=None)
+        return replace(state, importance_sample=None, error_scale=None)
     raise ValueError(
         "This model has no sums to save: it keeps a sketch of its rows, prototypes of them, or "
         "nothing. Fit it with keep_statistics=True."

@@ -14,36 +14,36 @@ from ..._design.dataset import Dataset
 from ..._design.design import Design
 from ..._design.summary import NEVER_LEARNED, Summary
 from ..._features.concat import Concat, Tile
-from ..._features.quantization import HIGHEST_CODE
-from ..._input.columns import Category, Date
-from ..._input.cycles import DAY, covered_cycles
+from ..._features.scales.quantization import HIGHEST_CODE
 from ..._input.encoding import Encoding
-from ..._input.resources import Resources
 from ..._input.rows import Rows
 from ..._input.sampling import SAMPLE_ROWS, row_numbers
+from ..._input.tables.columns import Category, Date
+from ..._input.tables.cycles import DAY, covered_cycles
 from ..._input.targets import Labels
+from ..._settings.resources import Resources
 from ..._solvers import precision
-from ..._solvers.likelihood import Likelihood
-from ..._solvers.primal import Primal
+from ..._solvers.losses.likelihood import Likelihood
 from ..._solvers.ridge import Ridge
-from ..._solvers.route import Sizes
+from ..._solvers.routes.route import Sizes
 from ..._solvers.solution import Solver, Validation
+from ..._solvers.systems.primal import Primal
 from ..._types import Array
 from ..bounds import Bounds
+from ..error_scale import fit_error_scale
+from ..explaining.importances import ImportanceSample
 from ..loop.rules import with_rules
 from ..model import Model
-from ..profile import Profile
-from ..reading import Data, read_dataset, read_unlabelled
-from ..spread import fit_spread
-from ..workspace import Workspace
-from .prior import Prior
+from ..preparing.reading import Data, read_dataset, read_unlabelled
+from ..preparing.workspace import Workspace
+from .saved_validation import SavedValidation
 from .tracking import Tracker
 
 _STAGES = 16  # for n_stages="auto": the neurons are fixed first, and so many equal a default ELM
 _TRIANGLES = 3  # the statistics, their update, and a factor
 _ROWS_TO_SCALE = 8  # with fewer, a deviation is not known to within a quarter
 _WATCHED_ROWS, _SATURATION_MEMORY = 64, 256  # of a chunk, and of the stream: a few rows cannot warn
-_MOST_WAITING = 256  # chunks of a tracked stream: each update goes through the list of them
+_MAX_WAITING = 256  # chunks of a tracked stream: each update goes through the list of them
 _SPREAD_DAYS, _SPREAD_ROWS = 730, 256  # for the scale of the dates that a stream may come to see
 _SPANS_TO_COME = 256  # times that of the first rows' dates
 _OFTEN = 0.01  # of the features: calibration leaves under a tenth of that beyond their range
@@ -69,8 +69,8 @@ class Stream:
     declared: Array | None = None  # classes that stay even if no row has them
     saturation: float = 0.0  # the share of recent features that were beyond their range
     bounds: Bounds | None = None
-    prior: Prior | None = None  # if it goes on from a fit
-    profile: Profile | None = None
+    saved_validation: SavedValidation | None = None  # if it goes on from a fit
+    importance_sample: ImportanceSample | None = None
     tracker: Tracker | None = None  # never saved
     _solved: list[_Solved] = field(default_factory=list, init=False, repr=False)  # once it is
 
@@ -99,8 +99,17 @@ class Stream:
             features = Concat.draw(
                 with_rules(workspace, config.blocks), data.backend, sample, chosen
             )
-        bounds, profile = Bounds.of_constants(sample), Profile.of(sample, encoding)
-        return cls(encoding, Summary(features), *_settings(config), bounds=bounds, profile=profile)
+        bounds, importance_sample = (
+            Bounds.of_constants(sample),
+            ImportanceSample.of(sample, encoding),
+        )
+        return cls(
+            encoding,
+            Summary(features),
+            *_settings(config),
+            bounds=bounds,
+            importance_sample=importance_sample,
+        )
 
     @classmethod
     def resume(cls, config: Config, state: "Model | Stream") -> "Stream":
@@ -125,8 +134,10 @@ class Stream:
             summary, fitted = state.summary.resumed(backend), state.solution
         found = Validation(fitted.alpha, fitted.alphas, fitted.out_of_sample)
         stream = cls(state.encoding, summary, *_settings(config), bounds=state.bounds)
-        prior = Prior(state.coding, found, state.validation, state.spread)
-        return replace(stream, prior=prior, profile=state.profile)
+        saved_validation = SavedValidation(state.coding, found, state.validation, state.error_scale)
+        return replace(
+            stream, saved_validation=saved_validation, importance_sample=state.importance_sample
+        )
 
     @property
     def features(self) -> Concat:
@@ -191,14 +202,16 @@ class Stream:
         earlier = self.summary.recoded(chunk.coding).settled(chunk.backend, chunk.resources)
         summary = earlier.without(chunk)
         if summary.coding is None:
-            return replace(self, summary=summary, prior=None, tracker=None)
+            return replace(self, summary=summary, saved_validation=None, tracker=None)
         tracker = None if _loses_a_class(summary) else self._tracker_for(chunk)
         if tracker:
             tile = self.features.encode(chunk.backend, chunk.rows, slice(None))
             summary, tracker = self._tracked(tracker, summary, chunk, tile, -1)
         if tracker and tracker.rotations:  # the rows could be rotated out, so the sums are possible
             return replace(self, summary=summary, tracker=tracker)
-        if summary.horizon == 1 and not self.encoding.tails:  # the sample has vouched for every row
+        if (
+            summary.hash_cutoff == 1 and not self.encoding.tails
+        ):  # the sample has vouched for every row
             return replace(self, summary=summary, tracker=tracker)
         with serial_blas():
             design = self._design(
@@ -213,14 +226,20 @@ class Stream:
     def without_rows(self, resources: Resources) -> "Stream":
         """Return the stream with its rows summed, and what validation found in their place."""
         if self.summary.coding is None:
-            return replace(self, profile=None)
+            return replace(self, importance_sample=None)
         model = self.solved(resources)
         with serial_blas():
             summary = self.summary.settled(resources.open(), resources).without_rows()
         solution = model.solution
         found = Validation(solution.alpha, solution.alphas, solution.out_of_sample)
-        prior = Prior(model.coding, found, model.validation)
-        return replace(self, summary=summary, prior=prior, profile=None, tracker=None)
+        saved_validation = SavedValidation(model.coding, found, model.validation)
+        return replace(
+            self,
+            summary=summary,
+            saved_validation=saved_validation,
+            importance_sample=None,
+            tracker=None,
+        )
 
     def merged(self, other: "Stream", resources: Resources) -> "Stream":
         summary = self.summary.merged(other.summary, resources.open(), resources)
@@ -231,7 +250,7 @@ class Stream:
             summary=summary,
             declared=declared,
             bounds=bounds,
-            prior=self.prior or other.prior,
+            saved_validation=self.saved_validation or other.saved_validation,
             tracker=None,
         )
 
@@ -246,7 +265,7 @@ class Stream:
         """Return the summary and the tracker, with the chunk added or taken out. The summary has
         that already, and comes back settled if a new factor needed its sums."""
         fading = summary.forgetting_factor
-        if len(summary.waiting) < _MOST_WAITING:
+        if len(summary.waiting) < _MAX_WAITING:
             updated = tracker.updated(chunk, tile.joined(chunk.backend), sign, fading)
             if updated:
                 return summary, updated
@@ -258,12 +277,15 @@ class Stream:
 
     def _solve(self, summary: Summary, resources: Resources) -> Model:
         """A fit's judges stand while most rows are its own, or if a random sample won't do."""
-        prior = self.prior
+        saved_validation = self.saved_validation
         design = self._design(summary, resources, self.declared, balanced=self.balances_classes)
         known = None
-        coding, validation = design.data.coding, prior.validation if prior else "random"
-        if prior and (validation != "random" or not summary.is_mostly_sampled):
-            known = prior.in_coding(coding, self.solver.fixed_alpha)
+        coding, validation = (
+            design.data.coding,
+            saved_validation.validation if saved_validation else "random",
+        )
+        if saved_validation and (validation != "random" or not summary.is_mostly_sampled):
+            known = saved_validation.in_coding(coding, self.solver.fixed_alpha)
         elif not summary.sample:
             raise ValueError(
                 "the stream holds no rows to calibrate on: give partial_fit some first"
@@ -271,10 +293,12 @@ class Stream:
         solution = self.solver.solve(design, known)
         bounds = self.bounds and self.bounds.still_needed()
         model = Model(self.encoding, coding, solution, self.extrapolates, None, bounds, validation)
-        spread = prior.spread if prior and known else None
+        error_scale = saved_validation.error_scale if saved_validation and known else None
         if not known and self.solver.fixed_alpha is None:
-            spread = fit_spread(design.data, solution.out_of_sample, self.features.blocks[0].fill)
-        return replace(model, profile=self.profile, spread=spread)
+            error_scale = fit_error_scale(
+                design.data, solution.out_of_sample, self.features.blocks[0].fill
+            )
+        return replace(model, importance_sample=self.importance_sample, error_scale=error_scale)
 
     def _design(
         self,

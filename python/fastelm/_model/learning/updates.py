@@ -13,14 +13,14 @@ from ..._design.dataset import Dataset
 from ..._design.holdout import OutOfSample
 from ..._design.summary import NEVER_LEARNED
 from ..._input.targets import Coding, Labels
-from ..._solvers.calibration import of_log_odds
-from ..._solvers.losses import loss_named
+from ..._solvers.losses.functions import loss_named
 from ..._solvers.solution import Stages, Validation
+from ..._solvers.uncertainty.calibration import of_log_odds
 from ..._types import Array
 from ..model import Model
 from .curvature import Curvature, Operator
 from .descent import ChunkLoss, best_move, solved
-from .prior import Prior
+from .saved_validation import SavedValidation
 
 _MIN_SHARE_LEFT = 0.5  # of the curvature, under a step that forgets
 # Of its share of a curvature that a sample gave: with less, a step along a direction overshoots.
@@ -70,10 +70,10 @@ class Updates:
             if model.features.is_one_solve:
                 pull[:-1] = (penalties - fading * fitted)[:-1] * _coef(model, columns, centre)[:-1]
 
-            def prior(move: Array) -> Array:
+            def saved_validation(move: Array) -> Array:
                 return earlier.of_loss * times(move) + penalties * move
 
-            move = best_move(loss, prior, pull, _solver(total, columns, penalties))
+            move = best_move(loss, saved_validation, pull, _solver(total, columns, penalties))
         if not self.config.classifies:
             model = _with_fresh_errors(model, loss, 1 - earlier.weight / total.weight)
         bounds = model.bounds and model.bounds.after(chunk).still_needed()
@@ -167,7 +167,9 @@ class Updates:
         advice = "To be rid of them, fit it again without them."
         lasting = model.features.is_sparse or model.encoding.has_target_means
         lasting |= bool(model.bounds and model.bounds.date_trend)
-        if not (lasting or config.loss in ("log", "poisson") or config.keep_statistics is True):
+        if not (
+            lasting or config.loss not in ("squared", "auto") or config.keep_statistics is True
+        ):
             advice += " A fit with keep_statistics=True forgets exactly."
         warnings.warn(f"{cause}, so it forgets these rows only in part. {advice}", stacklevel=7)
 
@@ -240,7 +242,7 @@ def _weighed_rows(chunk: Dataset) -> Dataset:
 def _with_fresh_errors(model: Model, loss: ChunkLoss, share: float) -> Model:
     """Return the model with this share of its out-of-sample scores taken from new rows, which it
     has yet to learn. So its intervals follow a change in the noise."""
-    held, chunk, spread = model.solution.out_of_sample, loss.features.data, model.spread
+    held, chunk, error_scale = model.solution.out_of_sample, loss.features.data, model.error_scale
     index = chunk.sample_index(min(math.ceil(share * len(held.scores)), len(held.scores)) or 1)
     scores, weights = loss.scores[index], chunk.row_weights(index)
     count, weights = len(scores), weights * held.weights.mean() / weights.mean()
@@ -249,10 +251,12 @@ def _with_fresh_errors(model: Model, loss: ChunkLoss, share: float) -> Model:
         np.concatenate([held.targets[count:], chunk.targets(index)]),
         np.concatenate([held.weights[count:], weights]),
     )
-    if spread:
-        scales = spread.scales(chunk.backend, chunk.rows.subset(index), scores)
-        spread = spread.with_later_rows(scales, len(held.scores))
-    return replace(model, solution=replace(model.solution, out_of_sample=held), spread=spread)
+    if error_scale:
+        scales = error_scale.scales(chunk.backend, chunk.rows.subset(index), scores)
+        error_scale = error_scale.with_later_rows(scales, len(held.scores))
+    return replace(
+        model, solution=replace(model.solution, out_of_sample=held), error_scale=error_scale
+    )
 
 
 def _in_coding(model: Model, coding: Coding, weight: float) -> Model:
@@ -273,7 +277,7 @@ def _in_coding(model: Model, coding: Coding, weight: float) -> Model:
         intercept[is_new] = network.intercept.mean()
     network = replace(network, coef=coef, intercept=intercept + constants)
     found = Validation(solution.alpha, None, solution.out_of_sample)
-    held = Prior(model.coding, found, model.validation).in_coding(coding, None).held
+    held = SavedValidation(model.coding, found, model.validation).in_coding(coding, None).held
     assert held
     solution = replace(solution, network=network, out_of_sample=held, alphas=None)
     pieces = of_log_odds(coding) if isinstance(coding, Labels) and model.loss == "log" else None

@@ -1,5 +1,6 @@
 """Weighs the trees against the ridge, by the validation loss."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +11,6 @@ from ..._types import Array
 from .validation import Scorer
 
 _PRIOR_ROWS = 2.0  # that speak for equal shares: they keep separable classes' weights finite
-_MIN_CLASS_ERROR = 0.05  # of scores that are fitted to ±1: log-odds are then at most 40 times those
-_MAX_LOG_RATIO = 10  # of a count to the mean, so that one wild row cannot set the level
 _NEWTON_STEPS, _TOLERANCE = 8, 1e-5
 
 
@@ -61,8 +60,7 @@ class Blender:
 def _blend(scorer: Scorer, ridge: Array, trees: Array | None, linked: bool) -> Blend:
     """Return the best mixture of the validation rows' scores, with no negative weight."""
     centre, slope = (scorer.constant, 1.0) if linked else _ridge_to_scores(scorer, ridge)
-    # Weights of logarithms move the mean count, so a weight is needed to move its level back.
-    level = 1.0 if scorer.loss.name == "poisson" else 0.0
+    level = scorer.loss.blend_offset
     constant = scorer.constant + np.zeros_like(ridge)
     tree_sums = np.zeros_like(ridge) if trees is None else trees - constant
     terms = np.array([constant + level, tree_sums, (ridge - centre) * slope])
@@ -80,18 +78,10 @@ def _blend(scorer: Scorer, ridge: Array, trees: Array | None, linked: bool) -> B
 
 
 def _ridge_to_scores(scorer: Scorer, ridge: Array) -> tuple[Array, Array]:
-    """Return the centre and slope that put a ridge's predictions on the scale of the scores.
-
-    For the log loss they are those of linear discriminant analysis.
-    """
-    if scorer.loss.name == "squared":
-        return scorer.constant * scorer.units, 1 / scorer.units
-    if scorer.loss.name == "poisson":
-        typical = np.log(scorer.shares @ np.exp(ridge.clip(-_MAX_LOG_RATIO, _MAX_LOG_RATIO)))
-        return typical, np.ones(len(typical))
-    means = scorer.loss.evaluate(scorer.constant[None], scorer.targets[:1])[1][0]
-    errors = scorer.shares @ (ridge - scorer.truth.targets) ** 2
-    return 2 * means - 1, np.full(len(means), 2 / max(errors.mean(), _MIN_CLASS_ERROR / len(means)))
+    """Return the centre and slope that put a ridge's predictions on the scale of the scores."""
+    held = replace(scorer.truth, scores=ridge)
+    centre, slope = scorer.loss.scale_of_ridge(held, scorer.constant)
+    return centre * scorer.units, slope / scorer.units
 
 
 def _fit_weights(scorer: Scorer, terms: Array, level: float, outputs: slice, prior: Array) -> Array:

@@ -10,19 +10,19 @@ import numpy as np
 from ..._design.dataset import Dataset
 from ..._design.design import Design
 from ..._design.holdout import Holdout, OutOfSample
-from ..._features.anchored import Guide, sparse_neurons
+from ..._features.blocks.dense import Dense, DenseSpec
 from ..._features.concat import Concat
-from ..._features.dense import Dense, DenseSpec
+from ..._features.drawing.anchored import Guide, sparse_neurons
+from ..._features.drawing.gradients import guide_from
 from ..._features.feature_map import Extent, FeatureSpec
-from ..._features.gradients import guide_from
 from ..._features.network import Network
 from ..._solvers import precision
-from ..._solvers.dual import dual_bytes
-from ..._solvers.folds import fit_folds
-from ..._solvers.route import Sizes
+from ..._solvers.penalty.folds import fit_folds
+from ..._solvers.routes.route import Sizes
 from ..._solvers.solution import Validation
+from ..._solvers.systems.dual import dual_bytes
 from ..._types import Array
-from ..workspace import Workspace
+from ..preparing.workspace import Workspace
 from .validation import Folds
 
 _ROWS_A_FEATURE, _MIN_ROWS = 32, 6000  # of a stage: with more rows, its error falls by under 2%

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._design.design import Design
+from ..._features.blocks.prototypes import Embedding
 from ..._features.network import Network
-from ..._features.prototypes import Embedding
 from ..._input.sampling import row_numbers
 from ..._types import Array, DeviceArray
 

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._design.design import Design
+from ..._features.blocks.forest import Forest
 from ..._features.concat import Concat
 from ..._features.feature_map import FeatureSpec
-from ..._features.forest import Forest
 from ..._features.network import Network
 from ..._solvers import precision
-from ..._solvers.likelihood import Likelihood
+from ..._solvers.losses.likelihood import Likelihood
 from ..._solvers.solution import Solution, Solver
 from ..._types import Array
 from ..history import StageRecord
-from ..workspace import Workspace
+from ..preparing.workspace import Workspace
 from .blend import Blend
 from .candidates import describe
 from .prototypes import PrototypeBranch

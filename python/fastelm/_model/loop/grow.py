@@ -3,9 +3,9 @@ the validation loss falls: by prototypes on those features, or by trees and more
 
 from collections.abc import Iterable
 
-from ..._features.identity import DirectLinks
+from ..._features.blocks.identity import DirectLinks
 from ..history import Clock, Follow, Stage, StageRecord
-from ..workspace import Workspace
+from ..preparing.workspace import Workspace
 from .blend import Blender
 from .candidates import can_be_a_base
 from .contest import start_prototypes

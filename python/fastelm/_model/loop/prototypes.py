@@ -13,13 +13,13 @@ import numpy as np
 from ..._design.dataset import Dataset
 from ..._design.design import Design
 from ..._design.holdout import OutOfSample
+from ..._features.blocks.prototypes import Prototypes, firing_threshold
 from ..._features.concat import Concat
 from ..._features.network import Network
-from ..._features.prototypes import Prototypes, firing_threshold
 from ..._input.sampling import sample_rows
 from ..._input.views import mirrors
-from ..._solvers.folds import refit
-from ..._solvers.newton import Codes, Problem, Step, newton_step
+from ..._solvers.losses.newton import Codes, Problem, Step, newton_step
+from ..._solvers.penalty.folds import refit
 from ..._solvers.solution import Solution
 from ..._types import Array
 from ..history import Clock, Stage

@@ -12,21 +12,21 @@ import numpy as np
 
 from ..._design.dataset import Dataset
 from ..._design.design import Design
-from ..._features.additive import AdditiveSpec
-from ..._features.dense import DenseSpec
+from ..._features.blocks.additive import AdditiveSpec
+from ..._features.blocks.dense import DenseSpec
+from ..._features.blocks.identity import DirectLinks
+from ..._features.blocks.rules import RulesSpec
 from ..._features.feature_map import FeatureSpec
-from ..._features.identity import DirectLinks
 from ..._features.network import Network
-from ..._features.rules import RulesSpec
-from ..._input.memory import MemoryLimit
 from ..._input.targets import Labels
+from ..._settings.memory import MemoryLimit
 from ..._solvers import precision
-from ..._solvers.folds import degrees_of_freedom
+from ..._solvers.penalty.folds import degrees_of_freedom
 from ..._solvers.solution import Solution, Solver, Validation
 from ..._types import Array
 from ..bounds import MAX_LINEAR_INPUTS
 from ..history import Clock, Stage
-from ..workspace import Workspace
+from ..preparing.workspace import Workspace
 from .blend import Blend, Blender
 from .candidates import Candidate, Candidates, Layout, describe
 from .drift import holds_up

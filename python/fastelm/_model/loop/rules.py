@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..._features.blocks.forest import BIN, INPUT, MAX_THRESHOLDS, UNUSED, children
+from ..._features.blocks.host_block import TOP_CODE
+from ..._features.blocks.rules import Rules, RulesSpec
 from ..._features.feature_map import FeatureSpec
-from ..._features.forest import BIN, INPUT, MAX_THRESHOLDS, UNUSED, children
-from ..._features.host_block import TOP_CODE
 from ..._features.network import Network
-from ..._features.rules import Rules, RulesSpec
 from ..._input.sampling import row_numbers, sample_rows
 from ..._types import Array
-from ..workspace import Workspace
+from ..preparing.workspace import Workspace
 from .trees import Booster, Growth, Trees, max_rows
 
 _MAX_ROWS, _MAX_ROWS_A_RULE = 100_000, 100  # to grow on: with more, the rules hardly change

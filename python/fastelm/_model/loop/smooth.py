@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..._design.holdout import OutOfSample
-from ..._features.dense import DenseSpec
-from ..._features.rules import RulesSpec
+from ..._features.blocks.dense import DenseSpec
+from ..._features.blocks.rules import RulesSpec
 from ..._solvers.ridge import Ridge
-from ..workspace import PROBE_WIDTH, Workspace
+from ..preparing.workspace import PROBE_WIDTH, Workspace
 
 _QUIET = 2e-3  # of the variance: ReLU neurons that leave more have met noise, or a hard function
 _MAX_INPUTS = 16  # with more, no affordable layer resolves a function to many digits

@@ -8,13 +8,13 @@ import numpy as np
 
 from ... import _cpu
 from ..._design.dataset import Dataset
-from ..._features.distinct import real_steps
-from ..._features.forest import BIN, MAX_THRESHOLDS, UNUSED, Forest
-from ..._features.sample import InputSample
+from ..._features.blocks.forest import BIN, MAX_THRESHOLDS, UNUSED, Forest
+from ..._features.drawing.sample import InputSample
+from ..._features.scales.distinct import real_steps
 from ..._input.sampling import runs, sample_rows
 from ..._types import Array
 from ..history import Stage
-from ..workspace import Workspace
+from ..preparing.workspace import Workspace
 from .effort import Effort
 from .validation import Folds, Scorer
 
@@ -32,7 +32,6 @@ _INPUT_SHARE, _MIN_LEAF_ROWS, _PENALTY_ROWS = 0.5, 2, 20
 _RATE_GROWTH, _MAX_RATE_FACTOR, _MAX_RATE = 0.1, 7, 0.35
 _HORIZON, _NEAR = 20, 1.5  # stages at the present pace; and a loss that still adds to a blend
 _MIN_LOSS = 1e-6  # of the variance: an output that is fitted so well cannot drown the others
-_MAX_LOG_STEP = 1.0  # of a logarithm: Newton's step for a rare class or count can be huge
 
 
 class Growth(NamedTuple):
@@ -176,7 +175,7 @@ class TreeBranch:
 
     def _growth(self, stage: int, n_cells: int) -> Growth:
         rate = self._effort.first_rate * min(1 + _RATE_GROWTH * stage, _MAX_RATE_FACTOR)
-        max_step = math.inf if self._scorer.loss.name == "squared" else _MAX_LOG_STEP
+        max_step = self._scorer.loss.max_step
         row_share = min(self._effort.row_share, _MAX_DRAWN_CELLS / n_cells)
         return Growth(min(rate, _MAX_RATE), max_step, row_share)
 

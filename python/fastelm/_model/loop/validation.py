@@ -7,15 +7,15 @@ import numpy as np
 from ..._design.dataset import Dataset
 from ..._design.holdout import (
     Holdout,
-    Judges,
     OutOfSample,
     Split,
+    ValidationRows,
     latest,
-    most_judges,
+    max_validation_rows,
 )
 from ..._input.sampling import row_numbers, sample_rows
 from ..._input.targets import Labels
-from ..._solvers.losses import Loss, loss_named
+from ..._solvers.losses.functions import Loss, loss_named
 from ..._types import Array
 from ..bounds import extended
 
@@ -53,12 +53,16 @@ class Folds:
         """
         folds, positions = self.of_rows[rows], np.searchsorted(rows, self.scored)
         if not self.crossed:
-            return [Split(np.flatnonzero(folds != NEVER_HELD), Judges(positions, self.multiples))]
+            return [
+                Split(
+                    np.flatnonzero(folds != NEVER_HELD), ValidationRows(positions, self.multiples)
+                )
+            ]
         owns = ((fold, folds[positions] == fold) for fold in range(self.count))
         return [
             Split(
                 np.flatnonzero(~self.are_seen(rows, fold)),
-                Judges(positions[own], self.multiples[own]),
+                ValidationRows(positions[own], self.multiples[own]),
             )
             for fold, own in owns
             if own.any()
@@ -123,7 +127,7 @@ def _several_cut_offs(data: Dataset, rows: Array) -> Folds | None:
     held = np.flatnonzero(of_rows != NEVER_HELD)
     if not len(held):
         return None
-    scored = held[sample_rows(len(held), most_judges(data.coding.width))]
+    scored = held[sample_rows(len(held), max_validation_rows(data.coding.width))]
     return Folds(of_rows, int(of_rows.max()) + 1, True, scored, np.ones(len(scored)), True)
 
 
@@ -180,22 +184,21 @@ class Scorer:
         if isinstance(data.coding, Labels):
             asked = "log" if has_rivals and asked != "squared" else "squared"
         loss = loss_named("squared" if asked == "auto" else asked, data.coding)
-        truth = Holdout(data).judged(Judges(folds.scored, folds.multiples), np.empty(0))
+        truth = Holdout(data).judged(ValidationRows(folds.scored, folds.multiples), np.empty(0))
         teaching = data.row_weights(slice(None)) if folds.crossed else data.unheld_weights
-        most = min(_MAX_ROWS_FOR_MEANS, 8 * most_judges(data.coding.width))
+        most = min(_MAX_ROWS_FOR_MEANS, 8 * max_validation_rows(data.coding.width))
         rows = sample_rows(data.rows.count, most, teaching)
         targets, weights = loss.targets(data.targets(rows)), teaching[rows]
         mean, units = np.average(targets, 0, weights), np.ones(data.coding.width)
         separate = not isinstance(data.coding, Labels)
-        if separate and loss.name == "squared":
+        if separate and loss.has_units:
             reach = np.abs(targets - mean).max(axis=0).clip(1e-150)  # or squares may underflow
             units = reach * np.average(((targets - mean) / reach) ** 2, 0, weights) ** 0.5
             units = np.where(units > 0, units, 1)
-        elif loss.name == "log":
-            mean = mean.clip(0.5 / (len(targets) + 1), 1 - 0.5 / (len(targets) + 1))
+        constant = loss.constant_scores(mean / units, len(targets))
         shares = truth.weights / truth.weights.sum()
         scaled = loss.targets(truth.targets) / units
-        return cls(loss, truth, units, loss.scores(mean / units), separate, scaled, shares)
+        return cls(loss, truth, units, constant, separate, scaled, shares)
 
     @property
     def problems(self) -> list[slice]:
@@ -221,8 +224,5 @@ class Scorer:
     def for_people(self, losses: Array) -> float:
         """Return the log loss, the Poisson deviance, or the mean squared error in y's units."""
         losses = losses - self.floor
-        if self.loss.name == "log":
-            return float(losses.sum())
-        return float(
-            2 * np.sum(losses * self.units**2 if self.separate else losses) / self.units.size
-        )
+        in_units_of_y = losses * self.units**2 if self.separate else losses
+        return self.loss.reported(in_units_of_y, self.units.size)

@@ -1,0 +1,1 @@
+"""The kinds of feature block. Each draws, encodes, saves and exports itself."""

@@ -1,0 +1,226 @@
+"""The local receptive fields of an LRF-ELM: random filters, then pooling."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ..._backend import Backend
+from ..._backend.layers import POOLINGS, Geometry, ImageLayer
+from ..._onnx.graph import Tensor
+from ..._onnx.layers import image_codes
+from ..._record import Fields, Record
+from ..._settings import parameters
+from ..._types import Array
+from ..drawing.patches import (
+    contrast_floor,
+    normalised,
+    sample_patches,
+    typical_response,
+    whitened_filters,
+)
+from ..drawing.sample import InputSample
+from ..feature_map import Extent
+from ..scales.quantization import calibrate
+from .layer_block import LayerBlock
+
+DEFAULT_FEATURES = 4096  # for n_filters="auto" on few images: as wide as the widest default ELM
+_MAX_CHANNELS = 4  # a first axis this short, beside a longer last one, looks like channels
+_FILTER_GROUP = 16  # the kernels work on this many at once
+_THRESHOLD = 0.5  # of rectified pooling, in typical responses: about a third of them pass
+_POOLING_COST = 150  # in the int8 operations that take as long as pooling one response
+
+
+def orthogonal_filters(backend: Backend, count: int, size: int, channels: int, seed: int) -> Array:
+    filters = backend.draw(count, size * size * channels, seed).astype(np.float64)
+    backend.host.orthogonalise(filters)
+    return filters.reshape(count, size, size, channels)
+
+
+def image_shape(shape: tuple[int, ...], name: str = "X") -> tuple[int, int, int]:
+    if len(shape) != 3:
+        raise ValueError(
+            f"{name} must hold images, as (n, height, width) or (n, height, width, channels), but "
+            f"it has rows of {shape[0]} values: reshape it"
+        )
+    height, width, channels = shape
+    if height <= _MAX_CHANNELS < min(width, channels):
+        raise ValueError(
+            f"{name} holds images of shape {shape}, which looks channels-first. fastelm takes "
+            f"channels last: pass {name}.transpose(0, 2, 3, 1)"
+        )
+    return height, width, channels
+
+
+def read_window(pool_size: Any, stride: Any, padding: Any) -> tuple[int, int, int]:
+    pool_size = parameters.count("pool_size", pool_size)
+    if isinstance(padding, str):
+        same = parameters.one_of("padding", padding, ("valid", "same")) == "same"
+        if same and pool_size % 2 == 0:
+            raise ValueError("padding='same' needs an odd pool_size: give padding as a number")
+        padding = same * (pool_size // 2)
+    stride = parameters.count("pool_stride", stride)
+    padding = parameters.count("padding", padding, 0)
+    return pool_size, stride, padding
+
+
+def read_geometry(shape: tuple[int, int, int], n_filters: Any, size: Any, *window: Any) -> Geometry:
+    sizes = parameters.count("n_filters", n_filters), parameters.count("filter_size", size)
+    return check_geometry(Geometry(*shape, *sizes, *read_window(*window)))
+
+
+def check_geometry(geometry: Geometry) -> Geometry:
+    height, width, _, _, size, window, _, padding, _ = geometry
+    side, picture = min(height, width), f"{height} x {width}"
+    if size > side:
+        raise ValueError(f"filter_size={size} is larger than the images, which are {picture}")
+    if window > min(side - size + 1 + 2 * padding, side):
+        raise ValueError(
+            f"pool_size={window} is too large for {picture} images, whose maps are "
+            f"{height - size + 1} x {width - size + 1}"
+        )
+    if padding >= window:
+        raise ValueError(f"padding={padding} must be less than pool_size={window}")
+    return geometry
+
+
+def _extent(g: Geometry) -> Extent:
+    width, fan_in = math.prod(g.pooled_shape), g.filter_size**2 * g.channels
+    positions = (g.height - g.filter_size + 1) * (g.width - g.filter_size + 1)
+    operations = (3 * fan_in + _POOLING_COST) * positions * g.filters
+    return Extent(width, 0, fan_in * g.filters, fan_in, operations, width // g.filters)
+
+
+@dataclass(frozen=True, eq=False)
+class Convolution(LayerBlock[ImageLayer]):
+    kind: ClassVar[str] = "convolution"
+    fill: ClassVar[None] = None
+
+    @property
+    def extent(self) -> Extent:
+        return _extent(self.layer.geometry)
+
+    @property
+    def saturates(self) -> bool:
+        return self.precision == "int8"
+
+    @property
+    def parameters(self) -> Fields:
+        count, size = self.layer.filters.shape[:2]
+        return {"n_filters": count, "filter_size": size, **self._write_pooling()}
+
+    def select(self, units: slice) -> tuple[Array, Self]:
+        filters = self.layer.filters
+        columns = np.arange(len(self.step)).reshape(-1, len(filters))[:, units].ravel()
+        offset, step = self.offset[columns], self.step[columns]
+        return columns, self._changed(offset=offset, step=step, filters=filters[units])
+
+    def to_onnx(self, x: Tensor) -> Tensor:
+        return image_codes(x, self.layer)
+
+    def write(self) -> Fields:
+        return {
+            **self._write_codes(),
+            **self._write_pooling(),
+            "centre": self.layer.centre,
+            "scale": self.layer.scale,
+            "filters": self.layer.filters,
+            "threshold": self.layer.threshold,
+            "contrast_floor": self.layer.contrast_floor,
+        }
+
+    @classmethod
+    def read(cls, record: Record, shape: tuple[int, ...]) -> Self:
+        shape = image_shape(shape)
+        filters = record.array("filters", None, None, None, shape[2])
+        record.require(filters.shape[1] == filters.shape[2], "filters")
+        pooling = record.choice("pooling", POOLINGS)
+        window = record.count("pool_size"), record.count("pool_stride"), record.count("padding", 0)
+        g = read_geometry(shape, len(filters), filters.shape[1], *window).with_pooling(pooling)
+        layer = ImageLayer(
+            **cls._read_codes(record, _extent(g).width),
+            image_shape=shape,
+            centre=record.number("centre"),
+            scale=record.number("scale", least=1e-300),
+            filters=filters,
+            pooling=pooling,
+            pool_size=g.pool_size,
+            pool_stride=g.pool_stride,
+            padding=g.padding,
+            threshold=record.number("threshold", least=0),
+            contrast_floor=record.number("contrast_floor", least=0),
+        )
+        return cls(layer)
+
+    def _write_pooling(self) -> Fields:
+        return {
+            "pooling": self.layer.pooling,
+            "pool_size": self.layer.pool_size,
+            "pool_stride": self.layer.pool_stride,
+            "padding": self.layer.padding,
+        }
+
+
+@dataclass(frozen=True)
+class ConvolutionSpec:
+    n_filters: int | None  # None for as many as give at most `most_features`
+    filter_size: int
+    window: tuple[int, int, int]  # the pooling's size, stride and padding
+    filters: str
+    pooling: str
+    seed: int
+    most_features: int = DEFAULT_FEATURES
+
+    def geometry(self, shape: tuple[int, ...]) -> Geometry:
+        g = Geometry(*image_shape(shape), self.n_filters or 1, self.filter_size, *self.window)
+        g = check_geometry(g).with_pooling(self.pooling)
+        if self.n_filters:
+            return g
+        count = max(self.most_features // _extent(g).width, 1)
+        return g._replace(filters=count - count % _FILTER_GROUP or count)
+
+    def extent(self, shape: tuple[int, ...]) -> Extent:
+        return _extent(self.geometry(shape))
+
+    def with_width(self, width: int) -> Self:
+        return replace(self, n_filters=None, most_features=width)
+
+    def draw(self, backend: Backend, sample: InputSample, precision: str) -> Convolution:
+        g = self.geometry(sample.shape)
+        centre, scale = _pixel_scale(sample) if sample.scaled else (0.0, 1.0)
+        threshold = floor = 0.0
+        if self.filters == "orthogonal":
+            filters = orthogonal_filters(backend, g.filters, g.filter_size, g.channels, self.seed)
+        if self.filters == "patches" or self.pooling == "rectified":
+            patches = (sample_patches(sample.x, g, self.seed) - centre) / scale
+            if self.filters == "patches":
+                floor = contrast_floor(patches)
+                patches = normalised(patches, floor)
+                filters = whitened_filters(patches, g.filters).reshape(
+                    g.filters, g.filter_size, -1, g.channels
+                )
+            threshold = _THRESHOLD * typical_response(patches, filters)
+        layer = ImageLayer(
+            precision="float64",
+            offset=np.zeros(_extent(g).width),
+            step=np.ones(_extent(g).width),
+            image_shape=(g.height, g.width, g.channels),
+            centre=centre,
+            scale=scale,
+            filters=filters,
+            pooling=self.pooling,
+            pool_size=g.pool_size,
+            pool_stride=g.pool_stride,
+            padding=g.padding,
+            threshold=threshold,
+            contrast_floor=floor,
+        )
+        return Convolution(calibrate(backend, layer, precision, sample, (0.0, math.inf)))
+
+
+def _pixel_scale(sample: InputSample) -> tuple[float, float]:
+    """Maps all pixels to [0, 1] alike, so that a filter means the same everywhere. They are not
+    centred: squaring would then confuse dark with bright."""
+    low, high = float(sample.columns.low.min()), float(sample.columns.high.max())
+    return low, high - low or 1.0

@@ -1,0 +1,1 @@
+"""Draws the weights of neurons and filters from a sample of the training rows."""

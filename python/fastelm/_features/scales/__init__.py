@@ -1,0 +1,1 @@
+"""Measures the scales of inputs and features, so that they can be standardised and rounded."""

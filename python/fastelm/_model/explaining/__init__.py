@@ -1,0 +1,1 @@
+"""Explains a fitted model: contributions, gradients and importances."""

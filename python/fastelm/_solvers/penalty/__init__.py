@@ -1,0 +1,1 @@
+"""Chooses alpha by the error on validation rows."""

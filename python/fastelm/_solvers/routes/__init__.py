@@ -1,0 +1,1 @@
+"""The ways to solve a ridge problem. `Ridge` takes the quickest one that fits in memory."""

@@ -1,0 +1,82 @@
+"""The routes that take the Cholesky factor of HᵀH or of HHᵀ."""
+
+from functools import partial
+
+import numpy as np
+
+from ..._design.design import Design
+from ..penalty.alpha import validate
+from ..solution import Solution, Validation
+from ..systems.dual import Dual, dual_bytes
+from ..systems.primal import Primal, RoughPrimal
+from ..systems.system import System
+from .orthogonal import solve_by_eigenvalues, solve_orthogonally
+from .route import Cost, Objective, Sizes
+
+
+class Cholesky:
+    name, automatic, needs_rows = "cholesky", True, False
+
+    def cost(self, sizes: Sizes, objective: Objective) -> Cost:
+        return Cost(sizes.gram_bytes(2), sizes.rows * (sizes.width**2 + sizes.extent.operations))
+
+    def validate(self, design: Design, sizes: Sizes, objective: Objective) -> Validation:
+        system_of = partial(RoughPrimal, fit_intercept=objective.fit_intercept)
+        return validate(design, objective, sizes.width, system_of)
+
+    def solve(
+        self, design: Design, sizes: Sizes, objective: Objective, known: Validation
+    ) -> Solution:
+        system = Primal(design, objective.fit_intercept)
+        if solution := _factored(system, known, self.name, objective):
+            return solution
+        if design.streamed:
+            return solve_by_eigenvalues(system, known)
+        return solve_orthogonally(design, objective.fit_intercept, known, by_svd=False)
+
+
+class DualCholesky:
+    name, automatic, needs_rows = "dual", True, True
+
+    def cost(self, sizes: Sizes, objective: Objective) -> Cost:
+        operations = sizes.rows * (sizes.rows * sizes.width + sizes.extent.operations)
+        return Cost(dual_bytes(sizes, sizes.rows), operations)
+
+    def validate(self, design: Design, sizes: Sizes, objective: Objective) -> Validation:
+        return validate(design, objective, sizes.rows, partial(_dual, sizes, objective))
+
+    def solve(
+        self, design: Design, sizes: Sizes, objective: Objective, known: Validation
+    ) -> Solution:
+        if solution := _factored(_dual(sizes, objective, design), known, self.name, objective):
+            return solution
+        design.shared.clear()
+        return solve_orthogonally(design, objective.fit_intercept, known, by_svd=True)
+
+
+def _dual(sizes: Sizes, objective: Objective, design: Design) -> Dual:
+    """With as many features at a time as memory allows."""
+    needed, columns = dual_bytes(sizes, sizes.rows), sizes.width
+    if not sizes.memory.allows(needed + sizes.rows * sizes.row_bytes):
+        spare = int(sizes.memory.bytes - needed) // (sizes.rows * sizes.code_bytes)
+        columns = min(sizes.extent.unit_width + spare, sizes.width - 1)
+    return Dual(design, objective.fit_intercept, columns)
+
+
+def _factored(
+    system: System, known: Validation, name: str, objective: Objective
+) -> Solution | None:
+    """None if rounding would spoil the solution and the caller allows a safer route."""
+    alpha, _, held = known
+    # Without a penalty the dual system is singular, and has no leave-one-out residuals.
+    factor = system.factorise(alpha) if alpha or name != "dual" else None
+    if factor and system.is_accurate(factor, alpha):
+        solution = factor.solve(system.rhs)
+        held = held or system.leave_one_out(factor, alpha, solution)
+        return Solution(system.network(solution), alpha, name, held)
+    if objective.route == name:
+        raise np.linalg.LinAlgError(
+            f"the features are too close to collinear for solver={name!r} with alpha={alpha:g}: "
+            "raise alpha, or use solver='auto'"
+        )
+    return None

@@ -1,0 +1,89 @@
+"""A route is one way to solve a ridge problem. It states its own time and memory."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..._backend import Triangle
+from ..._backend.base import BLOCK
+from ..._design.dataset import Dataset
+from ..._design.design import Design
+from ..._design.holdout import max_validation_rows
+from ..._features.drawing.sample import MIN_SAMPLED_ROWS
+from ..._features.feature_map import Extent
+from ..solution import Solution, Validation
+
+_MAX_KEPT = 256 << 20  # bytes of statistics in a model, unless they are asked for: 8,000 features
+
+
+@dataclass(frozen=True)
+class Objective:
+    """``Σ wᵢ ‖yᵢ − intercept − hᵢ β‖² + alpha ‖β‖²``, and what the caller asked of its solve."""
+
+    alphas: list[float] | None = None  # None for any
+    route: str = "auto"
+    fit_intercept: bool = True
+    keep_statistics: bool | str = False
+    # The largest system to diagonalise for alpha. That costs about 18 Cholesky factorisations,
+    # which at this size is a quarter of a second.
+    most_diagonalised: int = 1024
+
+    @property
+    def fixed_alpha(self) -> float | None:
+        return self.alphas[0] if self.alphas and len(self.alphas) == 1 else None
+
+
+class Cost(NamedTuple):
+    bytes: float  # an upper estimate of the least that the route can work in
+    operations: float  # in int8; infinite for a last resort
+
+
+class Sizes:
+    """The sizes of a problem, which are known before its features are drawn."""
+
+    def __init__(self, data: Dataset, extent: Extent, precision: str) -> None:
+        self.data, self.extent, self.memory = data, extent, data.resources.memory
+        self.rows, self.width, self.outputs = data.rows.count, extent.width, data.coding.width
+        self.code_bytes, self.row_bytes = np.dtype(precision).itemsize, extent.row_bytes(precision)
+        self.tile_rows = tile_rows = min(
+            self.rows, extent.tile_rows(data.backend, precision, self.outputs)
+        )
+        # A tile and two packings of twice its size; links and targets, with their copies.
+        tile = tile_rows * (5 * self.row_bytes + 160 * extent.float64_width + 25 * self.outputs)
+        # A piece of the input as it is read and as it is encoded, and the sample of the rows.
+        inputs = 4 * min(self.rows * data.rows.size * 8, data.backend.piece_bytes)
+        if len(data.rows.shape) == 2:  # however long series are, the sample has a few dozen, twice
+            inputs += 8 * data.rows.size * (2 * min(self.rows, MIN_SAMPLED_ROWS) + 48)
+        vectors = 8 * self.width * (16 + 12 * self.outputs)
+        scores = 6 * 8 * min(self.rows, max_validation_rows(self.outputs)) * self.outputs
+        # Weights, a packed copy, and another in float32 to calibrate with.
+        weights = extent.weights * (8 + 2 * self.code_bytes)
+        self.base = data.own_bytes + weights + inputs + tile + vectors + scores
+
+    def gram_bytes(self, triangles: int) -> float:
+        """With three panels for the factorisation to work in."""
+        each = self.data.backend.triangle_bytes(self.width)
+        return self.base + triangles * each + 3 * 8 * BLOCK * self.width
+
+
+class Route(Protocol):
+    """`name` is its value of ``solver=``. "auto" considers those that are `automatic`."""
+
+    name: str
+    automatic: bool
+    needs_rows: bool  # False if it works from the statistics, and so leaves them to be kept
+
+    def cost(self, sizes: Sizes, objective: Objective) -> Cost: ...
+
+    def validate(self, design: Design, sizes: Sizes, objective: Objective) -> Validation: ...
+
+    def solve(
+        self, design: Design, sizes: Sizes, objective: Objective, known: Validation
+    ) -> Solution:
+        """For all outputs at `known.alpha`."""
+
+
+def keeps_statistics(setting: bool | str, width: int) -> bool:
+    """What ``keep_statistics=setting`` means for a model of this width."""
+    return setting is True or (bool(setting) and 8 * Triangle.elements(width, BLOCK) <= _MAX_KEPT)

@@ -1,0 +1,1 @@
+"""The ridge problem as symmetric linear systems, which the routes factor or iterate on."""

@@ -1,0 +1,1 @@
+"""Turns the scores of validation rows into probabilities, intervals and quantiles."""
