@@ -12,7 +12,9 @@ def test_a_function_with_no_noise_is_fitted_to_many_digits(rng):
     model = fastelm.fit(X[:2000], y[:2000], random_state=0)
     assert np.abs(model.predict(X[2000:]) - y[2000:]).mean() < 1e-9
     assert_allclose(model.gradient(X)[:, 1], y, atol=1e-6)
-    assert model.partial_fit(X[2000:], y[2000:]).score(X, y) > 0.999999
+    model.partial_fit(X[2000:], y[2000:])
+    # An update solves from HᵀH, which holds half of float64's digits.
+    assert np.abs(model.predict(X) - y).mean() < 1e-7
 
 
 @pytest.mark.parametrize(

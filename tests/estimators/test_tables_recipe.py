@@ -114,15 +114,31 @@ def test_the_log_loss_is_logistic_regression(device, rng, classes, fit_intercept
     assert_allclose(
         model.coef_, peer.fit(model.features_.transform(X), y, weights).coef_, atol=2e-3
     )
-    assert model.loss_ == "log"
-    assert model.partial_fit(X[:5], y[:5]).loss_ == "log"
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_a_log_loss_update_goes_most_of_the_way_to_a_fit_to_all_the_rows(rng, classes):
+    X = rng.standard_normal((1200, 3))
+    y = np.digitize(X[:, 0] + rng.normal(0, 0.5, 1200), [0.5, -0.5, -1][: classes - 1])
+    model = ELMClassifier(15, loss="log", alpha=2, random_state=0).fit(X[:400], y[:400])
+    features = model.features_.transform(X)
+    exact = LogisticRegression(C=0.5, tol=1e-10, max_iter=5000).fit(features, y)
+
+    def distance():
+        return np.abs(model.decision_function(X) - exact.decision_function(features)).mean()
+
+    before = distance()
+    model.partial_fit(X[400:], y[400:])
+    assert distance() < before / 2  # the earlier rows are only a quadratic
 
 
 def test_the_log_loss_is_taken_where_it_helps(rng):
     X = rng.standard_normal((4000, 4))
     y = (X @ rng.standard_normal((4, 9))).argmax(axis=1)
     linear = ELMClassifier(0, direct_links=True, loss="auto")
-    assert linear.fit(X, y).score(X, y) > 0.95
+    squared = ELMClassifier(0, direct_links=True, loss="squared").fit(X, y)
+    assert linear.fit(X, y).score(X, y) > max(0.95, squared.score(X, y) + 0.1)
+    assert linear.loss_ == "log"
     assert linear.fit(X, rng.random(4000) < 0.5).loss_ == "squared"
 
 

@@ -83,7 +83,7 @@ def write_fixtures(folder):
     models["date-trend"] = fastelm.fit(dated, trend, **quick)
     models["sparse"] = fastelm.ELMRegressor(0, direct_links=True).fit(SPARSE, NUMBERS)
     models["counts"] = fastelm.fit(FRAME, np.abs(FRAME_NUMBERS), loss="poisson", **quick)
-    models["text"] = fastelm.fit(NOTES.note.tolist(), NOTES.level)
+    models["text"] = fastelm.fit(NOTES.note[:40].tolist(), LABELS, keep_statistics=False)
     models["text-column"] = fastelm.fit(NOTES, np.tile(NUMBERS, 5), **quick)
     models["given-layer"] = fastelm.ELMRegressor(init=(X[:4].reshape(16, 4), X[0, 0])).fit(
         X, NUMBERS

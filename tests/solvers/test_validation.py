@@ -1,4 +1,4 @@
-"""Rows judge a fit only if they are new to it."""
+"""Rows validate a fit only if they are new to it."""
 
 import numpy as np
 import pytest
@@ -43,7 +43,7 @@ def test_copies_near_copies_and_groups_stay_on_one_side(rng, model, jitter, name
 
 
 @pytest.mark.parametrize(("n_groups", "held"), [(2, 1), (90, 30), (400, 100), (1000, 200)])
-def test_more_of_a_few_groups_judge(rng, n_groups, held):
+def test_more_of_a_few_groups_are_held_out(rng, n_groups, held):
     X, groups = rng.random((2 * n_groups, 2)), np.arange(n_groups).repeat(2)
     model = ELMRegressor(5).fit(X, X[:, 0], groups=groups)
     assert len(model._state.solution.out_of_sample.scores) == 2 * held
@@ -66,7 +66,7 @@ def windows(rng, n):
 
 
 @pytest.mark.parametrize("validation", ["auto", "time"])
-def test_later_rows_judge_overlapping_windows(rng, validation):
+def test_later_rows_validate_overlapping_windows(rng, validation):
     (X, y), (X_test, y_test) = windows(rng, 3000), windows(rng, 20_000)
     model = ELMRegressor(1500, validation=validation, random_state=0).fit(X, y)
     naive = ELMRegressor(1500, validation="random", random_state=0).fit(X, y)
