@@ -138,6 +138,17 @@ class Boosters:
     ) -> None: ...
     def grow(self, context: Context, growth: tuple[float, ...], /, *arrays: _Array) -> None: ...
 
+def explain_series(
+    context: Context,
+    series: _Array,
+    is_step: _Array,
+    filters: _Array,
+    layouts: _Array,
+    mixes: _Array,
+    amounts: _Array,
+    parts: _Array,
+    /,
+) -> None: ...
 def series_layer(
     code_bytes: int,
     centre: _Array,
