@@ -20,7 +20,10 @@ _OBJECT_BYTES = 32  # for a cell of a frame with text
 
 
 def run_on_a_worker(job: Callable[[], Any]) -> Any:
-    """Runs the fit itself as a task, so that the few rows it samples never reach the client."""
+    """Run a job as a Dask task, or here if there is no client, and return its result.
+
+    The few rows that a fit samples then never reach the client.
+    """
     try:
         import cloudpickle
         from distributed import get_client
@@ -33,6 +36,7 @@ def run_on_a_worker(job: Callable[[], Any]) -> Any:
 
 
 def _run(job: bytes) -> Any:
+    """Run a pickled job on a worker, with a client for its own tasks, and return its result."""
     from distributed import worker_client
 
     with worker_client() as client, client.as_current():
@@ -50,10 +54,11 @@ def gathered_if_small(X: Any, memory: MemoryLimit) -> Any:
 
 
 def map_partitions(method: Callable[[Source], Array], source: Source) -> Any:
-    """A lazy Dask array of `method`'s results for each partition."""
+    """Return a lazy Dask array of `method`'s results for each partition."""
     array, names = source.partitions, source.names
 
     def apply(block: Array) -> Array:
+        """Return the method's result for one partition."""
         partition = Source(block)
         partition.names = names
         return method(partition)
@@ -68,37 +73,45 @@ def map_partitions(method: Callable[[Source], Array], source: Source) -> Any:
 
 
 def sum_partitions(summarise: Callable[..., Any], rows: Rows, *columns: Array | None) -> Any:
-    """Runs ``summarise(rows, *columns)`` where each partition lies, and adds up the results."""
+    """Run ``summarise(rows, *columns)`` where each partition lies, and return the results' sum."""
     from dask.delayed import delayed
 
     # Opaque to Dask, which would otherwise take dataclasses apart, and sent only once.
-    means = rows.folds and rows.folds.means
-    shared, parts = delayed([summarise, rows.encoding, means], traverse=False), []
+    means = rows.folds.means if rows.folds else None
+    shared = delayed([summarise, rows.encoding, means], traverse=False)
+    parts = []
     edges = np.cumsum([0, *rows.partitions.chunks[0]]).tolist()
     blocks = rows.partitions.to_delayed().ravel()
     for block, start, stop in zip(blocks, edges, edges[1:], strict=False):
         if stop > start:
             run = slice(start * rows.views, stop * rows.views)
-            known = (None if column is None else column[run] for column in columns)
-            folds = rows.folds and rows.folds.subset(slice(start, stop))._replace(means={})
+            partition_columns = (None if column is None else column[run] for column in columns)
+            folds = None
+            if rows.folds:  # their means travel in `shared`
+                folds = rows.folds.subset(slice(start, stop))._replace(means={})
             opaque_folds = delayed(folds, traverse=False)
-            parts.append(delayed(_summarise)(shared, block, start, opaque_folds, *known))
+            parts.append(
+                delayed(_summarise)(shared, block, start, opaque_folds, *partition_columns)
+            )
     while len(parts) > 1:
         parts = [delayed(_add)(*parts[run]) for run in runs(len(parts), _FAN_IN)]
     return parts[0].compute()
 
 
 def _summarise(
-    shared: list[Any], block: Array, first_row: int, folds: Folds | None, *known: Any
+    shared: list[Any], block: Array, first_row: int, folds: Folds | None, *columns: Any
 ) -> Any:
-    (summarise, encoding, means), source = shared, Source(block)
+    """Return the summary of one partition, whose rows start at `first_row` of all the data."""
+    summarise, encoding, means = shared
+    source = Source(block)
     source.first_row = first_row
     rows = Rows(source, encoding)
-    rows.folds = folds and folds._replace(means=means)
-    return summarise(rows, *known)
+    rows.folds = folds._replace(means=means) if folds else None
+    return summarise(rows, *columns)
 
 
 def _add(*parts: Any) -> Any:
+    """Return the sum of some summaries, without changing any of them."""
     total = parts[0].copy()  # a task may be run again, so its inputs must stay as they are
     for part in parts[1:]:
         total += part

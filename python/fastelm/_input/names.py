@@ -12,21 +12,25 @@ from .tables.cycles import DAY
 
 
 class _Name(NamedTuple):
+    """Holds the name of one input, and what is needed to word a test on it."""
+
     text: str
     negation: str | None = None  # if it is an indicator
     first_day: float | None = None  # if it counts days since a date
 
 
 class InputNames:
+    """Words a model's inputs, and tests on them, in terms of the columns of X."""
+
     def __init__(self, encoding: Encoding, columns: Sequence[Any]) -> None:
-        """`columns` has a name for each column of X."""
+        """Name each input of an encoding. `columns` has a name for each column of X."""
         self._tails = encoding.tails
         self._names = [_Name(str(columns[j])) for j in encoding.plain]
         for j, column in encoding.expanded:
             if isinstance(column, Date):
-                self._names += _of_date(columns[j], column, columns)
+                self._names += _date_names(columns[j], column, columns)
             elif isinstance(column, Category):
-                self._names += _of_category(columns[j], column)
+                self._names += _category_names(columns[j], column)
             else:
                 self._names += [
                     _Name(f"text score {k} of {columns[j]}") for k in range(column.width)
@@ -39,26 +43,31 @@ class InputNames:
         name = self._names[number]
         if name.negation:
             return name.text if above else name.negation
-        return f"{name.text} {'>' if above else '<='} {self._value(number, threshold)}"
+        return f"{name.text} {'>' if above else '<='} {self._format_value(number, threshold)}"
 
     def ramp(self, number: int, low: float, high: float) -> str:
         """Return the name of a ramp that rises between two values of an input."""
         name = self._names[number]
         if name.negation:
             return name.text
-        return f"{name.text} from {self._value(number, low)} to {self._value(number, high)}"
+        start = self._format_value(number, low)
+        end = self._format_value(number, high)
+        return f"{name.text} from {start} to {end}"
 
-    def _value(self, number: int, value: float) -> str:
-        tails, first_day = self._tails, self._names[number].first_day
+    def _format_value(self, number: int, value: float) -> str:
+        """Return a value of an input as text, in its column's units or as a date."""
+        tails = self._tails
+        first_day = self._names[number].first_day
         if tails and number in tails.columns:
-            at = tails.columns.index(number)
-            value = math.sinh(value) * tails.units[at] + tails.centres[at]
+            position = tails.columns.index(number)
+            value = math.sinh(value) * tails.units[position] + tails.centres[position]
         if first_day is not None:
             return str(np.datetime64(round((value + first_day) * DAY / 60), "m"))
         return f"{value:.6g}"
 
 
-def _of_date(name: Any, date: Date, columns: Sequence[Any]) -> list[_Name]:
+def _date_names(name: Any, date: Date, columns: Sequence[Any]) -> list[_Name]:
+    """Return the names of the inputs that a date column makes."""
     if date.follows is None:
         names = [_Name(str(name), first_day=date.held[0] / DAY if date.held else 0.0)]
     else:
@@ -70,11 +79,12 @@ def _of_date(name: Any, date: Date, columns: Sequence[Any]) -> list[_Name]:
     return names
 
 
-def _of_category(name: Any, category: Category) -> list[_Name]:
+def _category_names(name: Any, category: Category) -> list[_Name]:
+    """Return the names of the inputs that a category column makes."""
     shown = category.levels[: category.shown]
-    names = [_Name(f"{name} = {level}", f"{name} != {level}") for level in shown] or [
-        _Name(str(name))
-    ]
+    names = [_Name(f"{name} = {level}", f"{name} != {level}") for level in shown]
+    if not names:  # a category has one input even with no indicators
+        names.append(_Name(str(name)))
     if category.ranks:
         names.append(_Name(f"rank of {name}"))
     if category.means:

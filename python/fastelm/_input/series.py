@@ -12,26 +12,32 @@ from .tables.frames import is_frame, names_of
 
 
 class SeriesRows:
+    """Presents series as one array of (series, channels, time), padded at the end with NaN."""
+
     dtype = np.dtype(np.float64)
 
     def __init__(self, series: Any, time_axis: int, length: int = 0) -> None:
-        """From an array that gives rows, or a list of arrays. Rows are at least `length` long."""
-        self.series, self.time_axis = series, time_axis
-        shapes = {each.shape for each in series} if isinstance(series, list) else {series.shape[1:]}
+        """Wrap an array that gives rows, or a list of arrays. Rows are at least `length` long."""
+        self.series = series
+        self.time_axis = time_axis
+        is_a_list = isinstance(series, list)
+        shapes = {item.shape for item in series} if is_a_list else {series.shape[1:]}
         if any(len(shape) not in (1, 2) for shape in shapes):
             raise ValueError(
                 "X must hold series, as (n, time), (n, channels, time) or a list of them. Reshape "
                 "your data with reshape(1, -1) if it is one series."
             )
         self.has_channel_axis = any(len(shape) == 2 for shape in shapes)
-        turned = [(1, *s) if len(s) == 1 else s[:: 1 if time_axis == 2 else -1] for s in shapes]
-        if len(channels := {shape[0] for shape in turned}) > 1:
+        row_shapes = [_channels_first(shape, time_axis) for shape in shapes]
+        channels = {shape[0] for shape in row_shapes}
+        if len(channels) > 1:
             raise ValueError(f"The series in X have different numbers of channels: {channels}")
-        count = len(series) if isinstance(series, list) else series.shape[0]
-        self.shape = count, turned[0][0], max(length, *(shape[1] for shape in turned))
-        self.lengths = [turned[0][1]]  # of each series, or the one that all have
-        if isinstance(series, list):
-            self.lengths = [each.shape[-1 if time_axis == 2 else 0] for each in series]
+        count = len(series) if is_a_list else series.shape[0]
+        self.shape = count, row_shapes[0][0], max(length, *(shape[1] for shape in row_shapes))
+        self.lengths = [row_shapes[0][1]]  # of each series, or the one that all have
+        if is_a_list:
+            axis = -1 if time_axis == 2 else 0
+            self.lengths = [item.shape[axis] for item in series]
 
     def __getitem__(self, index: Index) -> Array:
         numbers = row_numbers(index, self.shape[0])
@@ -43,17 +49,27 @@ class SeriesRows:
             self._place(on_host(self.series[index]), rows)
         return rows
 
-    def _place(self, some: Array, rows: Array) -> None:
-        some = some[:, None] if some.ndim == 2 else np.moveaxis(some, self.time_axis, 2)
-        rows[..., : some.shape[2]] = some
+    def _place(self, series: Array, rows: Array) -> None:
+        """Copy a batch of series into the first steps of `rows`, with time as the last axis."""
+        series = series[:, None] if series.ndim == 2 else np.moveaxis(series, self.time_axis, 2)
+        rows[..., : series.shape[2]] = series
+
+
+def _channels_first(shape: tuple[int, ...], time_axis: int) -> tuple[int, ...]:
+    """Return the shape of one series as (channels, time)."""
+    if len(shape) == 1:
+        return (1, *shape)
+    return shape if time_axis == 2 else shape[::-1]
 
 
 def is_ragged(X: Any) -> bool:
-    """A list, or an array of objects, whose items are sequences of different lengths."""
-    objects = getattr(getattr(X, "dtype", None), "kind", "") == "O" and X.ndim == 1
-    if not (objects or isinstance(X, list | tuple)) or not len(X):
+    """Return whether X is an object array of sequences, or a list of ones that differ in shape."""
+    holds_objects = getattr(getattr(X, "dtype", None), "kind", "") == "O" and X.ndim == 1
+    if not (holds_objects or isinstance(X, list | tuple)) or not len(X):
         return False
-    return np.ndim(next(iter(X))) > 0 and (objects or len({np.shape(each) for each in X}) > 1)
+    if np.ndim(next(iter(X))) == 0:
+        return False
+    return holds_objects or len({np.shape(item) for item in X}) > 1
 
 
 def holds_frames(X: Any) -> bool:
@@ -80,6 +96,7 @@ def in_order_of(names: tuple[str, ...], X: Any) -> Any:
 
 
 def _selected(names: tuple[str, ...], frame: Any) -> Any:
+    """Return a frame with its columns in this order. Raise ValueError if it has other names."""
     given = column_names(frame)
     if not given or given == names:
         return frame
@@ -89,4 +106,5 @@ def _selected(names: tuple[str, ...], frame: Any) -> Any:
 
 
 def _are_names(names: list[str | int]) -> bool:
+    """Return whether all the names are strings, and no two are the same."""
     return all(isinstance(name, str) for name in names) and len(set(names)) == len(names)

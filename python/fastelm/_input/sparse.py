@@ -11,59 +11,78 @@ from .source import Source
 
 MAX_DENSE = 8192  # columns: beyond this, dense weights would outweigh the Gram matrix
 BUCKETS = 2048  # a random projection to so many keeps distances to 2%
-_OUTSIZE = 16  # times the typical column's largest value: such a column is in other units
-_NEARLY_ALL, _OFFSET = 0.9, 2  # of the rows; and times its range, that an offset column reaches
-_PIECE_VALUES = 1 << 17  # that are surveyed at once
+# A column is in other units if its largest value is so many times the typical column's.
+_MAX_SCALE_RATIO = 16
+_MIN_OFFSET_DENSITY = 0.9  # the share of the rows in which an offset column is not zero
+_MIN_OFFSET_RATIO = 2  # of an offset column's largest value to its range
+_VALUES_PER_PIECE = 1 << 17  # that are surveyed at once
+_MAX_MAGNITUDE = 1e30  # of a value that can be computed with
 
 
 @dataclass(frozen=True)
 class SparseInput:
-    """Zeros stay zeros, and a NaN counts as one. For neurons, each column is added to one of
-    a few `buckets` with a sign, both from a hash of its number."""
+    """Scales wide sparse rows and, for neurons, hashes their columns into a few buckets.
+
+    Zeros stay zeros, and a NaN counts as zero. Each column is added to one of the `buckets` with a
+    sign, both from a hash of its number.
+    """
 
     buckets: int  # 0 if the columns go in as they are
-    outsize: tuple[int, ...] = ()  # columns that are scaled down,
-    factors: tuple[float, ...] = ()  # by these,
-    centres: tuple[float, ...] = ()  # once their non-zeros have lost these, if any
+    outsize: tuple[int, ...] = ()  # columns that are scaled down
+    factors: tuple[float, ...] = ()  # by which those columns are multiplied
+    centres: tuple[float, ...] = ()  # that are first subtracted from their non-zeros, if any
 
     @classmethod
     def learn(cls, source: Source, buckets: int, *, scaled: bool) -> Self:
+        """Return the encoding of a sparse source. If `scaled`, outsize columns are scaled down."""
         columns, low, high, counts = _survey(source)
         largest = np.maximum(high, -low)
         typical = np.median(largest) if scaled and len(largest) else np.inf
         # Such as a year: nearly every row has it, and all its values lie far from zero.
-        is_offset = (counts > _NEARLY_ALL * source.count) & (low < high)
-        is_offset &= high - low < largest / _OFFSET
-        outsize = largest > _OUTSIZE * typical
+        is_offset = (counts > _MIN_OFFSET_DENSITY * source.count) & (low < high)
+        is_offset &= high - low < largest / _MIN_OFFSET_RATIO
+        outsize = largest > _MAX_SCALE_RATIO * typical
         centres = np.where(is_offset, low / 2 + high / 2, 0)[outsize]
         reach = np.maximum(high[outsize] - centres, centres - low[outsize])
-        found = columns[outsize], typical / reach, centres if centres.any() else centres[:0]
-        return cls(buckets, *(tuple(each.tolist()) for each in found))
+        factors = typical / reach
+        return cls(
+            buckets,
+            outsize=tuple(columns[outsize].tolist()),
+            factors=tuple(factors.tolist()),
+            centres=tuple(centres.tolist()) if centres.any() else (),
+        )
 
     def read(self, source: Source, index: Index) -> Any:
+        """Return these rows as a scaled CSR array.
+
+        Raise ValueError for a huge or infinite value.
+        """
         rows = source.read_sparse(index)
-        if not (usable := np.abs(rows.data) < 1e30).all():
+        usable = np.abs(rows.data) < _MAX_MAGNITUDE
+        if not usable.all():
             rows.data[np.isnan(rows.data)] = 0
-            if len(bad := np.flatnonzero(~usable & (rows.data != 0))):
-                row = row_numbers(index, source.count)[
-                    np.searchsorted(rows.indptr, bad[0], "right") - 1
-                ]
-                where = f"column {rows.indices[bad[0]]}, row {row}"
+            too_large = np.flatnonzero(~usable & (rows.data != 0))
+            if len(too_large):
+                position = np.searchsorted(rows.indptr, too_large[0], "right") - 1
+                row = row_numbers(index, source.count)[position]
+                where = f"column {rows.indices[too_large[0]]}, row {row}"
                 raise ValueError(
                     f"X contains infinity or a value too large to compute with in {where}"
                 )
         if self.outsize:
             cells = np.flatnonzero(np.isin(rows.indices, self.outsize) & (rows.data != 0))
-            which = np.searchsorted(self.outsize, rows.indices[cells])
+            positions = np.searchsorted(self.outsize, rows.indices[cells])
             if self.centres:
-                rows.data[cells] -= np.take(self.centres, which)
-            rows.data[cells] *= np.take(self.factors, which)
+                rows.data[cells] -= np.take(self.centres, positions)
+            rows.data[cells] *= np.take(self.factors, positions)
         return rows
 
     def hashed(self, source: Source, index: Index) -> Array:
+        """Return these rows with their columns hashed, as a dense array of (rows, buckets)."""
         rows = self.read(source, index)
         keys = (rows.indices.astype(np.uint64) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
         keys = (keys ^ (keys >> np.uint64(31))) * np.uint64(0xBF58476D1CE4E5B9) >> np.uint64(32)
+        # The lowest bit of a key gives the sign, and the others give the bucket.
         rows.data *= 1 - 2.0 * (keys % 2)
         buckets = (keys // 2 % self.buckets).astype(rows.indptr.dtype)
         shape = rows.shape[0], self.buckets
@@ -85,21 +104,24 @@ def on_used_columns(x: Any) -> tuple[Array, Any]:
 
 def _survey(source: Source) -> tuple[Array, Array, Array, Array]:
     """Return the columns that have non-zeros, with the lowest, the highest and the count of those.
-    It takes no memory for the other columns, which may be billions."""
+
+    It takes no memory for the other columns, which may be billions.
+    """
     columns: Array = np.zeros(0, np.int64)
     counts: Array = np.zeros(0)
     low, high = np.zeros((2, 0))
-    rows_a_piece = _PIECE_VALUES * source.count // max(source.array.nnz, 1)
+    rows_per_piece = _VALUES_PER_PIECE * source.count // max(source.array.nnz, 1)
     start = 0
     while start < source.count:
         # Pieces grow with the columns so far, so that sorting those again stays cheap.
-        stop = start + max(rows_a_piece, 1) * (1 + len(columns) // _PIECE_VALUES)
-        rows, start = SparseInput(0).read(source, slice(start, min(stop, source.count))), stop
+        stop = start + max(rows_per_piece, 1) * (1 + len(columns) // _VALUES_PER_PIECE)
+        rows = SparseInput(0).read(source, slice(start, min(stop, source.count)))
+        start = stop
         rows.eliminate_zeros()
-        columns, which = np.unique(np.append(columns, rows.indices), return_inverse=True)
-        counts = np.bincount(which, np.append(counts, np.ones(rows.nnz)))
+        columns, positions = np.unique(np.append(columns, rows.indices), return_inverse=True)
+        counts = np.bincount(positions, np.append(counts, np.ones(rows.nnz)))
         lows, highs = np.append(low, rows.data), np.append(high, rows.data)
         low, high = np.full(len(columns), np.inf), np.full(len(columns), -np.inf)
-        np.minimum.at(low, which, lows)
-        np.maximum.at(high, which, highs)
+        np.minimum.at(low, positions, lows)
+        np.maximum.at(high, positions, highs)
     return columns, low, high, counts

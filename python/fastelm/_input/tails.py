@@ -9,12 +9,14 @@ import numpy as np
 from .._backend.arrays import on_host
 from .._types import Array, DeviceArray
 
-_HEAVY = 2  # root-mean-square over median distance from the median: a Gaussian has 1.48
+# A tail is heavy beyond this ratio of the root-mean-square distance from the median to the median
+# distance. A Gaussian has 1.48.
+_HEAVY_TAIL_RATIO = 2
 
 
 @dataclass(frozen=True)
 class Limits:
-    """These columns are clipped. A value that lies more than `slacks` beyond counts as a gap."""
+    """Clips some columns to a range. A value more than its slack beyond that counts as a gap."""
 
     columns: tuple[int, ...]
     lows: tuple[float, ...]
@@ -22,6 +24,7 @@ class Limits:
     slacks: tuple[float, ...]
 
     def clip(self, xp: Any, rows: DeviceArray) -> DeviceArray:
+        """Return a float64 copy of the rows, with these columns clipped. Infinities are kept."""
         values = on_host(rows[:, list(self.columns)]).astype(np.float64)
         clipped = values.clip(self.lows, self.highs)
         clipped[np.abs(values - clipped) > self.slacks] = np.nan
@@ -33,7 +36,7 @@ class Limits:
 
 @dataclass(frozen=True)
 class Tails:
-    """In these columns x becomes ``asinh((x - centre) / unit)``: linear, then logarithmic."""
+    """Compresses some columns by ``asinh((x - centre) / unit)``: linear, then logarithmic."""
 
     columns: tuple[int, ...]
     centres: tuple[float, ...]
@@ -42,23 +45,26 @@ class Tails:
     @classmethod
     def of(cls, sample: Array, bounded: Array) -> "Tails | None":
         """Return the heavy-tailed columns of a sample, but for the `bounded` ones, or else None."""
-        found = []
+        heavy = []
         low, high = np.fmin.reduce(sample), np.fmax.reduce(sample)
         has_three_values = ((sample > low) & (sample < high)).any(axis=0)
-        several = np.flatnonzero(has_three_values & ~bounded)
-        for j, column in zip(several.tolist(), sample.T[several].astype(np.float64), strict=True):
+        candidates = np.flatnonzero(has_three_values & ~bounded)
+        for j, column in zip(
+            candidates.tolist(), sample.T[candidates].astype(np.float64), strict=True
+        ):
             values = np.sort(column[np.isfinite(column)])
-            centre = _middle(values)
+            centre = _sorted_median(values)
             distances = np.sort(np.abs(values - centre))
             if np.count_nonzero(distances[1:] > distances[:-1]) < 2:
                 continue
-            unit = _middle(distances[distances > 0])
-            if np.mean(np.minimum(distances / unit, 1e9) ** 2) > _HEAVY**2:
-                found.append((j, centre, unit))
-        return cls(*zip(*found, strict=True)) if found else None
+            unit = _sorted_median(distances[distances > 0])
+            if np.mean(np.minimum(distances / unit, 1e9) ** 2) > _HEAVY_TAIL_RATIO**2:
+                heavy.append((j, centre, unit))
+        return cls(*zip(*heavy, strict=True)) if heavy else None
 
     @cached_property
     def _arrays(self) -> tuple[Array, Array, Array]:
+        """Return the columns, the centres and the units as arrays."""
         return np.array(self.columns), np.array(self.centres), np.array(self.units)
 
     def compress(self, xp: Any, rows: DeviceArray) -> DeviceArray:
@@ -69,12 +75,13 @@ class Tails:
         return rows
 
     def expand(self, rows: Array) -> Array:
-        """The inverse of `compress`."""
-        rows, columns = rows.copy(), list(self.columns)
+        """Return a copy of compressed rows in their original units, which undoes `compress`."""
+        rows = rows.copy()
+        columns = list(self.columns)
         rows[:, columns] = np.sinh(rows[:, columns]) * self.units + self.centres
         return rows
 
 
-def _middle(ordered: Array) -> float:
+def _sorted_median(ordered: Array) -> float:
     """Return the median of sorted values."""
     return float(ordered[(len(ordered) - 1) // 2] / 2 + ordered[len(ordered) // 2] / 2)

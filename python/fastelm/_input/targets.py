@@ -21,8 +21,8 @@ MAX_CLASSES = 100_000  # beyond this, y is surely an identifier or a count
 PSEUDO_COUNT = 0.1  # of the mean count: with less, the zeros would decide a fit to the logarithms
 _MIN_RELATIVE_COUNT = 1e-9  # to the mean count, that a bounded model predicts
 _MAX_LOG_COUNT = 340  # beyond that of any target, and its exponential can still be squared
-_FEW_VALUES = 20  # whole numbers: rating scales and coded labels seldom have more
-_MIN_ROWS_A_CLASS = 4  # on average, for numbers as text or for dates to be classes
+_MAX_RATING_LEVELS = 20  # whole numbers: rating scales and coded labels seldom have more
+_MIN_ROWS_PER_CLASS = 4  # on average, for numbers as text or for dates to be classes
 _AMOUNT = re.compile(r"\W{0,2}\d[\d.,' ]*\W?")
 _NUMBER = re.compile(r"[+-]?\d+\.?\d*")
 _MANY_CLASSES = 50  # whole numbers: more may as well be ages or percentages
@@ -30,16 +30,18 @@ _MANY_CLASSES = 50  # whole numbers: more may as well be ages or percentages
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """A column of ±1 for each class or label; one column in all for two classes."""
+    """Codes labels as a column of ±1 for each class or label, or one column for two classes."""
 
     classes: Array
     multilabel: bool
 
     @property
     def width(self) -> int:
+        """Return the number of target columns."""
         return len(self.classes) if self.multilabel or len(self.classes) > 2 else 1
 
     def encode(self, y: Array) -> Array:
+        """Return the ±1 targets of y, as (rows, width)."""
         if self.multilabel:
             return 2.0 * y - 1
         if self.width == 1:
@@ -51,45 +53,55 @@ class Labels:
         return targets
 
     def encode_on(self, backend: Backend, y: Array) -> DeviceArray:
+        """Return the coded targets of y, as `encode` does, on the backend's device."""
         classes = self.classes
         if self.multilabel:
             return backend.xp.where(backend.to_device(y != 0), 1.0, -1.0)
         if y.dtype.kind not in "iu" or y.dtype != classes.dtype or not y.dtype.isnative:
             y, classes = np.searchsorted(classes, y), np.arange(len(classes))
-        own = backend.to_device(y)[:, None] == backend.to_device(classes[-self.width :])
-        return backend.xp.where(own, 1.0, -1.0)
+        is_in_class = backend.to_device(y)[:, None] == backend.to_device(classes[-self.width :])
+        return backend.xp.where(is_in_class, 1.0, -1.0)
 
     def sizes(self, y: Array) -> Array:
-        """How many rows have each class or label."""
+        """Return the number of rows that have each class or label."""
         if self.multilabel:
             return np.count_nonzero(y, axis=0)
         codes = (np.searchsorted(self.classes, y[run]) for run in runs(len(y), 1 << 16))
-        return np.sum([np.bincount(some, minlength=len(self.classes)) for some in codes], axis=0)
+        return np.sum(
+            [np.bincount(run_codes, minlength=len(self.classes)) for run_codes in codes], axis=0
+        )
 
     def rows_of(self, y: Array, number: int) -> Array:
+        """Return the indices of the rows that have the class or label at this position."""
         return np.flatnonzero(y[:, number] if self.multilabel else y == self.classes[number])
 
     def decode(self, scores: Array) -> Array:
+        """Return the labels that scores of shape (rows, width) predict."""
         if self.multilabel:
             return (scores > 0).astype(self.classes.dtype)
         if self.width == 1:
-            return self._ends.take(scores[:, 0] > 0)
+            return self._first_and_last_class.take(scores[:, 0] > 0)
         return self.classes.take(scores.argmax(axis=1))
 
     def losses(self, scores: Array, targets: Array) -> Array:
-        """The squared hinge loss, capped: a score is not wrong for being sure, nor worse for being
-        wild."""
+        """Return the squared hinge loss of each score, capped at 4.
+
+        A score is not wrong for being sure, nor worse for being wild.
+        """
         return (1 - scores * targets).clip(0, 2) ** 2
 
     def union(self, other: "Coding") -> "Labels":
-        """Itself, if `other` adds no class."""
+        """Return a coding with the classes of both, which is this one if `other` adds none.
+
+        Raise ValueError if `other` codes another kind of y.
+        """
         if (
             not isinstance(other, Labels)
             or other.multilabel != self.multilabel
             or (self.multilabel and other.width != self.width)
         ):
             raise ValueError("y does not have the shape that it had before")
-        if len({each.classes.dtype.kind in "fiub" for each in (self, other)}) > 1:
+        if len({labels.classes.dtype.kind in "fiub" for labels in (self, other)}) > 1:
             raise ValueError("y has text labels and numeric ones")
         classes = np.union1d(self.classes, other.classes)
         if len(classes) == len(self.classes):
@@ -97,26 +109,30 @@ class Labels:
         return Labels(classes, self.multilabel)
 
     def in_terms_of(self, old: "Coding") -> tuple[Array, Array, Array]:
-        """Each column as ``sign * old column + constant``: those columns, signs and constants."""
+        """Return (columns, signs, constants) that convert targets in an older coding to this one.
+
+        Each new column is ``sign * old column + constant``.
+        """
         assert isinstance(old, Labels)
         classes = self.classes[-self.width :]
-        known = np.isin(classes, old.classes)
+        was_seen = np.isin(classes, old.classes)
+        # A new class was -1 in every old row.
+        constants = np.where(was_seen, 0.0, -1.0)
         if old.width == 1:
             signs = np.where(classes == old.classes[-1], 1.0, -1.0)
-            return np.zeros(self.width, int), signs * known, known - 1.0
-        return np.searchsorted(old.classes, classes) * known, 1.0 * known, known - 1.0
+            return np.zeros(self.width, int), signs * was_seen, constants
+        columns = np.where(was_seen, np.searchsorted(old.classes, classes), 0)
+        return columns, was_seen.astype(np.float64), constants
 
     def class_weights(self, totals: Array) -> Array:
-        """Of each class's rows, from Σ w [y, 1]."""
+        """Return the total weight of each class's rows, from the sums Σ w [y, 1]."""
         weights = (totals[:-1] + totals[-1]) / 2
-        return (
-            weights
-            if self.width == len(self.classes)
-            else np.array([totals[-1] - weights[0], weights[0]])
-        )
+        if self.width == len(self.classes):
+            return weights
+        return np.array([totals[-1] - weights[0], weights[0]])
 
     def present(self, totals: Array, declared: Array | None) -> "Labels":
-        """Without the classes that have no weight and were not declared."""
+        """Return the coding without the classes that have no weight and were not declared."""
         kept = self.class_weights(totals) > 1e-13 * totals[-1]
         if declared is not None:
             kept |= np.isin(self.classes, declared)
@@ -124,43 +140,50 @@ class Labels:
 
     @cached_property
     def _numbered_targets(self) -> Array | None:
-        """The targets of each class, if the classes are a few numbers from 0."""
+        """Return each class's row of targets if the classes are a few numbers from 0, else None."""
         count = len(self.classes)
         are_numbered = self.classes.dtype.kind in "iu" and (self.classes == np.arange(count)).all()
         return 2 * np.eye(count) - 1 if are_numbered and count <= _MANY_CLASSES else None
 
     @cached_property
-    def _ends(self) -> Array:
+    def _first_and_last_class(self) -> Array:
+        """Return the classes that a negative and a positive score predict, for a single column."""
         return self.classes[[0, -1]]
 
 
 @dataclass(frozen=True, eq=False)
 class Responses:
-    """Real targets, less a typical value, so that a large offset costs no digits."""
+    """Codes real targets by subtracting a typical value, so that a large offset costs no digits."""
 
     shift: Array
     flat: bool  # y was one-dimensional
 
     @property
     def width(self) -> int:
+        """Return the number of target columns."""
         return len(self.shift)
 
     def encode(self, y: Array) -> Array:
+        """Return the coded targets of y, as (rows, width)."""
         return y.reshape(len(y), -1) - self.shift
 
     def encode_on(self, backend: Backend, y: Array) -> DeviceArray:
+        """Return the coded targets of y, as `encode` does, on the backend's device."""
         columns = np.asarray(y, np.float64).reshape(len(y), -1)
         return backend.to_device(columns) - backend.to_device(self.shift)
 
     def decode(self, scores: Array) -> Array:
+        """Return the predictions for these scores, in the units and shape of y."""
         values = scores + self.shift
         return values[:, 0] if self.flat else values
 
     def losses(self, scores: Array, targets: Array) -> Array:
-        """Squared errors, capped at twice the targets' range: a wild row is predicted wildly by any
-        model, and must not choose the model for the rest."""
-        reach = targets.max(axis=0).clip(0) - targets.min(axis=0).clip(max=0)
-        return np.minimum((scores - targets) ** 2, (2 * reach) ** 2)
+        """Return the squared errors, with each error capped at twice the targets' range.
+
+        A wild row is predicted wildly by any model, and must not choose the model for the rest.
+        """
+        target_range = targets.max(axis=0).clip(0) - targets.min(axis=0).clip(max=0)
+        return np.minimum((scores - targets) ** 2, (2 * target_range) ** 2)
 
     def errors(self, scores: Array, targets: Array) -> Array:
         """Return how far the coded targets lie above what the scores predict."""
@@ -195,6 +218,10 @@ class Responses:
         return self
 
     def in_terms_of(self, old: "Coding") -> tuple[Array, Array, Array]:
+        """Return (columns, signs, constants) that convert targets in an older coding to this one.
+
+        Each new column is ``sign * old column + constant``.
+        """
         assert isinstance(old, Responses)
         return np.arange(self.width), np.ones(self.width), old.shift - self.shift
 
@@ -219,11 +246,11 @@ class Counts(Responses):
 
     def errors(self, scores: Array, targets: Array) -> Array:
         """Return Pearson's residuals, whose size varies less with the mean than a count's does."""
-        means = _means(scores)
+        means = _mean_counts(scores)
         return (np.exp(targets) - PSEUDO_COUNT - means) / np.sqrt(means)
 
     def with_errors(self, scores: Array, errors: Array) -> Array:
-        means = _means(scores)
+        means = _mean_counts(scores)
         with np.errstate(divide="ignore"):
             return np.log(np.maximum(means + errors * np.sqrt(means), 0))
 
@@ -246,7 +273,8 @@ class Counts(Responses):
         return super().in_terms_of(old)
 
 
-def _means(log_means: Array) -> Array:
+def _mean_counts(log_means: Array) -> Array:
+    """Return the exponential of log means, which are first clipped so that it cannot overflow."""
     return np.exp(log_means.clip(-_MAX_LOG_COUNT, _MAX_LOG_COUNT))
 
 
@@ -254,6 +282,7 @@ Coding = Labels | Responses
 
 
 def read_labels(y: Any, n_rows: int) -> tuple[Array, Labels]:
+    """Check a classifier's y, and return it as an array, with its coding."""
     y = _as_array(y, n_rows)
     if y.ndim == 2 and y.shape[1] == 1:
         from sklearn.exceptions import DataConversionWarning
@@ -262,13 +291,13 @@ def read_labels(y: Any, n_rows: int) -> tuple[Array, Labels]:
         warnings.warn(message, DataConversionWarning, stacklevel=2)
         y = y[:, 0]
     if y.dtype.kind == "O":
-        y = _settle_objects(y)
+        y = _convert_object_labels(y)
     if y.ndim == 2:
         if y.dtype.kind not in "fiub" or not ((y == 0) | (y == 1)).all():
             raise ValueError("A 2-D y must hold only 0 and 1, with a column for each label")
         return y, Labels(np.arange(y.shape[1]), multilabel=True)
     try:
-        classes = _distinct(y)
+        classes = _distinct_labels(y)
     except TypeError:
         raise ValueError(f"Labels must have an order, and {y[0]!r} has none") from None
     if classes.dtype.kind == "f" and (classes != classes.round()).any():
@@ -278,18 +307,25 @@ def read_labels(y: Any, n_rows: int) -> tuple[Array, Labels]:
     return y, Labels(classes, multilabel=False)
 
 
-def _distinct(y: Array) -> Array:
-    """Numbered classes nearly always all show in a sample, and then the ends of y confirm it."""
+def _distinct_labels(y: Array) -> Array:
+    """Return the sorted distinct labels of y.
+
+    Numbered classes nearly always all show in a sample, and then the ends of y confirm it.
+    """
     if len(y) > SAMPLE_ROWS and y.dtype.kind in "iu":
-        some = np.unique(y[sample_rows(len(y), SAMPLE_ROWS)])
-        if int(y.max()) - int(y.min()) + 1 == len(some):
-            return some
+        sampled_labels = np.unique(y[sample_rows(len(y), SAMPLE_ROWS)])
+        if int(y.max()) - int(y.min()) + 1 == len(sampled_labels):
+            return sampled_labels
     return np.unique(y)
 
 
 def read_responses(
     y: Any, n_rows: int, weights: Array | None, *, centre: bool
 ) -> tuple[Array, Responses]:
+    """Check a regressor's y, and return it as an array, with its coding.
+
+    With `centre`, the coding subtracts the weighted mean of each output.
+    """
     y = _as_array(y, n_rows)
     if y.dtype.kind not in "fiub":
         try:
@@ -297,7 +333,8 @@ def read_responses(
         except (TypeError, ValueError) as error:
             raise ValueError(f"A regressor needs numbers in y: {error}") from None
     columns = y.reshape(n_rows, -1)
-    if max(float(np.maximum.reduce(y, None)), -float(np.minimum.reduce(y, None))) > 1e140:
+    largest = max(float(np.maximum.reduce(y, None)), -float(np.minimum.reduce(y, None)))
+    if largest > 1e140:
         raise ValueError("y has values beyond 1e140, whose squares overflow: rescale it")
     shift = np.zeros(columns.shape[1])
     if centre and weights is None:
@@ -325,7 +362,10 @@ def read_counts(
 
 
 def read_groups(groups: Any, n_rows: int) -> Array | None:
-    """A number for each row's label. None for a single group, of which nothing can be held out."""
+    """Return each row's group as a number from 0.
+
+    Return None if there are no groups, or only one, of which nothing can be held out.
+    """
     if groups is None:
         return None
     labels = on_host(groups)
@@ -343,32 +383,41 @@ def read_groups(groups: Any, n_rows: int) -> Array | None:
 
 
 def guess_task(y: Any) -> tuple[str, str | None]:
-    """ "classification" or "regression", and a warning if y could be either."""
+    """Return "classification" or "regression", with a warning if y could be either, or None."""
     if str(getattr(y, "dtype", "")).lower().startswith(("categor", "enum")):
         return "classification", None
     y = y.toarray() if is_sparse(y) else on_host(y)
     if y.dtype.kind == "O":
-        numeric = all(isinstance(each, NUMBERS) for each in y.flat)
-        y = y.astype(float) if numeric and any(type(v) is not bool for v in y.flat) else y
+        are_numbers = all(isinstance(value, NUMBERS) for value in y.flat)
+        if are_numbers and any(type(value) is not bool for value in y.flat):
+            y = y.astype(float)
     if y.dtype.kind not in "fiu":
         return _guess_from_text(y)
     values, sizes = np.unique(y, return_counts=True)
     if y.size == 0 or not np.isfinite(values).all() or (values != values.round()).any():
         return "regression", None
     if y.ndim == 2 and y.shape[1] > 1:
-        return "classification" if np.isin(values, (0, 1)).all() else "regression", None
+        is_multilabel = np.isin(values, (0, 1)).all()
+        return ("classification" if is_multilabel else "regression"), None
+    return _guess_from_whole_numbers(values, sizes, len(y))
 
+
+def _guess_from_whole_numbers(values: Array, sizes: Array, n_rows: int) -> tuple[str, str | None]:
+    """Return the task and any warning, from y's sorted distinct values and the count of each."""
     count = len(values)
     gapless = values[0] in (0, 1) and values[-1] == values[0] + (count - 1)
-    if gapless and count > _FEW_VALUES and _look_like_counts(sizes):
-        task, ambiguous = "regression", True
-    elif count < len(y) and (count <= _FEW_VALUES or gapless):
+    if gapless and count > _MAX_RATING_LEVELS and _look_like_counts(sizes):
+        task = "regression"
+        ambiguous = True
+    elif count < n_rows and (count <= _MAX_RATING_LEVELS or gapless):
+        task = "classification"
         # Classes are usually numbered in a row, and have several rows each.
-        task, ambiguous = "classification", count > 2 and (not gapless or len(y) < 5 * count)
+        ambiguous = count > 2 and (not gapless or n_rows < 5 * count)
         ambiguous |= count > _MANY_CLASSES and sizes.min() < sizes.max()
     else:
+        task = "regression"
         # Measurements seldom repeat each of a few values many times.
-        task, ambiguous = "regression", count <= max(_FEW_VALUES, min(len(y) / 20, 100))
+        ambiguous = count <= max(_MAX_RATING_LEVELS, min(n_rows / 20, 100))
     warning = (
         f"y holds {count} different whole numbers, so fastelm guessed {task}. "
         "Pass task='classification' or task='regression' to say which."
@@ -377,59 +426,75 @@ def guess_task(y: Any) -> tuple[str, str | None]:
 
 
 def _look_like_counts(sizes: Array) -> bool:
-    """How often a count comes varies widely, but little from one count to the next."""
+    """Return whether the frequencies of consecutive whole numbers look like those of counts.
+
+    Those vary widely, but little from one number to the next.
+    """
     logs = np.log(sizes)
-    return bool(sizes.max() > 3 * sizes.min() and np.mean(np.diff(logs) ** 2) < logs.var() / 2)
+    varies_widely = sizes.max() > 3 * sizes.min()
+    return bool(varies_widely and np.mean(np.diff(logs) ** 2) < logs.var() / 2)
 
 
 def _guess_from_text(y: Array) -> tuple[str, str | None]:
-    """For text, dates, durations and other objects. Classes come again, and amounts seldom do."""
-    some = y.ravel()[sample_rows(y.size, SAMPLE_ROWS)]
-    different = {str(each).strip() for each in some}
-    are_scattered = len(different) > max(_FEW_VALUES, len(some) / _MIN_ROWS_A_CLASS)
-    if are_scattered and (y.dtype.kind in "mM" or isinstance(some[0], date | time | timedelta)):
+    """Return the task and any warning, for a y of text, dates, durations or other objects.
+
+    Classes repeat, and amounts seldom do. Raise ValueError for dates or amounts that must be
+    converted first.
+    """
+    sample = y.ravel()[sample_rows(y.size, SAMPLE_ROWS)]
+    distinct = {str(label).strip() for label in sample}
+    are_scattered = len(distinct) > max(_MAX_RATING_LEVELS, len(sample) / _MIN_ROWS_PER_CLASS)
+    if are_scattered and (y.dtype.kind in "mM" or isinstance(sample[0], date | time | timedelta)):
         raise ValueError(
             "y holds dates or durations that seldom repeat. Convert them to numbers, such as "
             "seconds, or pass task='classification' if each is a class."
         )
-    amounts = {text for text in different if _AMOUNT.fullmatch(text)}
+    amounts = {text for text in distinct if _AMOUNT.fullmatch(text)}
     n_fractions = sum(not text.isdecimal() for text in amounts)
-    if n_fractions > max(_FEW_VALUES, len(different) / 2) or (
-        are_scattered and amounts == different
-    ):
-        if odd := sorted(text for text in amounts if not _NUMBER.fullmatch(text)):
+    are_mostly_fractions = n_fractions > max(_MAX_RATING_LEVELS, len(distinct) / 2)
+    if are_mostly_fractions or (are_scattered and amounts == distinct):
+        unparsable = sorted(text for text in amounts if not _NUMBER.fullmatch(text))
+        if unparsable:
             raise ValueError(
-                f"y holds amounts as text, such as {odd[0]!r}. Convert them to numbers, or pass "
-                "task='classification' if each is a class."
+                f"y holds amounts as text, such as {unparsable[0]!r}. Convert them to numbers, "
+                "or pass task='classification' if each is a class."
             )
         return (
             "regression",
             "y holds numbers as text, so fastelm guessed regression. Pass task to say.",
         )
-    doubt = (
-        "Most labels in y come only once or twice, but fastelm guessed classes. Pass task to say."
-    )
-    return "classification", doubt if are_scattered and len(different) > len(some) / 2 else None
+    if are_scattered and len(distinct) > len(sample) / 2:
+        return (
+            "classification",
+            "Most labels in y come only once or twice, but fastelm guessed classes. "
+            "Pass task to say.",
+        )
+    return "classification", None
 
 
 def accuracy(y: Any, predicted: Array, weights: Array | None) -> float:
-    """For labels of any type, which scikit-learn's metrics refuse."""
+    """Return the weighted share of rows whose labels are all predicted correctly.
+
+    Unlike scikit-learn's metrics, it takes labels of any type.
+    """
     y = _as_array(y, len(predicted))
-    y = _settle_objects(y) if y.dtype.kind == "O" else y
+    y = _convert_object_labels(y) if y.dtype.kind == "O" else y
     if (y.dtype.kind in "fiub") != (predicted.dtype.kind in "fiub") or y.size != predicted.size:
         raise ValueError("y does not have the type or shape of the labels that were learned")
-    right = (y.reshape(predicted.shape) == predicted).reshape(len(y), -1).all(axis=1)
-    return float(np.average(right, weights=weights))
+    is_correct = (y.reshape(predicted.shape) == predicted).reshape(len(y), -1).all(axis=1)
+    return float(np.average(is_correct, weights=weights))
 
 
 def _as_array(y: Any, n_rows: int) -> Array:
+    """Return y as a dense host array. Raise ValueError for a wrong shape, a gap or infinity."""
     if y is None:
         raise ValueError("fit requires y to be passed, but the target y is None")
-    if type(nulls := getattr(y, "null_count", None)) is int and nulls:  # NumPy may not see Arrow's
+    n_nulls = getattr(y, "null_count", None)  # NumPy may not see Arrow's nulls
+    if type(n_nulls) is int and n_nulls:
         raise ValueError("y contains NaN or missing values: drop those rows")
     if is_masked(y):
         raise ValueError("y has masked values: drop those rows")
-    if isinstance(y, list | tuple) and len({isinstance(each, str) for each in y}) > 1:
+    if isinstance(y, list | tuple) and len({isinstance(value, str) for value in y}) > 1:
         y = np.array(y, object)  # NumPy would turn the numbers, and NaN, into text
     y = y.toarray() if is_sparse(y) else on_host(y)
     if y.ndim not in (1, 2) or 0 in y.shape[1:]:
@@ -438,16 +503,19 @@ def _as_array(y: Any, n_rows: int) -> Array:
         raise ValueError(f"X has {n_rows} rows but y has {len(y)}: their lengths must match")
     if y.dtype.kind == "c":
         raise ValueError("Complex data not supported in y")
-    if y.dtype.kind in "fmM" and np.count_nonzero(finite := np.isfinite(y)) < y.size:
-        where = tuple(np.argwhere(~finite)[0])
+    if y.dtype.kind in "fmM" and np.count_nonzero(np.isfinite(y)) < y.size:
+        where = tuple(np.argwhere(~np.isfinite(y))[0])
         column = f"column {where[1]}, " if y.ndim == 2 else ""
         what = "NaN" if np.isnan(y[where]) else "infinity"
         raise ValueError(f"y contains {what} in {column}row {where[0]}")
     return y
 
 
-def _settle_objects(y: Array) -> Array:
-    """Plain numbers become an array of numbers. Labels of any other one type stay as objects."""
+def _convert_object_labels(y: Array) -> Array:
+    """Return an object array of plain numbers as a numeric one, and other labels as they are.
+
+    Raise ValueError if labels are missing or of mixed types.
+    """
     kinds = set(map(type, y.flat))
     if all(issubclass(kind, str) for kind in kinds):
         return y

@@ -13,13 +13,13 @@ from .tables.cells import composed, is_missing
 
 MAX_TERMS = 1 << 17  # a linear model has a coefficient for each, and for each class
 # Saved models depend on these: each kind of term has so many hashes, and these settings.
-_HASHES = 1 << 29
-_TERMS = (
+_HASHES_PER_KIND = 1 << 29
+_TERM_KINDS = (
     {"ngram_range": (1, 2), "token_pattern": r"\w+"},
     {"analyzer": "char_wb", "ngram_range": (4, 4)},
 )
 _SAMPLED_TEXTS = 100_000  # a term that so many lack is too rare to count
-_TEXTS_A_PIECE = 2048
+_TEXTS_PER_PIECE = 2048
 
 
 def is_text(X: Any) -> bool:
@@ -58,7 +58,7 @@ def read_texts(X: Any) -> list[str]:
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """The hashes of the terms that count, in rising order. No term itself is kept."""
+    """Holds the hashes of the terms that count, in rising order. No term itself is kept."""
 
     hashes: Array
     weights: Array  # the inverse document frequency of each
@@ -66,15 +66,14 @@ class Vocabulary:
     @classmethod
     def learn(cls, texts: Sequence[str], max_terms: int = MAX_TERMS) -> Self:
         """Return the vocabulary of the commonest terms, without those that only one text has."""
-        sample = [
-            texts[i] for i in row_numbers(sample_rows(len(texts), _SAMPLED_TEXTS), len(texts))
-        ]
+        sampled = row_numbers(sample_rows(len(texts), _SAMPLED_TEXTS), len(texts))
+        sample = [texts[i] for i in sampled]
         hashes: Array = np.zeros(0, np.int64)
         counts: Array = np.zeros(0)
-        for run in runs(len(sample), _TEXTS_A_PIECE):
-            found = _term_counts(sample[run]).indices
-            hashes, which = np.unique(np.append(hashes, found), return_inverse=True)
-            counts = np.bincount(which, np.append(counts, np.ones(len(found))))
+        for run in runs(len(sample), _TEXTS_PER_PIECE):
+            piece_hashes = _term_counts(sample[run]).indices
+            hashes, positions = np.unique(np.append(hashes, piece_hashes), return_inverse=True)
+            counts = np.bincount(positions, np.append(counts, np.ones(len(piece_hashes))))
             hashes, counts = _commonest(hashes, counts, 8 * max_terms)
         if not len(hashes):
             raise ValueError("X holds text with no words in it")
@@ -87,10 +86,11 @@ class Vocabulary:
         from scipy.sparse import vstack
         from sklearn.preprocessing import normalize
 
-        pieces = [self._weighted(texts[run]) for run in runs(len(texts), _TEXTS_A_PIECE)]
+        pieces = [self._weighted(texts[run]) for run in runs(len(texts), _TEXTS_PER_PIECE)]
         return normalize(vstack(pieces, format="csr"), copy=False)
 
     def _weighted(self, texts: Sequence[str]) -> Any:
+        """Return the TF-IDF of the texts as a CSR array, whose rows are not yet normalised."""
         from scipy.sparse import csr_array
 
         counts = _term_counts(texts)
@@ -104,18 +104,19 @@ class Vocabulary:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Vocabulary):
             return NotImplemented
-        return np.array_equal(self.hashes, other.hashes) and np.array_equal(
-            self.weights, other.weights
-        )
+        same_hashes = np.array_equal(self.hashes, other.hashes)
+        return same_hashes and np.array_equal(self.weights, other.weights)
 
     def __hash__(self) -> int:
         return len(self.hashes)
 
     def write(self) -> Fields:
+        """Return the fields that a model file stores for the vocabulary."""
         return {"hashes": self.hashes, "weights": self.weights}
 
     @classmethod
     def read(cls, record: Record) -> Self:
+        """Return the vocabulary that a model file's record describes."""
         hashes = record.array("hashes", None, dtype=np.int64)
         record.require((hashes[1:] > hashes[:-1]).all(), "hashes")
         return cls(hashes, record.array("weights", len(hashes), positive=True))
@@ -128,10 +129,12 @@ def _term_counts(texts: Sequence[str]) -> Any:
 
     # The hash is of UTF-8, which has no bytes for a lone surrogate.
     texts = [composed(text).encode(errors="replace").decode() for text in texts]
-    plain = {"n_features": _HASHES, "alternate_sign": False, "norm": None}
-    return hstack([HashingVectorizer(**plain, **terms).transform(texts) for terms in _TERMS], "csr")
+    plain = {"n_features": _HASHES_PER_KIND, "alternate_sign": False, "norm": None}
+    vectorizers = [HashingVectorizer(**plain, **kind) for kind in _TERM_KINDS]
+    return hstack([vectorizer.transform(texts) for vectorizer in vectorizers], "csr")
 
 
-def _commonest(hashes: Array, counts: Array, most: int) -> tuple[Array, Array]:
-    kept = np.sort(np.argsort(-counts, kind="stable")[:most])
+def _commonest(hashes: Array, counts: Array, max_terms: int) -> tuple[Array, Array]:
+    """Return the hashes and counts of at most `max_terms` commonest terms, in the same order."""
+    kept = np.sort(np.argsort(-counts, kind="stable")[:max_terms])
     return hashes[kept], counts[kept]

@@ -13,10 +13,11 @@ AUGMENTS = {
     "shift": ((0, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, 1), (0, 0, -1)),
     "both": ((0, 0, 0), (1, 0, 0), (0, 1, 1), (0, -1, -1), (1, 1, -1), (1, -1, 1)),
 }
-_STEPS_A_SIDE = 16  # a step is one pixel on MNIST, where longer ones gain nothing
+_STEPS_PER_SIDE = 16  # a step is one pixel on MNIST, where longer ones gain nothing
 
 
 def view_count(augment: str | None) -> int:
+    """Return the number of views that are made of each image, counting the image itself."""
     return len(AUGMENTS[augment])
 
 
@@ -29,7 +30,8 @@ def view_pixels(shape: tuple[int, ...], augment: str | None) -> Array:
     """Return where each view's values lie in a flattened image. A shift repeats the edge."""
     height, width, channels = shape
     pixels = np.arange(height * width * channels).reshape(shape)
-    step, views = max(height // _STEPS_A_SIDE, 1), []
+    step = max(height // _STEPS_PER_SIDE, 1)
+    views = []
     for mirrored, down, right in AUGMENTS[augment]:
         ys = (np.arange(height) - down * step).clip(0, height - 1)
         xs = (np.arange(width) - right * step).clip(0, width - 1)
@@ -48,8 +50,9 @@ def make_views(
 
 
 def as_shifts(shape: tuple[int, ...], augment: str | None) -> Shifts | None:
-    """The views, if none is mirrored, as windows on an image whose edge is repeated."""
-    step, views = max(shape[0] // _STEPS_A_SIDE, 1), AUGMENTS[augment]
+    """Return the views as windows on an edge-padded image, or None if any is mirrored."""
     if mirrors(augment):
         return None
-    return Shifts(step, tuple((step * (1 - down), step * (1 - right)) for _, down, right in views))
+    step = max(shape[0] // _STEPS_PER_SIDE, 1)
+    corners = tuple((step * (1 - down), step * (1 - right)) for _, down, right in AUGMENTS[augment])
+    return Shifts(step, corners)

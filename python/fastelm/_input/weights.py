@@ -11,6 +11,7 @@ from .targets import Labels
 
 
 def read_sample_weight(sample_weight: Any, n_rows: int, *, whole: bool = True) -> Array | None:
+    """Check `sample_weight`, and return a float64 weight for each row, or None if it is None."""
     if sample_weight is None:
         return None
     values = np.array(on_host(sample_weight), np.float64)
@@ -25,24 +26,23 @@ def read_sample_weight(sample_weight: Any, n_rows: int, *, whole: bool = True) -
 def weigh_classes(
     weights: Array | None, class_weight: Any, y: Array, labels: Labels, *, whole: bool
 ) -> Array | None:
+    """Return the rows' weights times those of their classes, or None if neither is given."""
     if class_weight is None:
         return weights
     if labels.multilabel:
         raise ValueError("class_weight does not apply to multi-label y: use sample_weight")
     codes = np.searchsorted(labels.classes, y)
     if isinstance(class_weight, Mapping):
-        known = labels.classes.tolist()
+        classes = labels.classes.tolist()
         # A class may be absent from a fold; but beside an unweighted class, it is likely a slip.
-        if (
-            whole
-            and (unknown := set(class_weight) - set(known))
-            and not set(known) <= set(class_weight)
-        ):
+        unknown = set(class_weight) - set(classes) if whole else set()
+        if unknown and not set(classes) <= set(class_weight):
             raise ValueError(f"class_weight names classes that are not in y: {unknown}")
-        per_class = np.array([class_weight.get(label, 1) for label in known], np.float64)
+        per_class = np.array([class_weight.get(label, 1) for label in classes], np.float64)
     elif isinstance(class_weight, str) and class_weight == "balanced":
         totals = np.bincount(codes, weights, len(labels.classes))
-        per_class = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+        mean_total = totals.sum() / np.count_nonzero(totals)
+        per_class = mean_total / np.where(totals > 0, totals, np.inf)
     else:
         raise ValueError(f"class_weight must be None, 'balanced' or a dict, not {class_weight!r}")
     values = per_class[codes] if weights is None else per_class[codes] * weights
@@ -51,6 +51,10 @@ def weigh_classes(
 
 
 def _check_values(name: str, values: Array, whole: bool) -> None:
+    """Raise ValueError if any weight is negative, NaN or huge, or if all are nearly zero.
+
+    A chunk of a stream may have weights that are all exactly zero.
+    """
     if not ((values >= 0) & (values <= 1e100)).all():
         raise ValueError(f"{name} must not be negative, NaN or above 1e100")
     if values.max() < 1e-100 and (whole or values.any()):

@@ -10,27 +10,35 @@ from .memory import MemoryLimit
 
 
 class Resources(NamedTuple):
+    """Holds the device, the threads, the memory limit and the verbosity of one call."""
+
     device: str
     n_jobs: int | None
     memory: MemoryLimit
     verbose: bool | str = False
 
     def open(self, X: Any = None) -> Backend:
-        """The backend for X, with its tiles sized to the memory limit."""
+        """Return the backend for X, with its tiles sized to the memory limit."""
         backend = open_backend(self.device, X, self.n_jobs)
         if self.memory.given:
             backend.fit_within(self.memory.given)
         return backend
 
     def within(self, backend: Backend) -> "Resources":
-        """With an automatic memory limit, and the backend's tiles, that also suit its device."""
-        if self.memory.given or (free := backend.free_bytes()) is None:
+        """Return resources whose automatic memory limit also suits the backend's device.
+
+        The backend's tiles are sized to suit it too. A limit that the caller gave is left as it is.
+        """
+        if self.memory.given:
+            return self
+        free = backend.free_bytes()
+        if free is None:
             return self
         backend.fit_within(free)
         return self._replace(memory=MemoryLimit(on_device=free))
 
     def say(self, choice: str) -> None:
-        """What a fit chose and why, under ``verbose=True``."""
+        """Print what a fit chose and why, if ``verbose=True``."""
         if self.verbose is True:
             print(f"fastelm: {choice}")
 
@@ -43,13 +51,14 @@ class Resources(NamedTuple):
         with self._bar(desc="growing", unit=" stages") as bar:
 
             def show(stage: str, loss: float) -> None:
+                """Advance the bar by one stage, and show its validation loss."""
                 bar.set_postfix_str(f"validation loss {loss:.4g} after {stage}", refresh=False)
                 bar.update()
 
             yield show
 
     def progress(self, slices: list[slice], purpose: str) -> Iterator[slice]:
-        """Yields the slices, with a progress bar if `verbose` asks for one."""
+        """Yield the slices, with a progress bar if `verbose` asks for one."""
         if len(slices) < 2 or not self._shows_bars:
             yield from slices
             return
@@ -60,12 +69,16 @@ class Resources(NamedTuple):
 
     @property
     def _shows_bars(self) -> bool:
+        """Return whether to show progress bars, which "auto" does in a notebook or a terminal."""
         if self.verbose != "auto":
             return bool(self.verbose)
         return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
     def _bar(self, **options: Any) -> Any:
-        """Under "auto", a bar shows only once the work has proved long, and then goes again."""
+        """Return a tqdm progress bar with these options.
+
+        Under "auto", it shows only once the work has proved long, and then goes again.
+        """
         from tqdm import tqdm
 
         automatic = self.verbose == "auto"

@@ -14,15 +14,31 @@ from ..._types import Array
 
 NUMBERS = (int, float, np.number, np.bool_, Decimal, Fraction)
 _POINT_ZERO = re.compile(r"(?<=\d)\.0+(?![\w.])")
-_MARKERS = {"", "?", "-", "--", ".", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "missing"}
+_GAP_MARKERS = {
+    "",
+    "?",
+    "-",
+    "--",
+    ".",
+    "na",
+    "n/a",
+    "n.a.",
+    "nan",
+    "nat",
+    "null",
+    "none",
+    "missing",
+}
 
 
-def each(read: Callable[[Any], float], cells: list[Any]) -> list[float]:
-    """`read` of every cell, with one call for each different one."""
+def map_distinct(read: Callable[[Any], float], cells: list[Any]) -> list[float]:
+    """Return ``read(cell)`` for every cell, with one call for each distinct cell."""
     return list(map(_Memo(read).__getitem__, cells))
 
 
 class _Memo(dict[Any, float]):
+    """A dictionary that computes and stores the value of a cell when it is first looked up."""
+
     def __init__(self, read: Callable[[Any], float]) -> None:
         self._read = read
 
@@ -32,26 +48,34 @@ class _Memo(dict[Any, float]):
 
 
 def is_missing(cell: Any) -> bool:
+    """Return whether a cell is None, NaN, NaT or pandas' NA."""
     return cell is None or type(cell).__name__ == "NAType" or cell != cell
 
 
 def is_marker(text: str) -> bool:
-    """Whether people or spreadsheets write this for a missing value."""
-    return loosely(text) in _MARKERS or text.startswith("#")
+    """Return whether people or spreadsheets write this text for a missing value."""
+    return loosely(text) in _GAP_MARKERS or text.startswith("#")
 
 
 def as_text(cell: Any) -> str:
-    """So that a category is the same whether it arrives as 1 or, beside a gap, as 1.0."""
+    """Return a cell as text, with a whole float written as an integer.
+
+    A category is then the same whether it arrives as 1 or, beside a gap, as 1.0.
+    """
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
 
 
 def as_level(cell: Any) -> str:
-    """The same for the numbers inside another type, such as the ends of an interval."""
+    """Return the name of the category level that a cell stands for.
+
+    This is `as_text`, but it also drops ".0" from numbers inside another type, such as the ends of
+    an interval.
+    """
     return composed(cell) if isinstance(cell, str) else _POINT_ZERO.sub("", as_text(cell))
 
 
 def loosely(text: str) -> str:
-    """With no regard for case, spaces, or ".0" after a whole number."""
+    """Return a key for matching text that ignores case, spacing and ".0" after a whole number."""
     return _POINT_ZERO.sub("", " ".join(composed(text).split()).casefold())
 
 
@@ -61,32 +85,38 @@ def composed(text: str) -> str:
 
 
 def as_flag(cell: Any) -> float | None:
-    """Return 1 for "True" and 0 for "False", as a flag comes back from a text file."""
+    """Return 1 for "True" and 0 for "False", as a text file gives a flag, or else None."""
     return {"true": 1.0, "false": 0.0}.get(loosely(cell)) if isinstance(cell, str) else None
 
 
 def as_number(cell: Any) -> float:
+    """Return a number, or text that spells one, as a float."""
     # To NumPy a duration is a whole number, and to Python so is "2020_01".
-    if isinstance(cell, np.timedelta64) or not (
-        isinstance(cell, NUMBERS) or (isinstance(cell, str) and "_" not in cell)
-    ):
+    if isinstance(cell, np.timedelta64):
+        raise ValueError
+    if not (isinstance(cell, NUMBERS) or (isinstance(cell, str) and "_" not in cell)):
         raise ValueError
     return float(cell)
 
 
 def as_duration(cell: Any) -> float:
-    """In seconds. A time of day is the time since midnight."""
+    """Return a duration in seconds. A time of day counts as the time since midnight."""
     if isinstance(cell, str) and ":" in cell:
         cell = time.fromisoformat(cell.strip())
     if isinstance(cell, time):
         return 3600 * cell.hour + 60 * cell.minute + cell.second + cell.microsecond / 1e6
-    if isinstance(cell, timedelta | np.timedelta64):
-        return float(cell / timedelta(seconds=1) if isinstance(cell, timedelta) else seconds(cell))
+    if isinstance(cell, timedelta):
+        return float(cell / timedelta(seconds=1))
+    if isinstance(cell, np.timedelta64):
+        return float(seconds(cell))
     raise ValueError
 
 
 def as_datetime(cell: Any, spelling: str | None = None) -> datetime:
-    """Text is in ISO 8601, or else in a `spelling` for strptime. A period counts as its start."""
+    """Return a cell as a datetime.
+
+    Text is in ISO 8601, or else in a `spelling` for strptime. A period counts as its start.
+    """
     if isinstance(cell, str):
         try:
             return datetime.fromisoformat(cell.strip())
@@ -103,6 +133,6 @@ def as_datetime(cell: Any, spelling: str | None = None) -> datetime:
 
 
 def seconds(times: Any) -> Array:
-    """Of NumPy durations, or of datetimes since 1970, whatever their unit. NaT is NaN."""
-    micro = times.astype(f"{times.dtype.kind}8[us]")
-    return np.where(np.isnat(micro), np.nan, micro.astype(np.int64) / 1e6)
+    """Return NumPy durations, or datetimes since 1970, of any unit in seconds. NaT becomes NaN."""
+    microseconds = times.astype(f"{times.dtype.kind}8[us]")
+    return np.where(np.isnat(microseconds), np.nan, microseconds.astype(np.int64) / 1e6)

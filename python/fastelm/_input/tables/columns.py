@@ -16,7 +16,7 @@ from ..._record import Fields, Record
 from ..._types import Array
 from ..text import Vocabulary
 from . import cells as cell_types
-from .cells import as_text, composed, each, is_marker, is_missing, loosely, seconds
+from .cells import as_text, composed, is_marker, is_missing, loosely, map_distinct, seconds
 from .cycles import CYCLES, DAY, covered_cycles, cycle_inputs
 from .frames import Cells, Coded, Instants
 from .zones import in_zone, on_the_clock
@@ -24,37 +24,46 @@ from .zones import in_zone, on_the_clock
 
 @dataclass(frozen=True)
 class Number:
-    """One input. Its `words` stood among the values in training, and count as gaps."""
+    """A column of numbers, which makes one input.
+
+    Its `words` stood among the values in training, and count as gaps.
+    """
 
     kind: ClassVar[str] = "number"
     holds: ClassVar[str] = "numbers"
-    _dtypes: ClassVar[str] = "fiub"
-    _as_they_are: ClassVar[tuple[type, ...]] = (float,)
+    _dtype_kinds: ClassVar[str] = "fiub"
+    _passthrough_types: ClassVar[tuple[type, ...]] = (float,)
 
     words: tuple[str, ...] = ()
     was_text: bool = field(default=False, kw_only=True)  # other words may then come, as gaps too
 
     @property
     def width(self) -> int:
+        """Return the number of inputs that the column makes."""
         return 1
 
     def parse(self, cell: Any) -> float:
+        """Return the value of a cell that is not missing, or raise ValueError if it has none."""
         return cell_types.as_number(cell)
 
     def values(self, cells: Cells, remarks: set[str]) -> Array | list[float]:
-        """What may not be meant, such as a new marker of gaps, is added to `remarks`. Any other
-        stray cell is a ValueError."""
+        """Return the value of each cell, with NaN for a gap.
+
+        What may not be meant, such as a new marker of gaps, is added to `remarks`. Any other stray
+        cell raises ValueError.
+        """
         if isinstance(cells, list | Coded):
-            return _each(lambda cell: self.value(cell, remarks), cells)
+            return _read_cells(lambda cell: self.value(cell, remarks), cells)
         typed = cells.utc if isinstance(cells, Instants) else cells
-        if typed.dtype.kind in self._dtypes:
+        if typed.dtype.kind in self._dtype_kinds:
             return seconds(typed) if typed.dtype.kind in "mM" else typed
         if not np.isnan(typed).all():
             raise ValueError(f"holds {typed.dtype}, where {self.holds} are expected")
         return [math.nan] * len(typed)
 
     def value(self, cell: Any, remarks: set[str]) -> float:
-        if type(cell) in self._as_they_are:  # nearly every cell
+        """Return one cell's value, or NaN for a gap. Stray cells are treated as in `values`."""
+        if type(cell) in self._passthrough_types:  # nearly every cell
             return cell
         try:
             return math.nan if is_missing(cell) else self.parse(cell)
@@ -72,23 +81,30 @@ class Number:
             ) from None
 
     def describe(self) -> str:
-        return self.holds + (f", with {list(self.words[:5])} as gaps" if self.words else "")
+        """Return a phrase that tells the user how the column is read."""
+        if not self.words:
+            return self.holds
+        return f"{self.holds}, with {list(self.words[:5])} as gaps"
 
     def write(self) -> Fields:
+        """Return the fields that a model file stores for the column."""
         return {"words": list(self.words), "was_text": self.was_text}
 
     @classmethod
     def read(cls, record: Record) -> Self:
+        """Return the column that a model file's record describes."""
         was_text = "was_text" in record and record.value("was_text", bool)
         return cls(record.values("words", str), was_text=was_text)
 
 
 @dataclass(frozen=True)
 class Duration(Number):
+    """A column of durations or times of day, which makes one input, in seconds."""
+
     kind: ClassVar[str] = "duration"
     holds: ClassVar[str] = "durations"
-    _dtypes: ClassVar[str] = "m"
-    _as_they_are: ClassVar[tuple[type, ...]] = ()
+    _dtype_kinds: ClassVar[str] = "m"
+    _passthrough_types: ClassVar[tuple[type, ...]] = ()
 
     def parse(self, cell: Any) -> float:
         return cell_types.as_duration(cell)
@@ -96,22 +112,26 @@ class Duration(Number):
 
 @dataclass(frozen=True)
 class Date(Number):
-    """The date in days; then for each cycle, the place in it, with its sine and cosine."""
+    """A column of dates, whose value is seconds since 1970 on the clock of its zone.
+
+    Its inputs are the date in days; then for each cycle, the place in it, with its sine and cosine.
+    """
 
     kind: ClassVar[str] = "date"
     holds: ClassVar[str] = "dates"
-    _dtypes: ClassVar[str] = "M"
-    _as_they_are: ClassVar[tuple[type, ...]] = ()
+    _dtype_kinds: ClassVar[str] = "M"
+    _passthrough_types: ClassVar[tuple[type, ...]] = ()
 
     zone: str | None = None  # whose clock and calendar count
-    spelling: str | None = None
+    spelling: str | None = None  # a format for strptime, for text that is not in ISO 8601
     cycles: tuple[str, ...] = ()
-    span: tuple[float, ...] = ()  # the first and last that it was learned from
-    held: tuple[float, ...] = ()  # the ends between which the first input counts it, if any
+    span: tuple[float, ...] = ()  # the first and last date in training
+    held: tuple[float, ...] = ()  # the range to which the first input is clipped, if any
     follows: int | None = None  # a date column: the first input is then the lag behind that
 
     @property
     def width(self) -> int:
+        """Return the number of inputs that the column makes."""
         return 1 + 3 * len(self.cycles)
 
     def parse(self, cell: Any) -> float:
@@ -136,9 +156,10 @@ class Date(Number):
         return super().values(cells, remarks)
 
     def missed_cycles(self, values: Array) -> list[str]:
-        """Return the cycles that it lacks, though its first dates and these cover them."""
+        """Return the cycles that the column lacks, though its span and these dates cover them."""
         dates = np.append(self.span, values[~np.isnan(values)])
-        if not len(dates) or (self.cycles and not self.span):  # as in format version 2
+        lacks_span = bool(self.cycles) and not self.span  # as in format version 2
+        if not len(dates) or lacks_span:
             return []
         has_times = bool(np.ptp(dates % DAY))
         covered = covered_cycles(np.ptp(dates) / DAY, has_times_of_day=has_times)
@@ -163,6 +184,7 @@ class Date(Number):
         return inputs
 
     def _check_zone(self, remarks: set[str], *, is_zoned: bool) -> None:
+        """Add a remark if the cells have a zone and the column has none, or the reverse."""
         if is_zoned and self.zone is None:
             remarks.add(
                 "has times with a zone, but the model has none for it. Each is read by its own "
@@ -172,17 +194,21 @@ class Date(Number):
             remarks.add(f"has times with no zone, which are taken to be in {self.zone}")
 
     def describe(self) -> str:
+        """Return a phrase that tells the user how the column is read."""
         first = "a trend" if self.follows is None else "its lag behind the main date"
         parts = ", ".join([first, *(f"the cycle of the {cycle}" for cycle in self.cycles)])
-        return f"{super().describe()}{f' in {self.zone}' if self.zone else ''}: {parts}"
+        zone = f" in {self.zone}" if self.zone else ""
+        return f"{super().describe()}{zone}: {parts}"
 
     def write(self) -> Fields:
+        """Return the fields that a model file stores for the column."""
         calendar = {"zone": self.zone, "spelling": self.spelling, "cycles": list(self.cycles)}
         use = {"span": list(self.span), "held": list(self.held), "follows": self.follows}
         return super().write() | calendar | use
 
     @classmethod
     def read(cls, record: Record) -> Self:
+        """Return the column that a model file's record describes."""
         zone, spelling = (record.value(name, str, type(None)) for name in ("zone", "spelling"))
         cycles = record.values("cycles", str)
         record.require(set(cycles) <= set(CYCLES), "cycles")
@@ -193,8 +219,11 @@ class Date(Number):
 
 @dataclass(frozen=True)
 class Category:
-    """Its value is a level's position, or one past the last for an unknown level. Its inputs are
-    an indicator for each of the first levels, then the level's rank, then its target means."""
+    """A column of categories, whose value is a level's position in `levels`.
+
+    An unknown level has the position past the last. The inputs are an indicator for each of the
+    first levels, then the level's rank, then its target means.
+    """
 
     kind: ClassVar[str] = "category"
 
@@ -207,22 +236,26 @@ class Category:
 
     @property
     def width(self) -> int:
-        return (self.shown or 1) + bool(self.ranks) + len(self.means)
+        """Return the number of inputs that the column makes."""
+        n_ranks = 1 if self.ranks else 0
+        return (self.shown or 1) + n_ranks + len(self.means)
 
     def values(self, cells: Cells, remarks: set[str]) -> Array | list[float]:
-        return _each(lambda cell: self.value(cell, remarks), cells)
+        """Return the code of each cell's level, with NaN for a gap."""
+        return _read_cells(lambda cell: self.value(cell, remarks), cells)
 
     def value(self, cell: Any, remarks: set[str]) -> float:
+        """Return the code of a cell's level: NaN for a gap, and ``len(levels)`` if unknown."""
         if type(cell) is str and cell in self._codes:  # nearly every cell
             return self._codes[cell]
         if is_missing(cell):
             return math.nan
-        code: float | None = self._codes.get(text := as_text(cell))
+        text = as_text(cell)
+        code: float | None = self._codes.get(text)
         if code is None and not self.exact:
             # An identifier's values are not worth the time that matching them loosely takes.
-            code = self._loose_codes.get(
-                loosely(text) if self.rare < 0.5 else composed(text).strip()
-            )
+            key = loosely(text) if self.rare < 0.5 else composed(text).strip()
+            code = self._loose_codes.get(key)
         return len(self.levels) if code is None else code
 
     def add_to(self, expansion: _cpu.Expansion, number: int) -> None:
@@ -230,22 +263,30 @@ class Category:
         expansion.add_category(number, self.shown or 1, self._tables[1])
 
     def to_onnx(self, texts: Tensor) -> list[Tensor]:
-        """From the levels' own text, where an empty string is a gap."""
-        decomposed = {unicodedata.normalize("NFD", text): n for text, n in self._codes.items()}
-        known = {"": len(self.levels) + 1} | decomposed | self._codes
-        codes = texts.look_up(known, len(self.levels))
+        """Return the column's inputs as nodes of a graph, from texts in which "" is a gap."""
+        decomposed = {
+            unicodedata.normalize("NFD", text): code for text, code in self._codes.items()
+        }
+        codes_by_text = {"": len(self.levels) + 1} | decomposed | self._codes
+        codes = texts.look_up(codes_by_text, len(self.levels))
         rows = texts.graph.constant(self._indicator_rows, np.int64).apply("Gather", codes)
         indicators, others = map(texts.graph.constant, self._tables)
         parts = [indicators.apply("Gather", rows), others.apply("Gather", codes)]
-        return parts[: 1 + bool(self._tables[1].size)]
+        return parts if self._tables[1].size else parts[:1]
 
     def describe(self) -> str:
+        """Return a phrase that tells the user how the column is read."""
         if not self.levels:
             return "ignored: no value repeats"
-        extras = ", in order" * bool(self.ranks) + ", with target means" * bool(self.means)
-        return f"{len(self.levels):,} categories{extras}"
+        description = f"{len(self.levels):,} categories"
+        if self.ranks:
+            description += ", in order"
+        if self.means:
+            description += ", with target means"
+        return description
 
     def write(self) -> Fields:
+        """Return the fields that a model file stores for the column."""
         return {
             "levels": list(self.levels),
             "shown": self.shown,
@@ -257,62 +298,80 @@ class Category:
 
     @classmethod
     def read(cls, record: Record) -> Self:
+        """Return the column that a model file's record describes."""
         levels, ranks = record.values("levels", str), record.values("ranks", int)
-        record.require((shown := record.count("shown", 0)) <= min(len(levels), 4096), "shown")
+        shown = record.count("shown", 0)
+        record.require(shown <= min(len(levels), 4096), "shown")
         record.require(len(ranks) in (0, len(levels)), "ranks")
         means = record.array("means", None, len(levels) + 1).tolist() if "means" in record else ()
-        rare, exact = record.number("rare", least=0), record.value("exact", bool)
+        rare = record.number("rare", least=0)
+        exact = record.value("exact", bool)
         return cls(levels, shown, ranks, tuple(map(tuple, means)), rare, exact)
 
     @cached_property
     def _codes(self) -> dict[str, int]:
+        """Return each level's code, by its exact text."""
         return {level: code for code, level in enumerate(self.levels)}
 
     @cached_property
     def _loose_codes(self) -> dict[str, float]:
+        """Return each level's code, by its `loosely` key.
+
+        Of levels with one key, the first wins.
+        """
         loose = {loosely(level): code for level, code in reversed(self._codes.items())}
         return {**loose, "": math.nan}
 
     @cached_property
     def _indicator_rows(self) -> Array:
-        """By code, where a gap comes after the unknown level."""
+        """Return each code's row in the table of indicators.
+
+        A gap's code follows the unknown level's.
+        """
         return np.append(np.arange(len(self.levels)).clip(max=self.shown), [self.shown + 1] * 2)
 
     @cached_property
     def _tables(self) -> tuple[Array, Array]:
+        """Return two lookup tables: the indicators, and the rank with the target means.
+
+        The first is indexed by `_indicator_rows`, and the second by code.
+        """
         indicators = np.eye(self.shown + 2, self.shown or 1)
         indicators[-1] = np.nan
-        others = [[*self.ranks, np.nan, np.nan]] * bool(self.ranks)
+        others = [[*self.ranks, np.nan, np.nan]] if self.ranks else []
         others += [[*means, np.nan] for means in self.means]
         return indicators, np.array(others, float).reshape(-1, len(self.levels) + 2).T.copy()
 
 
 @dataclass(frozen=True, eq=False)
 class Text:
-    """Free text. Its value is a hash of the text, and its inputs are a linear model's scores."""
+    """A column of free text, whose value is a hash and whose inputs are a linear model's scores."""
 
     kind: ClassVar[str] = "text"
 
     vocabulary: Vocabulary | None = None  # until the model is fitted, the one input is 0
-    coef: Array = field(
-        default_factory=lambda: np.zeros((1, 1), np.float32)
-    )  # the last row is the intercept
+    # Of shape (terms + 1, scores): the last row is the intercept.
+    coef: Array = field(default_factory=lambda: np.zeros((1, 1), np.float32))
 
     @property
     def width(self) -> int:
+        """Return the number of inputs that the column makes."""
         return self.coef.shape[1]
 
     def values(self, cells: Cells, remarks: set[str]) -> Array | list[float]:
-        return _each(lambda cell: self.value(cell, remarks), cells)
+        """Return the hash of each cell's text, with NaN for a gap."""
+        return _read_cells(lambda cell: self.value(cell, remarks), cells)
 
     def value(self, cell: Any, remarks: set[str]) -> float:
-        if is_missing(cell) or not (text := as_text(cell)).strip():
+        """Return a 48-bit hash of a cell's text, scaled to [0, 1), or NaN if it is blank."""
+        text = "" if is_missing(cell) else as_text(cell)
+        if not text.strip():
             return math.nan
         digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=6).digest()
         return int.from_bytes(digest) / 2**48
 
     def scores(self, texts: list[str]) -> Array:
-        """Return the inputs for some texts."""
+        """Return the linear model's scores for these texts, as (texts, width)."""
         if self.vocabulary is None:
             return np.zeros((len(texts), 1))
         return self.vocabulary.transform(texts) @ self.coef[:-1] + self.coef[-1]
@@ -322,6 +381,7 @@ class Text:
         expansion.add_category(number, 0, np.zeros((2, self.width)))
 
     def describe(self) -> str:
+        """Return a phrase that tells the user how the column is read."""
         n_terms = len(self.vocabulary.hashes) if self.vocabulary else 0
         return f"free text: the scores of a linear model of {n_terms:,} terms"
 
@@ -334,16 +394,18 @@ class Text:
         return hash(self.vocabulary)
 
     def write(self) -> Fields:
-        return {"vocabulary": self.vocabulary and self.vocabulary.write(), "coef": self.coef}
+        """Return the fields that a model file stores for the column."""
+        vocabulary = self.vocabulary.write() if self.vocabulary else None
+        return {"vocabulary": vocabulary, "coef": self.coef}
 
     @classmethod
     def read(cls, record: Record) -> Self:
+        """Return the column that a model file's record describes."""
         if "vocabulary" not in record:
             return cls()
         vocabulary = Vocabulary.read(record["vocabulary"])
-        return cls(
-            vocabulary, record.array("coef", len(vocabulary.hashes) + 1, None, dtype=np.float32)
-        )
+        coef = record.array("coef", len(vocabulary.hashes) + 1, None, dtype=np.float32)
+        return cls(vocabulary, coef)
 
 
 Column = Number | Category | Text
@@ -351,22 +413,26 @@ KINDS: dict[str, Any] = {kind.kind: kind for kind in (Number, Duration, Date, Ca
 
 
 def _read_ends(record: Record, name: str) -> tuple[float, ...]:
+    """Return a record's finite (low, high) pair, or an empty tuple if it has none."""
     ends = record.values(name, float) if name in record else ()
     is_a_range = len(ends) == 2 and -math.inf < ends[0] <= ends[1] < math.inf
     record.require(not ends or is_a_range, name)
     return ends
 
 
-def _each(read: Callable[[Any], float], cells: Cells) -> Array | list[float]:
+def _read_cells(read: Callable[[Any], float], cells: Cells) -> Array | list[float]:
+    """Return ``read(cell)`` for every cell, with one call for each distinct cell."""
     if isinstance(cells, Coded):
         return np.array([read(cell) for cell in cells.distinct], np.float64)[cells.codes]
-    return each(read, as_list(cells))
+    return map_distinct(read, as_list(cells))
 
 
 def as_list(cells: Cells) -> list[Any]:
+    """Return cells of any form as a list of Python objects."""
     if isinstance(cells, list):
         return cells
     if isinstance(cells, Coded):
         return [cells.distinct[code] for code in cells.codes.tolist()]
     typed = cells.utc if isinstance(cells, Instants) else cells
-    return typed.astype(f"{typed.dtype.kind}8[us]" if typed.dtype.kind in "mM" else object).tolist()
+    dtype = f"{typed.dtype.kind}8[us]" if typed.dtype.kind in "mM" else object
+    return typed.astype(dtype).tolist()

@@ -8,18 +8,18 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-DAY = 86_400
+DAY = 86_400  # seconds
 CYCLES = ("day", "week", "month", "year")
 # A cycle counts once it has come round again, so that it is not just the trend.
 MIN_DAYS = {"day": 1.001, "week": 8, "month": 62, "year": 400}
-_FOUR_YEARS = 1461  # days
-_FROM_MARCH_1968 = 671  # days until 1970
+_DAYS_IN_FOUR_YEARS = 1461
+_DAYS_FROM_MARCH_1968_TO_1970 = 671
 
 Function = Callable[..., Any]
 
 
 def covered_cycles(days: float, *, has_times_of_day: bool) -> tuple[str, ...]:
-    """Return the cycles that dates which span so many days can teach."""
+    """Return the cycles that can be learned from dates which span so many days."""
     cycles = CYCLES if has_times_of_day else CYCLES[1:]
     return tuple(cycle for cycle in cycles if days >= MIN_DAYS[cycle])
 
@@ -43,8 +43,8 @@ def cycle_inputs(cycle: str, seconds: Any, floor: Function, sin: Function) -> li
 
 def _day_of_year(days: Any, floor: Function) -> tuple[Any, Any]:
     """Return the day of the year and the year, from 0, within four years whose last is long."""
-    day = days - floor(days / _FOUR_YEARS) * _FOUR_YEARS
-    year = floor(day / 365) - floor(day / (_FOUR_YEARS - 1))
+    day = days - floor(days / _DAYS_IN_FOUR_YEARS) * _DAYS_IN_FOUR_YEARS
+    year = floor(day / 365) - floor(day / (_DAYS_IN_FOUR_YEARS - 1))
     return day - year * 365, year
 
 
@@ -53,8 +53,11 @@ def _day_of_month(days: Any, floor: Function) -> tuple[Any, Any]:
 
     From March, every five months have 153 days. February comes last, and is cut short.
     """
-    day, year = _day_of_year(days + _FROM_MARCH_1968, floor)
+    day, year = _day_of_year(days + _DAYS_FROM_MARCH_1968_TO_1970, floor)
     month = floor((day * 5 + 2) / 153)
-    start, end = floor((month * 153 + 2) / 5), floor((month * 153 + 155) / 5)
-    is_february, is_leap = floor(month / 11), floor(year / 3)
+    start = floor((month * 153 + 2) / 5)
+    end = floor((month * 153 + 155) / 5)
+    # These flags are 0 or 1, since a graph cannot branch.
+    is_february = floor(month / 11)
+    is_leap = floor(year / 3)
     return day - start, end - start + is_february * (is_leap - 2)

@@ -14,20 +14,22 @@ from .zones import named_zone
 
 Names = list[str | int]
 
-_OBJECTS_A_PIECE, _CODES_A_PIECE = 1 << 17, 1 << 19
-_SCALARS = {float, int, bool, str, type(None), date, datetime}
-_FEW_ROWS = 16  # these are quicker to read as objects than a column at a time
+_OBJECTS_PER_PIECE = 1 << 17  # cells that are read at a time as Python objects
+_CODES_PER_PIECE = 1 << 19  # cells that are read at a time from pandas, which gives codes
+_NUMPY_COMPATIBLE_TYPES = (nw.Boolean, nw.Datetime, nw.Date, nw.Duration)  # besides numbers
+_SCALAR_TYPES = {float, int, bool, str, type(None), date, datetime}
+_MAX_ROWS_AS_OBJECTS = 16  # these are quicker to read as objects than a column at a time
 
 
 class Instants(NamedTuple):
-    """Datetimes that have a zone."""
+    """Holds datetimes that have a zone, as their times in UTC and the zone's name."""
 
     utc: Array
     zone: str
 
 
 class Coded(NamedTuple):
-    """Cells of any type, as positions among the different ones. Each of those is read once."""
+    """Holds cells of any type as positions among the distinct ones, so that each is read once."""
 
     distinct: list[Any]
     codes: Array
@@ -38,68 +40,81 @@ Cells = Array | Instants | Coded | list[Any]
 
 
 class Declared(NamedTuple):
-    """What a column's type says of it."""
+    """Says whether a column's dtype is categorical, and gives the order of its levels, if any."""
 
     categorical: bool = False
     order: tuple[Any, ...] = ()
 
 
 class Frame(Protocol):
+    """A table whose cells can be read by column, for any rows."""
+
     shape: tuple[int, int]
     piece_cells: int  # to read at a time: they then take some 8 MiB
 
-    def take(self, index: Index) -> list[Cells]: ...
+    def take(self, index: Index) -> list[Cells]:
+        """Return the cells of these rows, as one `Cells` for each column."""
 
-    def declared(self, column: int) -> Declared: ...
+    def declared(self, column: int) -> Declared:
+        """Return what a column's dtype declares about its categories."""
 
 
 class ObjectFrame:
-    """Over any array that gives rows, such as Dask's."""
+    """A `Frame` over any two-dimensional array that can be indexed by rows, such as Dask's."""
 
-    piece_cells = _OBJECTS_A_PIECE
+    piece_cells = _OBJECTS_PER_PIECE
 
     def __init__(self, array: Any, pandas_types: Any = None) -> None:
-        self._array, self._types, self.shape = array, pandas_types, array.shape
+        self._array = array
+        self._types = pandas_types
+        self.shape = array.shape
 
     def take(self, index: Index) -> list[Cells]:
         rows = np.asarray(self._array[index])
         return list(rows.T) if rows.dtype.kind in "fiubmM" else rows.T.tolist()
 
     def declared(self, column: int) -> Declared:
-        if self._types is None or (dtype := self._types.iloc[column]) != "category":
+        if self._types is None:
+            return Declared()
+        dtype = self._types.iloc[column]
+        if dtype != "category":
             return Declared()
         return Declared(True, tuple(dtype.categories) if dtype.ordered else ())
 
 
 class TypedFrame:
+    """A `Frame` over an eager DataFrame of any library, which keeps each column's type."""
+
     def __init__(self, native: Any) -> None:
-        self.piece_cells = _OBJECTS_A_PIECE
+        self.piece_cells = _OBJECTS_PER_PIECE
         if nw.dependencies.is_pandas_dataframe(native):  # which alone may repeat a name
-            self.piece_cells = _CODES_A_PIECE
+            self.piece_cells = _CODES_PER_PIECE
             native = native.set_axis(list(map(str, range(native.shape[1]))), axis=1)
         frame = nw.from_native(native, eager_only=True)
-        self._series, self.shape = list(frame.iter_columns()), frame.shape
+        self._series = list(frame.iter_columns())
+        self.shape = frame.shape
         self._dtypes = [series.dtype for series in self._series]  # slow to ask for
-        self._are_typed = list(map(_is_typed, self._dtypes))
+        self._have_numpy_types = list(map(_has_numpy_type, self._dtypes))
 
     def take(self, index: Index) -> list[Cells]:
-        whole = isinstance(index, slice) and len(range(self.shape[0])[index]) == self.shape[0]
-        return [self._cells(j, None if whole else index) for j in range(self.shape[1])]
+        is_all_rows = isinstance(index, slice) and len(range(self.shape[0])[index]) == self.shape[0]
+        return [self._cells(j, None if is_all_rows else index) for j in range(self.shape[1])]
 
     def _cells(self, column: int, index: Index | None) -> Cells:
+        """Return one column's cells in these rows, or in all rows if `index` is None."""
         series = self._series[column]
-        if series.implementation.is_pandas() and not self._are_typed[column]:
+        if series.implementation.is_pandas() and not self._have_numpy_types[column]:
             cells = series.to_native().array
             # narwhals has no type for a zone of dateutil's.
-            if getattr(cells, "tz", None) and (known := named_zone(str(cells.tz))):
+            if getattr(cells, "tz", None) and (pandas_zone := named_zone(str(cells.tz))):
                 utc = np.asarray(cells.tz_convert(None))
-                return Instants(utc if index is None else utc[index], str(known))
+                return Instants(utc if index is None else utc[index], str(pandas_zone))
             with suppress(TypeError):  # from a cell such as a list, which the readers of lists name
-                return _coded(cells if index is None else cells[index])
+                return _factorize(cells if index is None else cells[index])
         series = series if index is None else series[index]
         if self._dtypes[column] in (nw.Int128, nw.UInt128):  # which NumPy has not
             series = series.cast(nw.Float64)
-        if self._are_typed[column] and (values := series.to_numpy()).dtype.kind in "fiubmM":
+        if self._have_numpy_types[column] and (values := series.to_numpy()).dtype.kind in "fiubmM":
             zone = getattr(self._dtypes[column], "time_zone", None)
             if not zone:
                 return values
@@ -111,7 +126,9 @@ class TypedFrame:
         series, dtype = self._series[column], self._dtypes[column]
         if dtype not in (nw.Categorical, nw.Enum):
             return Declared()
-        if arrow_type := getattr(getattr(series.to_native(), "dtype", None), "pyarrow_dtype", None):
+        native_dtype = getattr(series.to_native(), "dtype", None)
+        arrow_type = getattr(native_dtype, "pyarrow_dtype", None)
+        if arrow_type:
             if not arrow_type.ordered:
                 return Declared(True)
             series = nw.from_native(series.to_native().array.__arrow_array__(), series_only=True)
@@ -122,18 +139,18 @@ class TypedFrame:
 
 
 def is_frame(X: Any) -> bool:
-    """A DataFrame of any library, eager or lazy."""
+    """Return whether X is a DataFrame of any library, eager or lazy."""
     return hasattr(type(X), "columns") and not hasattr(type(X), "__array_interface__")
 
 
 def is_records(X: Any) -> bool:
-    """A list of mappings, or one alone: of cells, or of whole columns."""
+    """Return whether X is a list of mappings, or one mapping of cells or of whole columns."""
     first = X[0] if isinstance(X, list | tuple) and X else X
     return isinstance(first, Mapping) and not hasattr(first, "shape")  # as a DOK matrix has
 
 
 def collected(X: Any) -> Any:
-    """Return a lazy frame, such as a DuckDB relation, with its rows in memory."""
+    """Return a lazy frame, such as a DuckDB relation, in memory, and any other X as it is."""
     if nw.dependencies.is_pandas_dataframe(X):  # whose names narwhals may refuse
         return X
     frame = nw.from_native(X, pass_through=True)
@@ -141,25 +158,28 @@ def collected(X: Any) -> Any:
 
 
 def names_of(X: Any) -> Names:
+    """Return a DataFrame's column names. Integers are kept, and all others become text."""
     names = X.column_names if hasattr(type(X), "column_names") else X.columns
     names = names if isinstance(names, list) else names.tolist()
     return [name if isinstance(name, int) else str(name) for name in names]
 
 
 def from_records(records: Any) -> tuple[Names, Array]:
-    """Return the names and the cells. A key that a record lacks is a gap."""
+    """Return the column names and an object array of the cells. A key that is absent is a gap."""
     if isinstance(records, Mapping):
         records = as_records(records)
     if not all(isinstance(record, Mapping) for record in records):
         raise ValueError("X mixes records with rows of another kind")
     keys = list(dict.fromkeys(chain.from_iterable(records)))
-    cells = np.fromiter(chain.from_iterable([map(record.get, keys) for record in records]), object)
+    rows = [map(record.get, keys) for record in records]
+    cells = np.fromiter(chain.from_iterable(rows), object)
     names = [key if isinstance(key, int) else str(key) for key in keys]
     return names, cells.reshape(len(records), len(keys))
 
 
 def as_records(mapping: Mapping[Any, Any]) -> list[Mapping[Any, Any]]:
-    if set(map(type, mapping.values())) <= _SCALARS:  # which NumPy would be slow to tell
+    """Return a list of records from a mapping that is one record, or that holds whole columns."""
+    if set(map(type, mapping.values())) <= _SCALAR_TYPES:  # which NumPy would be slow to tell
         return [mapping]
     lengths = {len(value) if np.ndim(value) else None for value in mapping.values()}
     if lengths <= {None}:
@@ -170,30 +190,31 @@ def as_records(mapping: Mapping[Any, Any]) -> list[Mapping[Any, Any]]:
 
 
 def few_rows(X: Any) -> Array | None:
-    """The cells of a small pandas frame, whose columns are slow to get at."""
-    if nw.dependencies.is_pandas_dataframe(X) and len(X) <= _FEW_ROWS:
+    """Return the cells of a small pandas frame as an object array, or None for any other X.
+
+    This avoids the frame's columns, which are slow to get at.
+    """
+    if nw.dependencies.is_pandas_dataframe(X) and len(X) <= _MAX_ROWS_AS_OBJECTS:
         with suppress(AttributeError):  # pandas cannot make objects in some of dateutil's zones
             return X.to_numpy(object)
     return None
 
 
 def is_plain(X: Any) -> bool:
-    """Whether NumPy can take a DataFrame as it is."""
+    """Return whether all a DataFrame's columns are NumPy numbers, so that NumPy can take it."""
     types = getattr(X, "dtypes", [None])
     return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in types)
 
 
-def _is_typed(dtype: Any) -> bool:
-    """Whether NumPy has a type for such a column."""
-    return (dtype.is_numeric() and not dtype.is_decimal()) or dtype in _TYPED
+def _has_numpy_type(dtype: Any) -> bool:
+    """Return whether NumPy has a type for a column of this narwhals dtype."""
+    return (dtype.is_numeric() and not dtype.is_decimal()) or dtype in _NUMPY_COMPATIBLE_TYPES
 
 
-def _coded(cells: Any) -> Coded:
-    """From the array of a pandas column."""
+def _factorize(cells: Any) -> Coded:
+    """Return the array of a pandas column as `Coded` cells, with None for its gaps."""
     codes, distinct = cells.factorize()
-    if (gaps := codes < 0).any():
+    gaps = codes < 0
+    if gaps.any():
         return Coded([*distinct.tolist(), None], np.where(gaps, len(distinct), codes))
     return Coded(distinct.tolist(), codes)
-
-
-_TYPED = (nw.Boolean, nw.Datetime, nw.Date, nw.Duration)

@@ -12,7 +12,7 @@ import numpy as np
 from ..._types import Array
 
 _EPOCH = datetime(1970, 1, 1)
-_CONVERTIBLE = -6e10, 2.5e11  # seconds: well within the years 1 to 9999
+_CONVERTIBLE_RANGE = -6e10, 2.5e11  # seconds: well within the years 1 to 9999
 _OFFSET_STEP = 900  # seconds: zones change their offsets only on a quarter of an hour
 # Many zones agree over a few years. Of those, these are the likeliest to be meant.
 _LARGE_ZONES = (
@@ -37,26 +37,32 @@ def on_the_clock(moment: datetime, zone: str | None) -> float:
 
 
 def in_zone(utc: Array, zone: str) -> Array:
-    """Return `on_the_clock` for an array of seconds in UTC."""
-    steps, which = np.unique(
-        np.nan_to_num(utc).clip(*_CONVERTIBLE) // _OFFSET_STEP, return_inverse=True
+    """Convert seconds since 1970 in UTC to seconds as a clock in the zone shows them."""
+    steps, step_of_row = np.unique(
+        np.nan_to_num(utc).clip(*_CONVERTIBLE_RANGE) // _OFFSET_STEP, return_inverse=True
     )
-    clock, epoch = find_zone(zone), _EPOCH.replace(tzinfo=UTC)
+    clock = find_zone(zone)
+    epoch = _EPOCH.replace(tzinfo=UTC)
     # Not datetime.fromtimestamp, which refuses times before 1970 on Windows.
     moments = (epoch + timedelta(seconds=step * _OFFSET_STEP) for step in steps.tolist())
     offsets = [_offset(moment.astimezone(clock)).total_seconds() for moment in moments]
-    return utc + np.array(offsets)[which]
+    return utc + np.array(offsets)[step_of_row]
 
 
 def find_zone(name: str) -> tzinfo:
-    if (zone := named_zone(name)) is None:
+    """Return the zone that has this name, or raise ValueError if there is none."""
+    zone = named_zone(name)
+    if zone is None:
         raise ValueError(f"the time zone {name!r} is not known: convert to a named one")
     return zone
 
 
 @cache
 def named_zone(name: str) -> tzinfo | None:
-    """Return the zone of a name such as "Europe/Oslo" or "UTC+01:00", or of a zone's file."""
+    """Return the zone of a name such as "Europe/Oslo" or "UTC+01:00", or of a zone's file.
+
+    Return None if the name is not known.
+    """
     if name in ("UTC", "tzutc()"):
         return UTC
     if offset := re.fullmatch(r"(?:UTC)?([+-]\d\d:?\d\d(:\d\d)?)", name):
@@ -73,33 +79,38 @@ def zone_of(moments: list[datetime]) -> tuple[str, bool]:
     Text gives offsets and no zone. Where those vary, as in summer time, it is one that has them.
     """
     names = {str(moment.tzinfo) for moment in moments}
-    if len(names) == 1 and named_zone(name := names.pop()):
-        return name, True
+    if len(names) == 1:
+        name = names.pop()
+        if named_zone(name):
+            return name, True
     moments = list(filter(_can_convert, moments)) or moments[:1]
     offsets = Counter(map(_offset, moments))
     commonest = str(timezone(offsets.most_common(1)[0][0]))
     if len(offsets) == 1:
         return commonest, True
     matching = (name for name in _zone_names() if _has_offsets(named_zone(name), moments))
-    found = next(matching, None)
-    return found or commonest, found is not None
+    match = next(matching, None)
+    return match or commonest, match is not None
 
 
 def _zone_names() -> Iterable[str]:
+    """Yield the names of all regional zones, with the likeliest first."""
     yield from _LARGE_ZONES
     yield from sorted(name for name in available_timezones() if "/" in name)
 
 
 def _has_offsets(zone: tzinfo | None, moments: list[datetime]) -> bool:
+    """Return whether a zone has, at each of these moments, the offset that the moment carries."""
     if zone is None:
         return False
     return all(_offset(moment.astimezone(zone)) == _offset(moment) for moment in moments)
 
 
 def _can_convert(moment: datetime) -> bool:
-    """A placeholder such as 9999-12-31 may have no time in another zone."""
+    """Return whether a moment has a time in every zone, which one such as 9999-12-31 may not."""
     return datetime.min.year < moment.year < datetime.max.year
 
 
 def _offset(moment: datetime) -> timedelta:
+    """Return a moment's offset from UTC, which is zero if it has no zone."""
     return moment.utcoffset() or timedelta()
