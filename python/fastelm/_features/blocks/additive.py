@@ -18,13 +18,15 @@ from ..feature_map import Extent
 from ..scales.distinct import real_steps
 from .host_block import TOP_CODE, ThresholdBlock, extent_of
 
-_MAX_RAMPS = 24  # of an input: each then has 4% of the rows
-_RAMPS = 512  # in all, as far as each input can still have one
-_ROWS = 2048  # that place the knots
+_MAX_RAMPS_PER_INPUT = 24  # each ramp then has 4% of the rows
+_DEFAULT_TOTAL_RAMPS = 512  # exceeded only so that every input can have one
+_KNOT_SAMPLE_ROWS = 2048  # the rows that place the knots
 
 
 @dataclass(frozen=True, eq=False)
 class Additive(ThresholdBlock):
+    """A block of ramps, each of which rises from 0 to its top as one input passes two knots."""
+
     kind: ClassVar[str] = "additive"
 
     ends: Array  # where each ramp leaves 0, and where it reaches its top
@@ -33,28 +35,14 @@ class Additive(ThresholdBlock):
     def of(
         cls, x: Array, fill: Array, room: int, ranges: tuple[Array, Array] | None = None
     ) -> Self:
-        """At most `room` ramps of height 1, placed by some rows."""
-        ordered = np.sort(x.T.astype(np.float64), axis=1)
-        if ranges:
-            ordered = np.column_stack([ranges[0], ordered[:, 1:-1], ranges[1]])
-        is_new = np.column_stack([np.ones(len(ordered), bool), real_steps(ordered)])
-        ordered = np.maximum.accumulate(np.where(is_new, ordered, -np.inf), axis=1)
-        steps = np.count_nonzero(is_new, axis=1) - 1
-        most = next(m for m in range(_MAX_RAMPS, 0, -1) if steps.clip(max=m).sum() <= room)
-        # A third of the knots follow the values and not the rows, or a tail would be one ramp.
-        spans = (ordered - ordered[:, :1]) / np.ptp(ordered, axis=1, keepdims=True).clip(1e-300)
-        progress = (spans + np.linspace(0, 2, ordered.shape[1])) / 3
-        marks = np.linspace(0, 1 - 1e-12, most + 1)
-        knots = [
-            np.unique(
-                row if n <= most else row[np.searchsorted(along, marks).clip(max=len(row) - 1)]
-            )
-            for row, along, n in zip(ordered, progress, steps, strict=True)
-        ]
-        if not steps.any():
-            knots[0] = knots[0] + [0, 1 + abs(knots[0][0])]
-        inputs = np.repeat(np.arange(len(knots), dtype=np.int32), [len(each) - 1 for each in knots])
-        ends = np.hstack([[each[:-1], each[1:]] for each in knots])
+        """Return at most `room` ramps of height 1, with knots placed by the rows x.
+
+        `ranges` holds each input's lowest and highest value, to use in place of those in x.
+        """
+        knots = _place_knots(x, room, ranges)
+        ramp_counts = [len(input_knots) - 1 for input_knots in knots]
+        inputs = np.repeat(np.arange(len(knots), dtype=np.int32), ramp_counts)
+        ends = np.hstack([[input_knots[:-1], input_knots[1:]] for input_knots in knots])
         return cls("float64", np.full(len(inputs), 1 / TOP_CODE), fill, inputs, ends)
 
     @property
@@ -63,7 +51,7 @@ class Additive(ThresholdBlock):
 
     @property
     def tested_inputs(self) -> list[list[int]]:
-        """The one input of each ramp."""
+        """Return, for each ramp, a list of the one input that it reads."""
         return self.inputs[:, None].tolist()
 
     def feature_names(self, inputs: InputNames) -> list[str]:
@@ -72,10 +60,10 @@ class Additive(ThresholdBlock):
         return [inputs.ramp(number, low, high) for number, low, high in ramps]
 
     def select(self, units: slice) -> tuple[Array, Self]:
-        some = replace(
+        block = replace(
             self, inputs=self.inputs[units], step=self.step[units], ends=self.ends[:, units]
         )
-        return np.arange(units.start, units.stop), some
+        return np.arange(units.start, units.stop), block
 
     def to_onnx(self, x: Tensor) -> Tensor:
         rises = (x.along("Gather", self.inputs, axis=1) - self.ends[0]) * self._gain
@@ -95,6 +83,7 @@ class Additive(ThresholdBlock):
 
     @property
     def _gain(self) -> Array:
+        """Return each ramp's slope, in codes per unit of its input."""
         return TOP_CODE / (self.ends[1] - self.ends[0]).clip(1e-300)
 
     def _compile(self, code_bytes: int) -> _cpu.Layer:
@@ -102,19 +91,52 @@ class Additive(ThresholdBlock):
         return _cpu.ramp_layer(code_bytes, len(self.fill), self.inputs, low, self._gain, TOP_CODE)
 
 
+def _place_knots(x: Array, max_ramps: int, ranges: tuple[Array, Array] | None) -> list[Array]:
+    """Return each input's knots in rising order, with at most `max_ramps` intervals in all."""
+    ordered = np.sort(x.T.astype(np.float64), axis=1)
+    if ranges:
+        ordered = np.column_stack([ranges[0], ordered[:, 1:-1], ranges[1]])
+    # Values that differ only by rounding are merged.
+    is_new = np.column_stack([np.ones(len(ordered), bool), real_steps(ordered)])
+    ordered = np.maximum.accumulate(np.where(is_new, ordered, -np.inf), axis=1)
+    step_counts = np.count_nonzero(is_new, axis=1) - 1
+    limits = range(_MAX_RAMPS_PER_INPUT, 0, -1)
+    per_input = next(limit for limit in limits if step_counts.clip(max=limit).sum() <= max_ramps)
+
+    # A third of the knots follow the values and not the rows, or a tail would be one ramp.
+    spans = (ordered - ordered[:, :1]) / np.ptp(ordered, axis=1, keepdims=True).clip(1e-300)
+    progress = (spans + np.linspace(0, 2, ordered.shape[1])) / 3
+    marks = np.linspace(0, 1 - 1e-12, per_input + 1)
+    knots = []
+    for values, input_progress, n_steps in zip(ordered, progress, step_counts, strict=True):
+        if n_steps <= per_input:
+            knots.append(np.unique(values))
+        else:
+            at_marks = np.searchsorted(input_progress, marks).clip(max=len(values) - 1)
+            knots.append(np.unique(values[at_marks]))
+    if not step_counts.any():  # every input is constant, but a block needs a feature
+        knots[0] = knots[0] + [0, 1 + abs(knots[0][0])]
+    return knots
+
+
 @dataclass(frozen=True)
 class AdditiveSpec:
+    """The settings from which an `Additive` block is drawn."""
+
     gain: float = 1.0  # the height of a ramp
     room: int | None = None  # for ramps beyond each input's first; None for the default
 
     def extent(self, shape: tuple[int, ...]) -> Extent:
-        """At most."""
-        size = math.prod(shape)
-        most = max(_RAMPS, size) if self.room is None else size + self.room
-        return extent_of(min(_MAX_RAMPS * size, most))
+        """Return the size of the largest block that could be drawn for inputs of this shape."""
+        n_inputs = math.prod(shape)
+        if self.room is None:
+            max_ramps = max(_DEFAULT_TOTAL_RAMPS, n_inputs)
+        else:
+            max_ramps = n_inputs + self.room
+        return extent_of(min(_MAX_RAMPS_PER_INPUT * n_inputs, max_ramps))
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> Additive:
-        x = sample.x[sample_rows(len(sample.x), _ROWS)]
-        ends = (sample.columns.low, sample.columns.high)
-        block = Additive.of(x, sample.scaling.fill, self.extent(sample.shape).width, ends)
+        x = sample.x[sample_rows(len(sample.x), _KNOT_SAMPLE_ROWS)]
+        ranges = (sample.columns.low, sample.columns.high)
+        block = Additive.of(x, sample.scaling.fill, self.extent(sample.shape).width, ranges)
         return block.dequantized(precision).scaled(self.gain)

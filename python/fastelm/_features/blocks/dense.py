@@ -23,15 +23,18 @@ from .layer_block import LayerBlock
 INITS = ("gaussian", "uniform", "orthogonal", "binary")
 INITS_FROM_DATA = ("anchored", "pairs")
 
-_BIAS_DEVIATION = 0.6  # over that of weights @ x, so that nearly every neuron bends among the rows
+# Relative to the deviation of weights @ x, so that nearly every neuron bends among the rows.
+_BIAS_DEVIATION = 0.6
 _BIAS_STREAM = 0x9E3779B97F4A7C15  # keeps the biases' draws apart from the weights'
-_NARROW = 64  # up to this many inputs, rounding each to two bytes costs little
-_FEW_INPUTS = 16  # with more, random neurons are far less exact than one byte an input
-_ACTIVATION_COST = 150  # in the int8 operations that take as long as one activation
+_MAX_TWO_DIGIT_INPUTS = 64  # up to this many, rounding each input to two bytes costs little
+# With more inputs than this, random neurons are far less exact than one byte an input.
+_MAX_FINELY_ROUNDED_INPUTS = 16
+_ACTIVATION_COST = 150  # the int8 operations that take as long as one activation
+_PER_NEURON_FIELDS = ("bias", "offset", "step")  # a layer's vectors with an entry for each neuron
 
 
 def random_weights(backend: Backend, n_neurons: int, n_inputs: int, init: str, seed: int) -> Array:
-    """A row for each neuron, with entries of variance 1."""
+    """Return random weights of variance 1, as (neurons, inputs), distributed as `init` says."""
     weights = backend.draw(n_neurons, n_inputs, seed, uniform=init in ("uniform", "binary"))
     if init == "binary":
         return np.copysign(np.float32(1), weights)
@@ -42,29 +45,33 @@ def random_weights(backend: Backend, n_neurons: int, n_inputs: int, init: str, s
 
 
 def input_digits(n_inputs: int) -> int:
-    return 2 if n_inputs <= _NARROW else 1
+    """Return how many bytes each input is rounded to when the precision is int8."""
+    return 2 if n_inputs <= _MAX_TWO_DIGIT_INPUTS else 1
 
 
 def default_neurons(n_inputs: int, *, in_a_stage: bool) -> int:
-    """The documented meaning of ``n_neurons="auto"``."""
-    in_a_stage_of_16 = min(max(n_inputs, 32), 256)
-    return in_a_stage_of_16 if in_a_stage else 16 * in_a_stage_of_16
+    """Return the neurons that ``n_neurons="auto"`` means, for a cascade's stage or a layer."""
+    stage_size = min(max(n_inputs, 32), 256)
+    return stage_size if in_a_stage else 16 * stage_size
 
 
 def dense_extent(n_inputs: int, n_neurons: int, groups: int = 1) -> Extent:
     """Return the size of a layer of neurons."""
     operations = n_neurons * (2 * n_inputs // groups + _ACTIVATION_COST)
-    return Extent(n_neurons, 0, n_inputs * n_neurons, n_inputs, operations)
+    return Extent(n_neurons, weights=n_inputs * n_neurons, fan_in=n_inputs, operations=operations)
 
 
 @dataclass(frozen=True, eq=False)
 class Dense(LayerBlock[DenseLayer]):
+    """A block of neurons, each an activation of a weighted sum of the scaled inputs."""
+
     kind: ClassVar[str] = "dense"
 
     fill: Array
 
     @property
     def scaling(self) -> Scaling:
+        """Return the centre, scale and fill value of each input."""
         return Scaling(self.layer.centre, self.layer.scale, self.fill)
 
     @property
@@ -81,7 +88,7 @@ class Dense(LayerBlock[DenseLayer]):
         return {"n_neurons": len(self.step), "activation": activation, "direct_links": False}
 
     def select(self, units: slice) -> tuple[Array, Self]:
-        fields = {name: getattr(self.layer, name)[units] for name in _PER_NEURON}
+        fields = {name: getattr(self.layer, name)[units] for name in _PER_NEURON_FIELDS}
         block = self._changed(**fields, weights=self.layer.neuron_weights(units), groups=1)
         return np.arange(units.start, units.stop), block
 
@@ -121,11 +128,10 @@ class Dense(LayerBlock[DenseLayer]):
         return cls(layer, scaling.fill)
 
 
-_PER_NEURON = ("bias", "offset", "step")
-
-
 @dataclass(frozen=True)
 class DenseSpec:
+    """The settings from which a `Dense` block is drawn."""
+
     n_neurons: int | None  # in each stage; None for the default
     activation: str
     init: str
@@ -136,6 +142,7 @@ class DenseSpec:
     guide: Guide | None = None  # the directions of the input that matter
 
     def stage_size(self, n_inputs: int) -> int:
+        """Return the number of neurons in each stage, or in the layer if it has no stages."""
         return self.n_neurons or default_neurons(n_inputs, in_a_stage=self.stages is not None)
 
     def extent(self, shape: tuple[int, ...]) -> Extent:
@@ -143,24 +150,26 @@ class DenseSpec:
         return dense_extent(n_inputs, self.stage_size(n_inputs) * (self.stages or 1))
 
     def with_width(self, width: int) -> Self:
+        """Return the settings of a fresh layer of `width` neurons, with no stages."""
         return replace(self, n_neurons=width, stages=None, kept=None)
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> Dense:
         """Return the neurons, with their codes calibrated on the sample."""
-        count, scaling = self.extent(sample.shape).width, sample.scaling
-        levels, digits, groups = self._arithmetic(len(scaling.centre), precision)
+        n_neurons = self.extent(sample.shape).width
+        scaling = sample.scaling
+        levels, digits, groups = self._choose_arithmetic(len(scaling.centre), precision)
         if self.init in INITS:
-            weights, bias = self._random(backend, sample, count, groups)
+            weights, bias = self._draw_at_random(backend, sample, n_neurons, groups)
         else:
-            weights, bias = self._from_data(backend, sample, count)
+            weights, bias = self._draw_from_data(backend, sample, n_neurons)
         if levels == SMALL_WEIGHT:
             weights, units = rounded_rows(weights, levels)
             weights *= units[:, None]
         layer = DenseLayer(
             weight_levels=levels,
             precision="float64",
-            offset=np.zeros(count),
-            step=np.ones(count),
+            offset=np.zeros(n_neurons),
+            step=np.ones(n_neurons),
             centre=scaling.centre,
             scale=scaling.scale,
             weights=weights,
@@ -172,13 +181,15 @@ class DenseSpec:
         layer = calibrate(backend, layer, precision, sample, ACTIVATIONS[self.activation])
         if self.kept:
             merged: dict[str, Any] = {}
-            for name in ("weights", *_PER_NEURON):
-                old = getattr(self.kept.layer, name)
-                merged[name] = np.concatenate([old, getattr(layer, name)[len(old) :]])
+            for name in ("weights", *_PER_NEURON_FIELDS):
+                kept_values = getattr(self.kept.layer, name)
+                merged[name] = np.concatenate(
+                    [kept_values, getattr(layer, name)[len(kept_values) :]]
+                )
             layer = replace(layer, **merged)
         return Dense(layer, scaling.fill)
 
-    def _arithmetic(self, n_inputs: int, precision: str) -> tuple[int, int, int]:
+    def _choose_arithmetic(self, n_inputs: int, precision: str) -> tuple[int, int, int]:
         """Return the levels of a weight, the digits of an input and the groups of inputs.
 
         Over many inputs, draws from 17 values make as good a neuron as any, and so do the same
@@ -188,28 +199,32 @@ class DenseSpec:
             layer = self.kept.layer
             return layer.weight_levels, layer.input_digits, layer.groups
         are_independent = self.init in ("gaussian", "uniform", "binary") and not self.guide
-        if are_independent and precision == "int8" and n_inputs > _FEW_INPUTS:
+        if are_independent and precision == "int8" and n_inputs > _MAX_FINELY_ROUNDED_INPUTS:
             return SMALL_WEIGHT, 1, hadamard.group_count(n_inputs)
         return BYTE_LEVELS, input_digits(n_inputs), 1
 
-    def _random(
-        self, backend: Backend, sample: InputSample, count: int, groups: int
+    def _draw_at_random(
+        self, backend: Backend, sample: InputSample, n_neurons: int, groups: int
     ) -> tuple[Array, Array]:
+        """Return random weights and biases, scaled so that sums deviate by `weight_scale`."""
         deviation = sample.deviation
-        n_rows = hadamard.row_count(count, groups)
+        n_rows = hadamard.row_count(n_neurons, groups)
         weights = random_weights(backend, n_rows, len(deviation), self.init, self.seed)
         variance = float((deviation * deviation).sum())
         if self.guide:
             weights = self.guide.mix(backend, weights).astype(np.float32)
             variance = float(np.mean(weights**2, axis=0) @ deviation**2)
         weights *= self.weight_scale / math.sqrt(max(variance, 1.0))
-        bias = backend.draw(count, 1, self.seed ^ _BIAS_STREAM)[:, 0].astype(np.float64)
+        bias = backend.draw(n_neurons, 1, self.seed ^ _BIAS_STREAM)[:, 0].astype(np.float64)
         return weights, bias * (_BIAS_DEVIATION * self.weight_scale)
 
-    def _from_data(self, backend: Backend, sample: InputSample, count: int) -> tuple[Array, Array]:
+    def _draw_from_data(
+        self, backend: Backend, sample: InputSample, n_neurons: int
+    ) -> tuple[Array, Array]:
+        """Return weights and biases that the sample's rows place, by "anchored" or "pairs"."""
         z = (sample.x - sample.scaling.centre) / sample.scaling.scale
         if self.init == "anchored":
-            gaussian = backend.draw(count, z.shape[1], self.seed)
+            gaussian = backend.draw(n_neurons, z.shape[1], self.seed)
             guide = self.guide or Guide(sample.deviation + 1e-9)
             weights = guided_weights(backend, gaussian, guide, self.seed)
             weights, bias = anchor(backend, weights, z, self.seed)
@@ -220,16 +235,16 @@ class DenseSpec:
             )
         elif self.guide:
             z = self.guide.mix(backend, z)
-            weights, bias = from_pairs(backend, count, z, sample, self.seed)
+            weights, bias = from_pairs(backend, n_neurons, z, sample, self.seed)
             weights = self.guide.mix(backend, weights)
         else:
-            weights, bias = from_pairs(backend, count, z, sample, self.seed)
+            weights, bias = from_pairs(backend, n_neurons, z, sample, self.seed)
         return (weights * self.weight_scale).astype(np.float32), bias * self.weight_scale
 
 
 @dataclass(frozen=True, eq=False)
 class GivenLayer:
-    """The caller's own neurons."""
+    """The caller's own weights and biases, which take the place of a `DenseSpec`."""
 
     weights: Array  # (neurons, inputs)
     bias: Array
@@ -267,7 +282,8 @@ class GivenLayer:
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> Dense:
         """Return the neurons, with their codes calibrated on the sample."""
-        (n_neurons, n_inputs), scaling = self.weights.shape, sample.scaling
+        n_neurons, n_inputs = self.weights.shape
+        scaling = sample.scaling
         layer = DenseLayer(
             precision="float64",
             offset=np.zeros(n_neurons),

@@ -20,11 +20,13 @@ from .host_block import HostBlock
 MAX_INPUTS = 16_384  # so that each has four of the 65,536 positions of a histogram
 MAX_THRESHOLDS = 255  # of an input, so that its bin is a byte
 UNUSED = 255  # the bin of a split that a tree has no use for. These come last
-LEAF, INPUT, BIN = range(3)  # the fields of a split
+LEAF, INPUT, BIN = range(3)  # the positions of a split's fields, along the last axis of `splits`
 
 
 @dataclass(frozen=True, eq=False)
 class Forest(HostBlock):
+    """A block whose feature for each output is the sum of the values of the row's leaves."""
+
     kind: ClassVar[str] = "forest"
 
     fill: Array
@@ -34,10 +36,12 @@ class Forest(HostBlock):
 
     @classmethod
     def of(cls, fill: Array, thresholds: Array, splits: Array, values: Array) -> Self:
+        """Return the block of these trees, whose codes are the float64 sums themselves."""
         return cls("float64", np.ones(values.shape[2]), fill, thresholds, splits, values)
 
     @property
     def n_rules(self) -> int:
+        """Return the number of splits that the trees use."""
         return int(np.count_nonzero(self.splits[..., BIN] != UNUSED))
 
     @property
@@ -52,27 +56,29 @@ class Forest(HostBlock):
         return self
 
     def select(self, units: slice) -> tuple[Array, Self]:
-        some = replace(self, step=self.step[units], values=self.values[..., units].copy())
-        return np.arange(units.start, units.stop), some
+        block = replace(self, step=self.step[units], values=self.values[..., units].copy())
+        return np.arange(units.start, units.stop), block
 
     def to_onnx(self, x: Tensor) -> Tensor:
         """Return the sums from a TreeEnsembleRegressor, which gives them in float32."""
-        (n_trees, n_splits, _), outputs = self.splits.shape, len(self.step)
+        n_trees, n_splits, _ = self.splits.shape
+        n_outputs = len(self.step)
         used = self.splits[..., BIN] != UNUSED
         # Nodes are a tree's splits and then its leaves. An unused split and its leaf are left out.
         is_node = np.hstack([used, np.ones((n_trees, 1), bool), used])
         trees, nodes = np.nonzero(is_node)
         is_split = nodes < n_splits
         at_split = trees, nodes.clip(max=n_splits - 1)
-        inputs = self.splits[at_split][:, INPUT] * is_split
-        cuts = self.thresholds[inputs, self.splits[at_split][:, BIN].clip(max=MAX_THRESHOLDS - 1)]
-        stay, move = (children(self.splits)[at_split] * is_split[:, None]).T
+        inputs = np.where(is_split, self.splits[at_split][:, INPUT], 0)
+        bins = self.splits[at_split][:, BIN].clip(max=MAX_THRESHOLDS - 1)
+        cuts = self.thresholds[inputs, bins]
+        stay, move = np.where(is_split[:, None], children(self.splits)[at_split], 0).T
         leaf_trees, leaf_nodes = trees[~is_split], nodes[~is_split]
         sums = x.apply(
             "TreeEnsembleRegressor",
             gives=np.float32,
             domain="ai.onnx.ml",
-            n_targets=outputs,
+            n_targets=n_outputs,
             nodes_treeids=trees.tolist(),
             nodes_nodeids=nodes.tolist(),
             nodes_modes=np.where(is_split, "BRANCH_LEQ", "LEAF").tolist(),
@@ -80,9 +86,9 @@ class Forest(HostBlock):
             nodes_values_as_tensor=x.graph.attribute(np.where(is_split, cuts, 0)),
             nodes_truenodeids=stay.tolist(),
             nodes_falsenodeids=move.tolist(),
-            target_treeids=leaf_trees.repeat(outputs).tolist(),
-            target_nodeids=leaf_nodes.repeat(outputs).tolist(),
-            target_ids=list(range(outputs)) * len(leaf_trees),
+            target_treeids=leaf_trees.repeat(n_outputs).tolist(),
+            target_nodeids=leaf_nodes.repeat(n_outputs).tolist(),
+            target_ids=list(range(n_outputs)) * len(leaf_trees),
             target_weights_as_tensor=x.graph.attribute(
                 self.values[leaf_trees, leaf_nodes - n_splits].ravel().astype(np.float64)
             ),
@@ -125,14 +131,14 @@ def children(splits: Array) -> Array:
     """
     n_trees, n_splits, _ = splits.shape
     next_node = np.tile(n_splits + np.arange(n_splits + 1), (n_trees, 1))  # of each leaf
-    found = np.zeros((n_trees, n_splits, 2), int)
-    for s in reversed(range(n_splits)):
-        trees = np.flatnonzero(splits[:, s, BIN] != UNUSED)
-        leaves = splits[trees, s, LEAF]
-        found[trees, s, 0] = next_node[trees, leaves]
-        found[trees, s, 1] = next_node[trees, s + 1]
-        next_node[trees, leaves] = s
-    return found
+    child_nodes = np.zeros((n_trees, n_splits, 2), int)
+    for split in reversed(range(n_splits)):
+        trees = np.flatnonzero(splits[:, split, BIN] != UNUSED)
+        leaves = splits[trees, split, LEAF]
+        child_nodes[trees, split, 0] = next_node[trees, leaves]
+        child_nodes[trees, split, 1] = next_node[trees, split + 1]
+        next_node[trees, leaves] = split
+    return child_nodes
 
 
 def _are_trees(splits: Array, threshold_counts: Array) -> bool:

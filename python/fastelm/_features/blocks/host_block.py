@@ -14,11 +14,13 @@ from ..._types import Array, DeviceArray
 from ..feature_map import Extent
 
 TOP_CODE = 124  # short of a saturated one, and a multiple of 4, as coarse codes need
-_OPERATIONS = 400  # in the int8 operations that take as long as one code
+_CODE_COST = 400  # the int8 operations that take as long as one code
 
 
 @dataclass(frozen=True, eq=False)
 class HostBlock:
+    """The base of blocks that a native CPU layer computes. `FeatureMap` documents its methods."""
+
     saturates: ClassVar[bool] = False
 
     precision: str
@@ -48,7 +50,10 @@ class HostBlock:
         return replace(self, precision=precision)
 
     def scaled(self, gain: float) -> Self:
-        """With the same codes, and its penalty divided by the square of `gain`."""
+        """Return a copy with features `gain` times as large, and the same codes.
+
+        That divides the block's penalty by the square of `gain`.
+        """
         return replace(self, step=gain * self.step)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -58,21 +63,24 @@ class HostBlock:
         self.__dict__.update({name: aligned(value) for name, value in state.items()})
 
     def _compile(self, code_bytes: int) -> _cpu.Layer:
+        """Return the native layer that computes this block, as codes of `code_bytes` bytes."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
 class ThresholdBlock(HostBlock):
-    """Each feature compares one input with thresholds."""
+    """The base of blocks in which each feature compares one input with thresholds."""
 
     fill: Array
     inputs: Array
 
     def _write_shared(self) -> Fields:
+        """Return the stored fields that all threshold blocks have."""
         return {name: getattr(self, name) for name in ("precision", "fill", "inputs", "step")}
 
     @staticmethod
     def _read_shared(record: Record, n_inputs: int) -> tuple[str, Array, Array, Array]:
+        """Return the checked precision, step, fill and inputs, in the constructor's order."""
         inputs = record.array("inputs", None, dtype=np.int32)
         record.require(inputs.min() >= 0 and inputs.max() < n_inputs, "inputs")
         step = record.array("step", len(inputs), positive=True)
@@ -80,4 +88,5 @@ class ThresholdBlock(HostBlock):
 
 
 def extent_of(width: int) -> Extent:
-    return Extent(width, operations=_OPERATIONS * width)
+    """Return the size of a host block of `width` features."""
+    return Extent(width, operations=_CODE_COST * width)

@@ -14,12 +14,16 @@ from ..drawing.sample import InputSample
 from ..feature_map import Extent
 from ..scales.scaling import Scaling
 
-_FEW_LINKS = 64  # in float64 each costs as much as eight neurons, and so many are a small part
+# In float64 a link costs as much as eight neurons, and this many are a small part of the whole.
+_MAX_UNROUNDED_LINKS = 64
 
 
 @dataclass(frozen=True, eq=False)
 class Identity:
-    """``(x - centre) / scale`` in float64, or with no scaling, x in its own precision."""
+    """A block of the inputs: ``(x - centre) / scale`` in float64, or with no scaling, x itself.
+
+    Inputs that are not scaled keep their own precision.
+    """
 
     kind: ClassVar[str] = "identity"
     saturates: ClassVar[bool] = False
@@ -49,10 +53,10 @@ class Identity:
         return {"direct_links": True}
 
     def encode(self, backend: Backend, x: DeviceArray, out: DeviceArray | None) -> DeviceArray:
-        own = slice(self.columns.start, self.columns.stop)
-        x = x[:, own]
+        columns = slice(self.columns.start, self.columns.stop)
+        x = x[:, columns]
         if self.scaling:
-            centre, scale = self.scaling.centre[own], self.scaling.scale[own]
+            centre, scale = self.scaling.centre[columns], self.scaling.scale[columns]
             x = (x - backend.to_device(centre)) / backend.to_device(scale)
         if self.precision != "int8":
             backend.require_finite(x)
@@ -81,7 +85,7 @@ class Identity:
 
 @dataclass(frozen=True, eq=False)
 class RoundedIdentity:
-    """Scaled inputs as 8-bit codes, which saturate."""
+    """A block of the scaled inputs, rounded to 8-bit codes that saturate."""
 
     kind: ClassVar[str] = "rounded_identity"
     precision: ClassVar[str] = "int8"
@@ -106,10 +110,10 @@ class RoundedIdentity:
     def encode(self, backend: Backend, x: DeviceArray, out: DeviceArray | None) -> DeviceArray:
         out = backend.xp.empty((len(x), len(self.step)), np.int8) if out is None else out
         assert self.exact.scaling
-        own = slice(self.exact.columns.start, self.exact.columns.stop)
+        columns = slice(self.exact.columns.start, self.exact.columns.stop)
         centre, scale, _ = self.exact.scaling
-        terms = np.array([centre[own], scale[own], self.offset, 1 / self.step])
-        backend.round_columns(x[:, own], terms, out)
+        terms = np.array([centre[columns], scale[columns], self.offset, 1 / self.step])
+        backend.round_columns(x[:, columns], terms, out)
         return out
 
     def select(self, units: slice) -> tuple[Array, Self]:
@@ -120,11 +124,8 @@ class RoundedIdentity:
         return self.exact
 
     def to_onnx(self, x: Tensor) -> Tensor:
-        return (
-            ((self.exact.to_onnx(x) - self.offset) * (1 / self.step))
-            .apply("Round")
-            .apply("Clip", -128, 127)
-        )
+        codes = (self.exact.to_onnx(x) - self.offset) * (1 / self.step)
+        return codes.apply("Round").apply("Clip", -128, 127)
 
     def write(self) -> Fields:
         return {**self.exact.write(), "offset": self.offset, "step": self.step}
@@ -141,6 +142,8 @@ class RoundedIdentity:
 
 @dataclass(frozen=True)
 class DirectLinks:
+    """The settings from which a block of the scaled inputs is drawn."""
+
     gain: float = 1.0  # it divides their penalty by its square
     may_round: bool = False  # to 8 bits with the neurons, if the inputs are many
 
@@ -152,12 +155,12 @@ class DirectLinks:
     ) -> Identity | RoundedIdentity:
         scaling = sample.scaling._replace(scale=sample.scaling.scale / self.gain)
         exact = Identity(range(sample.x.shape[1]), scaling=scaling)
-        if not self.may_round or precision != "int8" or len(exact.columns) <= _FEW_LINKS:
+        if not self.may_round or precision != "int8" or len(exact.columns) <= _MAX_UNROUNDED_LINKS:
             return exact
-        low, high = (
-            np.array([sample.columns.low, sample.columns.high]) - scaling.centre
-        ) / scaling.scale
-        # With about a quarter of the range to spare at each end, as neurons have.
-        # Steps are powers of √2, as theirs are, so that H Hᵀ is a sum of a few integer matrices.
-        spans = 2 ** (np.round(2 * np.log2(1.5 * np.maximum(high - low, 1))) / 2)
+        ranges = np.array([sample.columns.low, sample.columns.high])
+        low, high = (ranges - scaling.centre) / scaling.scale
+        # About a quarter of the range is spare at each end, as for neurons.
+        spans = 1.5 * np.maximum(high - low, 1)
+        # Steps are powers of √2, as for neurons, so that H Hᵀ is a sum of a few integer matrices.
+        spans = 2 ** (np.round(2 * np.log2(spans)) / 2)
         return RoundedIdentity(exact, (low + high) / 2, spans / 255)

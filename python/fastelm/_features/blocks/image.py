@@ -27,18 +27,20 @@ from .layer_block import LayerBlock
 
 DEFAULT_FEATURES = 4096  # for n_filters="auto" on few images: as wide as the widest default ELM
 _MAX_CHANNELS = 4  # a first axis this short, beside a longer last one, looks like channels
-_FILTER_GROUP = 16  # the kernels work on this many at once
-_THRESHOLD = 0.5  # of rectified pooling, in typical responses: about a third of them pass
-_POOLING_COST = 150  # in the int8 operations that take as long as pooling one response
+_FILTERS_PER_GROUP = 16  # the kernels work on this many at once
+_RELATIVE_THRESHOLD = 0.5  # of rectified pooling, in typical responses: about a third of them pass
+_POOLING_COST = 150  # the int8 operations that take as long as pooling one response
 
 
 def orthogonal_filters(backend: Backend, count: int, size: int, channels: int, seed: int) -> Array:
+    """Return random filters, orthogonalised, as (count, size, size, channels)."""
     filters = backend.draw(count, size * size * channels, seed).astype(np.float64)
     backend.host.orthogonalise(filters)
     return filters.reshape(count, size, size, channels)
 
 
 def image_shape(shape: tuple[int, ...], name: str = "X") -> tuple[int, int, int]:
+    """Return an image's height, width and channels. Raise a ValueError for any other shape."""
     if len(shape) != 3:
         raise ValueError(
             f"{name} must hold images, as (n, height, width) or (n, height, width, channels), but "
@@ -54,25 +56,32 @@ def image_shape(shape: tuple[int, ...], name: str = "X") -> tuple[int, int, int]
 
 
 def read_window(pool_size: Any, stride: Any, padding: Any) -> tuple[int, int, int]:
+    """Check the pooling's parameters, and return its size, stride and padding as integers."""
     pool_size = parameters.count("pool_size", pool_size)
     if isinstance(padding, str):
         same = parameters.one_of("padding", padding, ("valid", "same")) == "same"
         if same and pool_size % 2 == 0:
             raise ValueError("padding='same' needs an odd pool_size: give padding as a number")
-        padding = same * (pool_size // 2)
+        padding = pool_size // 2 if same else 0
     stride = parameters.count("pool_stride", stride)
     padding = parameters.count("padding", padding, 0)
     return pool_size, stride, padding
 
 
 def read_geometry(shape: tuple[int, int, int], n_filters: Any, size: Any, *window: Any) -> Geometry:
+    """Check the parameters of filters and pooling, and return their geometry on these images."""
     sizes = parameters.count("n_filters", n_filters), parameters.count("filter_size", size)
     return check_geometry(Geometry(*shape, *sizes, *read_window(*window)))
 
 
 def check_geometry(geometry: Geometry) -> Geometry:
-    height, width, _, _, size, window, _, padding, _ = geometry
-    side, picture = min(height, width), f"{height} x {width}"
+    """Return the geometry. Raise a ValueError if its filters, window or padding do not fit."""
+    height, width = geometry.height, geometry.width
+    size = geometry.filter_size
+    window = geometry.pool_size
+    padding = geometry.padding
+    side = min(height, width)
+    picture = f"{height} x {width}"
     if size > side:
         raise ValueError(f"filter_size={size} is larger than the images, which are {picture}")
     if window > min(side - size + 1 + 2 * padding, side):
@@ -85,15 +94,25 @@ def check_geometry(geometry: Geometry) -> Geometry:
     return geometry
 
 
-def _extent(g: Geometry) -> Extent:
-    width, fan_in = math.prod(g.pooled_shape), g.filter_size**2 * g.channels
-    positions = (g.height - g.filter_size + 1) * (g.width - g.filter_size + 1)
-    operations = (3 * fan_in + _POOLING_COST) * positions * g.filters
-    return Extent(width, 0, fan_in * g.filters, fan_in, operations, width // g.filters)
+def _extent(geometry: Geometry) -> Extent:
+    """Return the size of the features of a convolution with this geometry."""
+    size, n_filters = geometry.filter_size, geometry.filters
+    width = math.prod(geometry.pooled_shape)
+    fan_in = size**2 * geometry.channels
+    positions = (geometry.height - size + 1) * (geometry.width - size + 1)
+    return Extent(
+        width=width,
+        weights=fan_in * n_filters,
+        fan_in=fan_in,
+        operations=(3 * fan_in + _POOLING_COST) * positions * n_filters,
+        unit_width=width // n_filters,
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class Convolution(LayerBlock[ImageLayer]):
+    """A block of the pooled responses of filters that slide over an image."""
+
     kind: ClassVar[str] = "convolution"
     fill: ClassVar[None] = None
 
@@ -137,23 +156,25 @@ class Convolution(LayerBlock[ImageLayer]):
         record.require(filters.shape[1] == filters.shape[2], "filters")
         pooling = record.choice("pooling", POOLINGS)
         window = record.count("pool_size"), record.count("pool_stride"), record.count("padding", 0)
-        g = read_geometry(shape, len(filters), filters.shape[1], *window).with_pooling(pooling)
+        geometry = read_geometry(shape, len(filters), filters.shape[1], *window)
+        geometry = geometry.with_pooling(pooling)
         layer = ImageLayer(
-            **cls._read_codes(record, _extent(g).width),
+            **cls._read_codes(record, _extent(geometry).width),
             image_shape=shape,
             centre=record.number("centre"),
             scale=record.number("scale", least=1e-300),
             filters=filters,
             pooling=pooling,
-            pool_size=g.pool_size,
-            pool_stride=g.pool_stride,
-            padding=g.padding,
+            pool_size=geometry.pool_size,
+            pool_stride=geometry.pool_stride,
+            padding=geometry.padding,
             threshold=record.number("threshold", least=0),
             contrast_floor=record.number("contrast_floor", least=0),
         )
         return cls(layer)
 
     def _write_pooling(self) -> Fields:
+        """Return the pooling's settings, which are both stored fields and estimator parameters."""
         return {
             "pooling": self.layer.pooling,
             "pool_size": self.layer.pool_size,
@@ -164,6 +185,8 @@ class Convolution(LayerBlock[ImageLayer]):
 
 @dataclass(frozen=True)
 class ConvolutionSpec:
+    """The settings from which a `Convolution` block is drawn."""
+
     n_filters: int | None  # None for as many as give at most `most_features`
     filter_size: int
     window: tuple[int, int, int]  # the pooling's size, stride and padding
@@ -173,46 +196,52 @@ class ConvolutionSpec:
     most_features: int = DEFAULT_FEATURES
 
     def geometry(self, shape: tuple[int, ...]) -> Geometry:
-        g = Geometry(*image_shape(shape), self.n_filters or 1, self.filter_size, *self.window)
-        g = check_geometry(g).with_pooling(self.pooling)
+        """Return the checked geometry on images of this shape, with the filter count settled."""
+        geometry = Geometry(
+            *image_shape(shape), self.n_filters or 1, self.filter_size, *self.window
+        )
+        geometry = check_geometry(geometry).with_pooling(self.pooling)
         if self.n_filters:
-            return g
-        count = max(self.most_features // _extent(g).width, 1)
-        return g._replace(filters=count - count % _FILTER_GROUP or count)
+            return geometry
+        count = max(self.most_features // _extent(geometry).width, 1)
+        if count >= _FILTERS_PER_GROUP:
+            count -= count % _FILTERS_PER_GROUP
+        return geometry._replace(filters=count)
 
     def extent(self, shape: tuple[int, ...]) -> Extent:
         return _extent(self.geometry(shape))
 
     def with_width(self, width: int) -> Self:
+        """Return a copy with as many filters as give at most `width` features, or with one."""
         return replace(self, n_filters=None, most_features=width)
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> Convolution:
-        g = self.geometry(sample.shape)
+        geometry = self.geometry(sample.shape)
         centre, scale = _pixel_scale(sample) if sample.scaled else (0.0, 1.0)
+        n_filters, size, channels = geometry.filters, geometry.filter_size, geometry.channels
         threshold = floor = 0.0
         if self.filters == "orthogonal":
-            filters = orthogonal_filters(backend, g.filters, g.filter_size, g.channels, self.seed)
+            filters = orthogonal_filters(backend, n_filters, size, channels, self.seed)
         if self.filters == "patches" or self.pooling == "rectified":
-            patches = (sample_patches(sample.x, g, self.seed) - centre) / scale
+            patches = (sample_patches(sample.x, geometry, self.seed) - centre) / scale
             if self.filters == "patches":
                 floor = contrast_floor(patches)
                 patches = normalised(patches, floor)
-                filters = whitened_filters(patches, g.filters).reshape(
-                    g.filters, g.filter_size, -1, g.channels
-                )
-            threshold = _THRESHOLD * typical_response(patches, filters)
+                filters = whitened_filters(patches, n_filters)
+                filters = filters.reshape(n_filters, size, -1, channels)
+            threshold = _RELATIVE_THRESHOLD * typical_response(patches, filters)
         layer = ImageLayer(
             precision="float64",
-            offset=np.zeros(_extent(g).width),
-            step=np.ones(_extent(g).width),
-            image_shape=(g.height, g.width, g.channels),
+            offset=np.zeros(_extent(geometry).width),
+            step=np.ones(_extent(geometry).width),
+            image_shape=(geometry.height, geometry.width, geometry.channels),
             centre=centre,
             scale=scale,
             filters=filters,
             pooling=self.pooling,
-            pool_size=g.pool_size,
-            pool_stride=g.pool_stride,
-            padding=g.padding,
+            pool_size=geometry.pool_size,
+            pool_stride=geometry.pool_stride,
+            padding=geometry.padding,
             threshold=threshold,
             contrast_floor=floor,
         )
@@ -220,7 +249,10 @@ class ConvolutionSpec:
 
 
 def _pixel_scale(sample: InputSample) -> tuple[float, float]:
-    """Maps all pixels to [0, 1] alike, so that a filter means the same everywhere. They are not
-    centred: squaring would then confuse dark with bright."""
+    """Return the one centre and scale that map all pixels to [0, 1].
+
+    Pixels are scaled alike, so that a filter means the same everywhere. Their mean is not taken
+    off: squaring would then confuse dark with bright.
+    """
     low, high = float(sample.columns.low.min()), float(sample.columns.high.max())
-    return low, high - low or 1.0
+    return low, (high - low) or 1.0

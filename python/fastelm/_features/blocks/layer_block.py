@@ -15,6 +15,8 @@ AnyLayer = TypeVar("AnyLayer", bound=Layer)
 
 @dataclass(frozen=True, eq=False)
 class LayerBlock(Generic[AnyLayer]):
+    """The base of blocks that wrap a backend's `Layer`. `FeatureMap` documents its methods."""
+
     layer: AnyLayer
 
     @property
@@ -37,9 +39,11 @@ class LayerBlock(Generic[AnyLayer]):
         return self._changed(precision=precision, offset=0 * step, step=step)
 
     def _changed(self, **fields: Any) -> Self:
+        """Return a copy of the block with these fields of its layer replaced."""
         return replace(self, layer=replace(self.layer, **fields))
 
     def _write_codes(self) -> Fields:
+        """Return the stored fields that say how the layer rounds, and what its codes stand for."""
         return {
             "precision": self.precision,
             "offset": self.offset,
@@ -49,6 +53,7 @@ class LayerBlock(Generic[AnyLayer]):
 
     @staticmethod
     def _read_codes(record: Record, width: int) -> Fields:
+        """Return the checked fields of `_write_codes`, as keyword arguments for a `Layer`."""
         return {
             "precision": record.choice("precision", PRECISIONS),
             "offset": record.array("offset", width),

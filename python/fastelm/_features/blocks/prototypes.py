@@ -16,19 +16,20 @@ from ..feature_map import Extent
 from .dense import dense_extent
 
 _FIRING_SHARE = 0.15  # of the pairs of rows, whose cosine passes the threshold
-_STEP = 0.5 / 255  # of the codes, which so level off at a cosine of 0.8: few rows are nearer
+_CODE_STEP = 0.5 / 255  # codes then level off at a cosine of 0.8: few rows are nearer
 _WEIGHT_DEVIATION = SMALL_WEIGHT / 2.7  # so that under one weight in a hundred is clipped
 
 
 @dataclass(frozen=True, eq=False)
 class Embedding:
-    """``projection @ (codes - centre)``, rounded to 8 bits."""
+    """A linear map of a block's codes: ``projection @ (codes - centre)``, rounded to 8 bits."""
 
     centre: Array
     projection: Array  # (dimensions, codes), in float32
 
     @cached_property
     def layer(self) -> DenseLayer:
+        """Return the layer with which a backend computes the embedding."""
         dimensions, n_codes = self.projection.shape
         return DenseLayer(
             precision="int8",
@@ -67,7 +68,7 @@ class Prototypes:
         """Return a neuron for each of some embedded rows."""
         length = _WEIGHT_DEVIATION * embedded.shape[1] ** 0.5
         weights = np.rint(length * _directions(embedded)).clip(-SMALL_WEIGHT, SMALL_WEIGHT)
-        return cls(embedding, weights.astype(np.int8), length, threshold, _STEP)
+        return cls(embedding, weights.astype(np.int8), length, threshold, _CODE_STEP)
 
     @classmethod
     def joined(cls, blocks: list[Self]) -> Self:
@@ -76,7 +77,7 @@ class Prototypes:
 
     @cached_property
     def layer(self) -> DenseLayer:
-        """The neurons, as a function of the embedding."""
+        """Return the layer with which a backend computes the neurons from the embedding."""
         count, dimensions = self.weights.shape
         return DenseLayer(
             precision="int8",
@@ -102,7 +103,8 @@ class Prototypes:
 
     @property
     def extent(self) -> Extent:
-        (count, dimensions), n_codes = self.weights.shape, len(self.embedding.centre)
+        count, dimensions = self.weights.shape
+        n_codes = len(self.embedding.centre)
         both = Extent.total([dense_extent(n_codes, dimensions), dense_extent(dimensions, count)])
         return both._replace(width=count)
 
@@ -118,7 +120,7 @@ class Prototypes:
         return np.arange(units.start, units.stop), replace(self, weights=self.weights[units])
 
     def dequantized(self, precision: str) -> Self:
-        """Return it as it is: its read-out was fitted to these very roundings."""
+        """Return the block unchanged, since its read-out was fitted to these very roundings."""
         return self
 
     def to_onnx(self, x: Tensor) -> Tensor:
@@ -136,7 +138,7 @@ class Prototypes:
 
     @classmethod
     def read(cls, record: Record, shape: tuple[int, ...]) -> Self:
-        """`shape` is that of the codes of the block before."""
+        """Return the block that `write` stored. `shape` is that of the earlier block's codes."""
         projection = record.array("projection", None, *shape, dtype=np.float32)
         return cls(
             Embedding(record.array("centre", *shape), projection),
@@ -154,5 +156,6 @@ def firing_threshold(embedded: Array) -> float:
 
 
 def _directions(embedded: Array) -> Array:
+    """Return embedded rows as float32 vectors of length 1. A row of zeros stays as it is."""
     rows = embedded.astype(np.float32)
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1)

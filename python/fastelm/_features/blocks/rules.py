@@ -20,6 +20,8 @@ from .host_block import TOP_CODE, ThresholdBlock, extent_of
 
 @dataclass(frozen=True, eq=False)
 class Rules(ThresholdBlock):
+    """A block of indicators, each of which is on if a row passes every test on a tree's path."""
+
     kind: ClassVar[str] = "rules"
 
     thresholds: Array
@@ -28,6 +30,7 @@ class Rules(ThresholdBlock):
 
     @property
     def n_rules(self) -> int:
+        """Return the number of rules."""
         return len(self.step)
 
     @property
@@ -36,16 +39,18 @@ class Rules(ThresholdBlock):
 
     @cached_property
     def paths(self) -> list[list[tuple[int, bool]]]:
-        """For each rule, the splits from its root to itself, and whether a row must be above."""
-        above: list[list[tuple[int, bool]]] = []
+        """Return each rule's tests from its root to itself, as (split, whether to be above)."""
+        ancestor_paths: list[list[tuple[int, bool]]] = []
         for parent in self.parents.tolist():
             split, side = divmod(parent, 2)
-            above.append([] if parent < 0 else [*above[split], (split, bool(side))])
-        return [[*path, (j, bool(self.sides[j]))] for j, path in enumerate(above)]
+            ancestor_paths.append(
+                [] if parent < 0 else [*ancestor_paths[split], (split, bool(side))]
+            )
+        return [[*path, (rule, bool(self.sides[rule]))] for rule, path in enumerate(ancestor_paths)]
 
     @cached_property
     def tested_inputs(self) -> list[list[int]]:
-        """The different inputs that each rule depends on."""
+        """Return the distinct inputs that each rule depends on, in rising order."""
         return [sorted({int(self.inputs[split]) for split, _ in path}) for path in self.paths]
 
     def feature_names(self, inputs: InputNames) -> list[str]:
@@ -61,24 +66,37 @@ class Rules(ThresholdBlock):
         return names
 
     def select(self, units: slice) -> tuple[Array, Self]:
-        return np.arange(units.start, units.stop), _Some.of(self, units)  # type: ignore[return-value]
+        block = _RuleSlice.of(self, units)
+        return np.arange(units.start, units.stop), block  # type: ignore[return-value]
 
     def subset(self, kept: Array) -> "Rules":
-        """The rules of a mask that has all their ancestors too."""
-        numbers, parents = np.cumsum(kept) - 1, self.parents[kept]
-        parents = np.where(parents < 0, -1, 2 * numbers[parents // 2] + parents % 2)
-        own = self.step[kept], self.fill, self.inputs[kept], self.thresholds[kept]
-        return Rules(self.precision, *own, parents.astype(np.int32), self.sides[kept])
+        """Return the rules that the mask `kept` marks. It must mark all their ancestors too."""
+        new_numbers = np.cumsum(kept) - 1
+        parents = self.parents[kept]
+        parents = np.where(parents < 0, -1, 2 * new_numbers[parents // 2] + parents % 2)
+        return Rules(
+            precision=self.precision,
+            step=self.step[kept],
+            fill=self.fill,
+            inputs=self.inputs[kept],
+            thresholds=self.thresholds[kept],
+            parents=parents.astype(np.int32),
+            sides=self.sides[kept],
+        )
 
     def to_onnx(self, x: Tensor) -> Tensor:
         right = (x.along("Gather", self.inputs, axis=1) > self.thresholds).astype(np.float32)
         turns = right.along("Gather", self.parents.clip(0) // 2, axis=1)
-        is_root, sides = self.parents < 0, self.parents % 2
-        reached = turns * np.where(is_root, 0, 2 * sides - 1) + np.where(is_root, 1, 1 - sides)
-        above = np.where(is_root, np.arange(len(sides)), self.parents // 2)
-        while not is_root[above].all():  # each step takes in twice as many ancestors
-            reached, above = reached * reached.along("Gather", above, axis=1), above[above]
-        on = right * (2 * self.sides - 1) + (1 - self.sides)
+        is_root = self.parents < 0
+        parent_sides = self.parents % 2
+        # This is 1 at a root, and where the row takes the side of the parent that leads here.
+        signs = np.where(is_root, 0, 2 * parent_sides - 1)
+        reached = turns * signs + np.where(is_root, 1, 1 - parent_sides)
+        ancestors = np.where(is_root, np.arange(len(is_root)), self.parents // 2)
+        while not is_root[ancestors].all():  # each step takes in twice as many ancestors
+            reached = reached * reached.along("Gather", ancestors, axis=1)
+            ancestors = ancestors[ancestors]
+        on = right * np.where(self.sides, 1, -1) + np.where(self.sides, 0, 1)
         return (on * reached * TOP_CODE).astype(np.float64)
 
     def write(self) -> Fields:
@@ -88,7 +106,8 @@ class Rules(ThresholdBlock):
     @classmethod
     def read(cls, record: Record, shape: tuple[int, ...]) -> Self:
         shared = cls._read_shared(record, math.prod(shape))
-        parents = record.array("parents", count := len(shared[-1]), dtype=np.int32)
+        count = len(shared[-1])
+        parents = record.array("parents", count, dtype=np.int32)
         record.require(((parents >= -1) & (parents < 2 * np.arange(count))).all(), "parents")
         children = parents[parents >= 0]
         record.require(len(np.unique(children)) == len(children), "parents")
@@ -101,28 +120,33 @@ class Rules(ThresholdBlock):
 
 
 @dataclass(frozen=True, eq=False)
-class _Some(Rules):
+class _RuleSlice(Rules):
     """A run of rules, computed with the ancestors that lie before it."""
 
     whole: Rules
 
     @classmethod
-    def of(cls, rules: Rules, units: slice) -> "_Some":
+    def of(cls, rules: Rules, units: slice) -> "_RuleSlice":
+        """Return a block that gives the codes of the rules in `units` alone."""
         needed = np.zeros(len(rules.step), bool)
-        needed[np.flatnonzero(rules.parents[: units.start + 1] < 0)[-1] : units.stop] = True
+        root = np.flatnonzero(rules.parents[: units.start + 1] < 0)[-1]  # of the first rule's tree
+        needed[root : units.stop] = True
         shared = rules.precision, rules.step[units], rules.fill, rules.inputs[units]
         return cls(*shared, rules.thresholds, rules.parents, rules.sides, rules.subset(needed))
 
     def encode(self, backend: Backend, x: DeviceArray, out: DeviceArray | None) -> DeviceArray:
         codes = self.whole.encode(backend, x, None)[:, -len(self.step) :]
-        if out is not None:
-            out[...] = codes
-        return codes if out is None else out
+        if out is None:
+            return codes
+        out[...] = codes
+        return out
 
 
 @dataclass(frozen=True)
 class RulesSpec:
-    count: int | None  # None for as many as held-out rows want
+    """The settings of a `Rules` block, and its rules once they have been grown."""
+
+    count: int | None  # None to choose it on the validation rows
     grown: Rules | None = None  # they need the targets, so a step of the fit grows them
     gain: float = 0.3  # the height of a typical rule
 

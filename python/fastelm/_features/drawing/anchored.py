@@ -10,17 +10,20 @@ from ..._input.sampling import runs, sample_rows
 from ..._types import Array
 from .sample import InputSample
 
-# These keep each kind of draw apart from the others.
-_PICKS, _KINDS, _WIRES = 0xC2B2AE3D27D4EB4F, 0x165667B19E3779F9, 0x27D4EB2F165667C5
+# XORed with the seed, these keep each kind of draw apart from the others.
+_ROW_STREAM = 0xC2B2AE3D27D4EB4F
+_KIND_STREAM = 0x165667B19E3779F9
+_WIRE_STREAM = 0x27D4EB2F165667C5
+
 _MAX_WIRES = 4  # of a sparse neuron: a tree of this depth covers most interactions in tables
 _ROWS_TO_NORMALISE = 256  # these give a deviation to 5%
 _JITTER = 0.15  # of the step between two other rows: a fifth of a deviation
-_CANDIDATES = 8  # pairs of rows for each neuron: with two even classes, 255 in 256 get a mixed pair
+_CANDIDATE_PAIRS = 8  # for each neuron: with two even classes, 255 in 256 get a mixed pair
 
 
 @dataclass(frozen=True, eq=False)
 class Guide:
-    """Which directions of the scaled input matter."""
+    """A measure of which directions of the scaled input matter, for drawing neurons along them."""
 
     importance: Array  # of each input
     mixing: Array | None = None  # a symmetric matrix to use in place of `importance`
@@ -37,39 +40,47 @@ class Guide:
         )
 
     def mix(self, backend: Backend, vectors: Array) -> Array:
-        """Stretches each row along the directions that matter."""
+        """Return the rows of `vectors`, stretched along the directions that matter."""
         if self.mixing is None:
             return vectors * self.importance
         return backend.host.product(vectors.astype(np.float64), self.mixing)
 
 
 def guided_weights(backend: Backend, gaussian: Array, guide: Guide, seed: int) -> Array:
-    """Dense neurons suit smooth, oblique functions, and sparse ones suit thresholds on columns."""
+    """Return Gaussian weights shaped by the guide, with some neurons wired to few inputs.
+
+    Dense neurons suit smooth, oblique functions, and sparse ones suit thresholds on columns.
+    """
     weights = guide.mix(backend, gaussian)
     sparse = np.flatnonzero(sparse_neurons(backend, len(weights), guide, seed))
-    draws = _uniform(backend, len(weights), 1 + _MAX_WIRES, seed ^ _WIRES)
-    wires = 2 + draws[sparse, 0] * (_MAX_WIRES - 1)
-    odds = np.cumsum(guide.importance)
+    draws = _uniform(backend, len(weights), 1 + _MAX_WIRES, seed ^ _WIRE_STREAM)
+    n_wires = 2 + draws[sparse, 0] * (_MAX_WIRES - 1)
+    cumulative_importance = np.cumsum(guide.importance)
     weights[sparse] = 0
-    for k in range(_MAX_WIRES):
-        neurons = sparse[wires >= k + 1]
-        inputs = np.searchsorted(odds, draws[neurons, 1 + k] * odds[-1])
+    for wire in range(_MAX_WIRES):
+        neurons = sparse[n_wires >= wire + 1]
+        inputs = np.searchsorted(
+            cumulative_importance, draws[neurons, 1 + wire] * cumulative_importance[-1]
+        )
         weights[neurons, inputs] = gaussian[neurons, inputs]
     return weights
 
 
 def anchor(backend: Backend, weights: Array, z: Array, seed: int) -> tuple[Array, Array]:
-    """Weights whose sums over rows z have a deviation of 1, and biases that bend near a row."""
-    some = z[sample_rows(len(z), _ROWS_TO_NORMALISE)]
-    deviations = backend.host.product(weights, some.T).std(axis=1)
+    """Return the weights, rescaled, and biases that put each neuron's bend near a row of z.
+
+    z holds scaled inputs. Each neuron's sum over them gets a deviation of 1.
+    """
+    subsample = z[sample_rows(len(z), _ROWS_TO_NORMALISE)]
+    deviations = backend.host.product(weights, subsample.T).std(axis=1)
     # A neuron wired to inputs that seldom vary must not drown the rest when they do.
     lengths = np.sqrt(np.einsum("ij,ij->i", weights, weights))
     weights = weights / np.maximum(deviations, lengths / 10 + 1e-30)[:, None]
-    rows = _picks(backend, len(weights), 3, len(z), seed).T
+    rows = _pick_rows(backend, len(weights), 3, len(z), seed).T
     sums = np.empty(rows.shape)
     for run in runs(len(weights), _ROWS_TO_NORMALISE):  # so that no copy is as large as the weights
-        sums[:, run] = [np.einsum("ij,ij->i", weights[run], z[each[run]]) for each in rows]
-    at, towards, away = sums[0], sums[1], sums[2]
+        sums[:, run] = [np.einsum("ij,ij->i", weights[run], z[picked[run]]) for picked in rows]
+    at, towards, away = sums[0], sums[1], sums[2]  # at the anchor row, and at two others
     # The jitter comes from other rows. Noise could be drawn again from the seed, and taken off.
     return weights, -(at + _JITTER * (towards - away))
 
@@ -77,33 +88,42 @@ def anchor(backend: Backend, weights: Array, z: Array, seed: int) -> tuple[Array
 def from_pairs(
     backend: Backend, count: int, z: Array, sample: InputSample, seed: int
 ) -> tuple[Array, Array]:
-    """Each neuron goes from -1 at one row to 1 at another, chosen in proportion to how steeply the
-    targets change between them (SWIM: Bolager et al., 2023)."""
+    """Return weights and biases of neurons that each go from -1 at one row of z to 1 at another.
+
+    A pair is chosen in proportion to how steeply the targets change between its rows (SWIM: Bolager
+    et al., 2023).
+    """
     assert sample.coding
     assert sample.y is not None
-    picks = _picks(backend, count, 2 * _CANDIDATES, len(z), seed)
-    firsts, seconds, slopes = picks[:, ::2], picks[:, 1::2], []
-    for a, b in zip(firsts.T, seconds.T, strict=True):
-        rise = np.abs(sample.coding.encode(sample.y[a]) - sample.coding.encode(sample.y[b]))
-        run = np.linalg.norm(z[a] - z[b], axis=1)
-        slopes.append(rise.max(axis=1) / np.where(run > 1e-6, run, np.inf))
-    odds = np.cumsum(slopes, axis=0)
-    drawn = _uniform(backend, count, 1, seed ^ _KINDS)[:, 0] * odds[-1]
-    chosen = np.arange(count), (odds < drawn).sum(axis=0)
-    a, b = z[firsts[chosen]], z[seconds[chosen]]
-    weights = 2 * (b - a) / np.maximum(((b - a) ** 2).sum(axis=1, keepdims=True), 1e-12)
-    return weights, -np.einsum("ij,ij->i", weights, (a + b) / 2)
+    picks = _pick_rows(backend, count, 2 * _CANDIDATE_PAIRS, len(z), seed)
+    firsts, seconds = picks[:, ::2], picks[:, 1::2]
+    slopes = []
+    for first, second in zip(firsts.T, seconds.T, strict=True):
+        rise = np.abs(
+            sample.coding.encode(sample.y[first]) - sample.coding.encode(sample.y[second])
+        )
+        distance = np.linalg.norm(z[first] - z[second], axis=1)
+        slopes.append(rise.max(axis=1) / np.where(distance > 1e-6, distance, np.inf))
+    cumulative_slopes = np.cumsum(slopes, axis=0)
+    drawn = _uniform(backend, count, 1, seed ^ _KIND_STREAM)[:, 0] * cumulative_slopes[-1]
+    chosen = np.arange(count), (cumulative_slopes < drawn).sum(axis=0)
+    start, end = z[firsts[chosen]], z[seconds[chosen]]
+    squared_distances = ((end - start) ** 2).sum(axis=1, keepdims=True)
+    weights = 2 * (end - start) / np.maximum(squared_distances, 1e-12)
+    return weights, -np.einsum("ij,ij->i", weights, (start + end) / 2)
 
 
 def sparse_neurons(backend: Backend, count: int, guide: Guide, seed: int) -> Array:
-    return _uniform(backend, count, 1, seed ^ _KINDS)[:, 0] < guide.sparse_share
+    """Return a mask of the neurons that `guided_weights` wires to few inputs with this seed."""
+    return _uniform(backend, count, 1, seed ^ _KIND_STREAM)[:, 0] < guide.sparse_share
 
 
 def _uniform(backend: Backend, rows: int, cols: int, seed: int) -> Array:
-    """In [0, 1)."""
+    """Return a (rows, cols) array of uniform draws in [0, 1)."""
     draws = backend.draw(rows, cols, seed, uniform=True).astype(np.float64)
     return (draws / 12**0.5 + 0.5).clip(0, 1 - 1e-9)
 
 
-def _picks(backend: Backend, rows: int, cols: int, count: int, seed: int) -> Array:
-    return (_uniform(backend, rows, cols, seed ^ _PICKS) * count).astype(int)
+def _pick_rows(backend: Backend, rows: int, cols: int, count: int, seed: int) -> Array:
+    """Return a (rows, cols) array of random row numbers below `count`."""
+    return (_uniform(backend, rows, cols, seed ^ _ROW_STREAM) * count).astype(int)
