@@ -22,15 +22,17 @@ from .feature_map import FeatureMap
 
 Attribution = tuple[Array, Array]
 
-_MIN_RISE = 1e-4  # of a neuron's sum: over less, its slope would be float32's rounding
+_MIN_RISE = 1e-4  # of a neuron's sum: the slope over a smaller rise would be float32's rounding
 
 
 @singledispatch
 def attribute(
     block: FeatureMap, host: CpuBackend, x: Array, typical: Array, coef: Array
 ) -> Attribution:
-    """Return the inputs' parts and the baseline. `coef` may have a first axis for the rows, if the
-    block is one that prototypes can read."""
+    """Return each input's part of a block's score, as (rows, inputs, outputs), and the baseline.
+
+    `coef` may have a first axis for the rows, if the block is one that prototypes can read.
+    """
     raise ValueError("predict_contributions is for models of tables and series, and not of images")
 
 
@@ -40,121 +42,146 @@ def features_of(block: FeatureMap, host: CpuBackend, x: Array) -> Array:
 
 
 @attribute.register
-def _of_links(
+def _attribute_links(
     block: Identity | RoundedIdentity, host: CpuBackend, x: Array, typical: Array, coef: Array
 ) -> Attribution:
+    """Return parts and baseline, giving each input its own link's change from the typical mean."""
     means = features_of(block, host, typical).mean(axis=0)
     changes = features_of(block, host, x) - means
     return changes[..., None] * coef, means @ coef
 
 
 @attribute.register
-def _of_neurons(
+def _attribute_neurons(
     block: Dense, host: CpuBackend, x: Array, typical: Array, coef: Array
 ) -> Attribution:
-    """A neuron's change from the mean row is shared as the change in its weighted sum is. That is
-    the rescale rule of DeepLIFT (Shrikumar et al., 2017)."""
-    exact, reference = block.dequantized("float32"), typical.mean(axis=0, keepdims=True)
+    """Return parts and baseline, sharing each neuron's change from the mean row among inputs.
+
+    It is shared as the change in the neuron's weighted sum is. That is the rescale rule of DeepLIFT
+    (Shrikumar et al., 2017).
+    """
+    exact = block.dequantized("float32")
+    reference = typical.mean(axis=0, keepdims=True)
     weights = block.layer.neuron_weights().astype(np.float32, copy=False)
     changes = ((x - reference) / block.layer.scale).astype(np.float32)
-    start = exact.encode(host, reference, None)
+    at_reference = exact.encode(host, reference, None)
     rises = changes @ weights.T
     rises[np.abs(rises) < _MIN_RISE] = np.inf
     slopes = exact.encode(host, x, None)
-    slopes -= start
+    slopes -= at_reference
     slopes /= rises
     units = np.abs(coef).max(axis=0).clip(1e-300)  # so that any coefficients fit float32
-    pulls = [slopes @ (own[:, None] * weights) for own in (coef / units).T.astype(np.float32)]
-    return changes[..., None] * np.stack(pulls, axis=2) * units, start[0] @ coef
+    scaled_coef = (coef / units).T.astype(np.float32)
+    multipliers = [slopes @ (output_coef[:, None] * weights) for output_coef in scaled_coef]
+    return changes[..., None] * np.stack(multipliers, axis=2) * units, at_reference[0] @ coef
 
 
 @attribute.register
-def _of_thresholds(
+def _attribute_thresholds(
     block: Additive | Rules, host: CpuBackend, x: Array, typical: Array, coef: Array
 ) -> Attribution:
-    """A feature's change from its mean is shared equally among the inputs that it tests."""
+    """Return parts and baseline, sharing each feature's change equally among its inputs.
+
+    The change is from the feature's mean over the typical rows.
+    """
     tested = block.tested_inputs
-    counts = np.array(list(map(len, tested)))
-    places = np.concatenate(tested), np.append(0, counts.cumsum())
-    shares = csr_array(
-        (np.repeat(1 / counts, counts), *places), (len(tested), x.shape[1])
-    ).toarray()
+    counts = np.array([len(inputs) for inputs in tested])
+    row_starts = np.append(0, counts.cumsum())
+    entries = np.repeat(1 / counts, counts), np.concatenate(tested), row_starts
+    shares = csr_array(entries, shape=(len(tested), x.shape[1])).toarray()
     means = features_of(block, host, typical).mean(axis=0)
     changes = features_of(block, host, x) - means
-    return np.stack([changes @ (own[:, None] * shares) for own in coef.T], axis=2), means @ coef
+    parts = [changes @ (output_coef[:, None] * shares) for output_coef in coef.T]
+    return np.stack(parts, axis=2), means @ coef
 
 
 @attribute.register
-def _of_trees(
+def _attribute_trees(
     block: Forest, host: CpuBackend, x: Array, typical: Array, coef: Array
 ) -> Attribution:
-    """Each split gets the change that it makes in the expected value of the row's leaf."""
-    parts, baseline = np.zeros((len(x), x.shape[1] * len(coef))), np.zeros(len(coef))
+    """Return parts and baseline, crediting each split to the input that it tests.
+
+    A split's credit is the change that it makes in the expected value of the row's leaf.
+    """
+    parts = np.zeros((len(x), x.shape[1] * len(coef)))
+    baseline = np.zeros(len(coef))
     trees = map(np.ascontiguousarray, (block.splits, block.values))
     host.explain_forest(block.thresholds, *trees, x, typical, parts, baseline)
     return parts.reshape(*x.shape, len(coef)) @ coef, baseline @ coef
 
 
 @attribute.register
-def _of_series(
+def _attribute_series(
     block: SeriesFilters, host: CpuBackend, x: Array, typical: Array, coef: Array
 ) -> Attribution:
-    """A filter's part goes to the values under its taps, where it passes its threshold most.
+    """Return parts and baseline, giving each filter's part to the values under its taps.
 
-    Its features are standardised, so their baseline is 0.
+    Most goes to the places where the filter passes its threshold most. The features are
+    standardised, so the baseline is 0.
     """
     amounts = features_of(block, host, x)[..., None] * coef
     amounts = amounts.reshape(len(x), len(block.filters), POOLINGS, LANES, -1).sum(axis=2)
     centre, scale = block.channels[..., None]
     series = (x.reshape(len(x), len(centre), -1) - centre) / scale
-    is_known, length = ~np.isnan(series), series.shape[2]
-    series[~is_known] = 0
+    has_value = ~np.isnan(series)
+    length = series.shape[2]
+    series[~has_value] = 0
     parts = np.zeros((*series.shape, amounts.shape[-1]))
     for group, (dilation, differenced, _) in enumerate(block.layouts.tolist()):
-        mix, dilation = block.mixes[group], min(dilation, length)
-        line = mix @ series
+        mix = block.mixes[group]
+        dilation = min(dilation, length)
+        mixed = mix @ series
         if differenced:
-            line = np.diff(line, append=line[:, -1:])
-        is_step = is_known.any(axis=1)
-        by_step = _of_steps(
-            line * is_step, is_step, block.filters[group], dilation, amounts[:, group]
+            mixed = np.diff(mixed, append=mixed[:, -1:])
+        is_step = has_value.any(axis=1)
+        by_step = _share_among_steps(
+            mixed * is_step, is_step, block.filters[group], dilation, amounts[:, group]
         )
         for channel in np.flatnonzero(mix):
             parts[:, channel] += mix[channel] ** 2 / (mix @ mix) * by_step
-    parts *= is_known[..., None]
+    parts *= has_value[..., None]
     return parts.reshape(*x.shape, -1), np.zeros(amounts.shape[-1])
 
 
-def _of_steps(line: Array, is_step: Array, filters: Array, dilation: int, amounts: Array) -> Array:
-    """Share the amounts of a group's filters, (rows, filters, outputs), among a line's steps."""
-    weights, thresholds, reach = filters[:TAPS], filters[TAPS], TAPS // 2 * dilation
-    padded = np.pad(line.astype(np.float32), [(0, 0), (reach, reach)])
-    taps = [slice(k * dilation, k * dilation + line.shape[1]) for k in range(TAPS)]
+def _share_among_steps(
+    mixed: Array, is_step: Array, filters: Array, dilation: int, amounts: Array
+) -> Array:
+    """Return each time step's share of one group's `amounts`, as (rows, steps, outputs).
+
+    `mixed` is the group's input, (rows, steps), and `is_step` marks its steps that have a value.
+    `amounts` is each filter's part of the score, (rows, filters, outputs).
+    """
+    weights, thresholds = filters[:TAPS], filters[TAPS]
+    reach = TAPS // 2 * dilation
+    padded = np.pad(mixed.astype(np.float32), [(0, 0), (reach, reach)])
+    taps = [slice(k * dilation, k * dilation + mixed.shape[1]) for k in range(TAPS)]
     responses = np.stack([padded[:, tap] for tap in taps], axis=2) @ weights - thresholds
-    # A filter that passes nowhere speaks of every step alike.
+    # The small constant makes a filter that passes nowhere share its amount evenly.
     strengths = (np.maximum(responses, 0) + 1e-6) * is_step[..., None]
     tap_shares = np.abs(weights) / np.abs(weights).sum(axis=0)
     per_strength = amounts / strengths.sum(axis=1)[..., None]
     by_tap = tap_shares.T[:, :, None] * per_strength[:, :, None]
-    spread = strengths @ by_tap.reshape(len(line), LANES, -1).astype(np.float32)
-    spread = spread.reshape(*line.shape, TAPS, -1)
+    by_step_and_tap = strengths @ by_tap.reshape(len(mixed), LANES, -1).astype(np.float32)
+    by_step_and_tap = by_step_and_tap.reshape(*mixed.shape, TAPS, -1)
     parts = np.zeros((*padded.shape, amounts.shape[2]))
     for k, tap in enumerate(taps):
-        parts[:, tap] += spread[:, :, k]
-    return parts[:, reach : reach + line.shape[1]]
+        parts[:, tap] += by_step_and_tap[:, :, k]
+    return parts[:, reach : reach + mixed.shape[1]]
 
 
 def through_prototypes(
     block: Prototypes, base: FeatureMap, host: CpuBackend, x: Array, coef: Array
 ) -> Array:
-    """Return the coefficients on the base's features, for each row, that do the prototypes' work.
+    """Return coefficients on the base block's features that give the prototypes' score.
 
-    A prototype is off at the embedding's centre, so its value is shared as its cosine is.
+    They differ by row, so their shape is (rows, features, outputs). A prototype is off at the
+    embedding's centre, so its value is shared as its cosine is.
     """
     codes = base.encode(host, x, None)
-    projection, weights = block.embedding.projection, block.weights.astype(np.float32)
+    projection = block.embedding.projection
+    weights = block.weights.astype(np.float32)
     sums = (codes - block.embedding.centre).astype(np.float32) @ projection.T @ weights.T
     values = features_of(block, host, codes)
     slopes = np.divide(values, sums, out=np.zeros_like(values), where=sums > 0).astype(np.float32)
-    on_codes = [slopes @ (own[:, None] * weights) @ projection for own in coef.T]
+    on_codes = [slopes @ (output_coef[:, None] * weights) @ projection for output_coef in coef.T]
     return np.stack(on_codes, axis=2) / base.step[:, None]

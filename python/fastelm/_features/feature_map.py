@@ -24,28 +24,37 @@ class Extent(NamedTuple):
 
     @classmethod
     def total(cls, extents: list["Extent"]) -> "Extent":
-        """The extent of blocks side by side."""
+        """Return the extent of blocks side by side."""
         if len(extents) == 1:
             return extents[0]
         width, float64_width, weights, fan_in, operations, unit_width = zip(*extents, strict=True)
-        sums = sum(width), sum(float64_width), sum(weights)
-        return cls(*sums, max(fan_in), sum(operations), max(unit_width))
+        return cls(
+            width=sum(width),
+            float64_width=sum(float64_width),
+            weights=sum(weights),
+            fan_in=max(fan_in),
+            operations=sum(operations),
+            unit_width=max(unit_width),
+        )
 
     @property
     def can_quantize(self) -> bool:
+        """Return whether a neuron has few enough inputs for its sum to be taken in 8 bits."""
         return self.fan_in <= MAX_ROUNDED_INPUTS
 
     def row_bytes(self, precision: str) -> int:
+        """Return the bytes that one row's codes take in this precision."""
         narrow = (self.width - self.float64_width) * np.dtype(precision).itemsize
         return narrow + 8 * self.float64_width
 
     def tile_rows(self, backend: Backend, precision: str, outputs: int) -> int:
+        """Return the quickest number of rows for a tile, within the backend's limits."""
         # The Gram matrix is read and written once for every 4,096 bytes of a column of codes.
         passes = max(backend.best_tile_bytes // (4096 * self.width), 1)
-        best = passes * 4096 // np.dtype(precision).itemsize
+        best_rows = passes * 4096 // np.dtype(precision).itemsize
         # Targets are held three times beside a tile that is held five times: see Sizes.
-        most = backend.most_tile_bytes // (self.row_bytes(precision) + 5 * outputs)
-        return max(min(best, most, backend.most_tile_rows), 1)
+        rows_that_fit = backend.most_tile_bytes // (self.row_bytes(precision) + 5 * outputs)
+        return max(min(best_rows, rows_that_fit, backend.most_tile_rows), 1)
 
 
 class FeatureMap(Protocol):
@@ -54,52 +63,61 @@ class FeatureMap(Protocol):
     kind: ClassVar[str]  # its name in a model file
 
     @property
-    def offset(self) -> Array: ...
+    def offset(self) -> Array:
+        """Return the value of each feature when its code is 0."""
 
     @property
-    def step(self) -> Array: ...
+    def step(self) -> Array:
+        """Return how much each feature rises when its code rises by 1."""
 
     @property
     def precision(self) -> str:
-        """The type of the codes."""
+        """Return the type of the codes: "int8", "float32" or "float64"."""
 
     @property
-    def extent(self) -> Extent: ...
+    def extent(self) -> Extent:
+        """Return the block's size, and the cost of computing it."""
 
     @property
     def fill(self) -> Array | None:
-        """What a missing value of each input counts as, or None if gaps are refused."""
+        """Return what a missing value of each input counts as, or None if gaps are not filled."""
 
     @property
     def saturates(self) -> bool:
-        """Whether a feature can be far above its highest code."""
+        """Return whether a feature can be far above what its highest code stands for."""
 
     @property
     def parameters(self) -> Fields:
-        """The estimator parameters that describe this block."""
+        """Return the estimator parameters that describe this block."""
 
     def encode(self, backend: Backend, x: DeviceArray, out: DeviceArray | None) -> DeviceArray:
-        """The codes of each row of x. Raises NotFiniteError if an input is not finite."""
+        """Return the codes of each row of x, written to `out` if it is given.
+
+        Raise NotFiniteError if an input is not finite.
+        """
 
     def select(self, units: slice) -> tuple[Array, Self]:
-        """The columns of some neurons or filters, and a block of those alone."""
+        """Return the columns of some neurons or filters, and a block of those alone."""
 
     def dequantized(self, precision: str) -> "FeatureMap":
-        """The same features in floating point."""
+        """Return a block that gives the same features in floating point."""
 
     def to_onnx(self, x: Tensor) -> Tensor:
-        """The codes, as float64."""
+        """Add the block to the ONNX graph of x, and return its codes as float64."""
 
-    def write(self) -> Fields: ...
+    def write(self) -> Fields:
+        """Return the fields that store the block in a model file."""
 
     @classmethod
     def read(cls, record: Record, shape: tuple[int, ...]) -> Self:
-        """The inverse of `write`, for inputs of this shape."""
+        """Return the block that `write` stored, for inputs of this shape."""
 
 
 class FeatureSpec(Protocol):
-    """How to draw a block, for inputs of any shape."""
+    """The settings from which a block is drawn, for inputs of any shape."""
 
-    def extent(self, shape: tuple[int, ...]) -> Extent: ...
+    def extent(self, shape: tuple[int, ...]) -> Extent:
+        """Return the size of the block that would be drawn for inputs of this shape."""
 
-    def draw(self, backend: Backend, sample: InputSample, precision: str) -> FeatureMap: ...
+    def draw(self, backend: Backend, sample: InputSample, precision: str) -> FeatureMap:
+        """Draw a block with codes in `precision` for inputs like the sample, and return it."""

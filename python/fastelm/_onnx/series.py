@@ -15,18 +15,21 @@ def pooled_series(
     """
     if length < 2:
         raise ValueError("to_onnx needs series of at least two steps")
-    differences = _steps(series, 1, length) - _steps(series, 0, length - 1)
-    taps, lanes = filters.shape[1] - 1, filters.shape[2]
+    differences = _slice_steps(series, 1, length) - _slice_steps(series, 0, length - 1)
+    taps = filters.shape[1] - 1  # the last row holds the thresholds
+    lanes = filters.shape[2]
     parts, order = [], []
     # Groups of one layout share a convolution.
     for layout in np.unique(layouts, axis=0):
         groups = np.flatnonzero((layouts == layout).all(axis=1))
         dilation, differenced, padded = layout.tolist()
-        dilation, n_steps = min(dilation, length), length - differenced
+        dilation = min(dilation, length)
+        n_steps = length - 1 if differenced else length
         reach = taps // 2 * dilation
         padding = reach if padded or n_steps <= 2 * reach else 0
         weights = np.einsum("gc,gtf->gfct", mixes[groups], filters[groups, :taps])
-        responses = (differences if differenced else series).apply(
+        signal = differences if differenced else series
+        responses = signal.apply(
             "Conv",
             weights.reshape(-1, *weights.shape[2:]),
             -filters[groups, taps].ravel(),
@@ -34,7 +37,7 @@ def pooled_series(
             pads=[padding, padding],
         )
         poolings = _poolings(responses, n_steps + 2 * (padding - reach))
-        by_group = [each.along("Reshape", [-1, len(groups), lanes]) for each in poolings]
+        by_group = [pooling.along("Reshape", [-1, len(groups), lanes]) for pooling in poolings]
         parts.append(by_group[0].apply("Concat", *by_group[1:], axis=2))
         order += groups.tolist()
     pooled = parts[0].beside(*parts[1:]).along("Gather", np.argsort(order), axis=1)
@@ -44,34 +47,40 @@ def pooled_series(
 def _poolings(responses: Tensor, n_positions: int) -> list[Tensor]:
     """Return the share of positive responses, their mean, their mean place, and the longest run."""
     passes = (responses > 0).astype(np.float32)
-    count = _total(passes)
+    count = _sum_over_time(passes)
     at_least_one = count.apply("Max", 1)
     places = 2 * np.arange(n_positions) + 1 - n_positions
     return [
         count / n_positions,
-        _total(responses * passes) / at_least_one,
-        _total(passes * places) / at_least_one / n_positions,
+        _sum_over_time(responses * passes) / at_least_one,
+        _sum_over_time(passes * places) / at_least_one / n_positions,
         _longest_run(passes, n_positions) / n_positions,
     ]
 
 
 def _longest_run(passes: Tensor, n_positions: int) -> Tensor:
-    """A run's length is the distance from the last position that failed. ONNX has no running
-    maximum, so each step looks twice as far back for that."""
+    """Return the length of the longest run of ones in `passes`, along time.
+
+    A run's length is the distance from the last position that failed. ONNX has no running maximum,
+    so each step looks twice as far back for that.
+    """
     positions = passes.graph.constant(np.arange(1, n_positions + 1), np.float32)
-    last_failed, distance = positions - passes * positions, 1
+    last_failed = positions - passes * positions
+    distance = 1
     while distance < n_positions:
-        earlier = _steps(last_failed, 0, n_positions - distance).along(
-            "Pad", [0, 0, distance, 0, 0, 0]
-        )
-        last_failed, distance = last_failed.apply("Max", earlier), 2 * distance
+        earlier = _slice_steps(last_failed, 0, n_positions - distance)
+        earlier = earlier.along("Pad", [0, 0, distance, 0, 0, 0])
+        last_failed = last_failed.apply("Max", earlier)
+        distance *= 2
     return (positions - last_failed).along("ReduceMax", [2], keepdims=0)
 
 
-def _total(values: Tensor) -> Tensor:
+def _sum_over_time(values: Tensor) -> Tensor:
+    """Return the sums of (rows, filters, time) over its last axis."""
     return values.along("ReduceSum", [2], keepdims=0)
 
 
-def _steps(series: Tensor, start: int, stop: int) -> Tensor:
-    bounds = (series.graph.constant([each], np.int64) for each in (start, stop, 2))
-    return series.apply("Slice", *bounds)
+def _slice_steps(series: Tensor, start: int, stop: int) -> Tensor:
+    """Return ``series[:, :, start:stop]``."""
+    starts, ends, axes = (series.graph.constant([number], np.int64) for number in (start, stop, 2))
+    return series.apply("Slice", starts, ends, axes)

@@ -50,7 +50,7 @@ def input_digits(n_inputs: int) -> int:
 
 
 def default_neurons(n_inputs: int, *, in_a_stage: bool) -> int:
-    """Return the neurons that ``n_neurons="auto"`` means, for a cascade's stage or a layer."""
+    """Return how many neurons ``n_neurons="auto"`` means, for a cascade's stage or a layer."""
     stage_size = min(max(n_inputs, 32), 256)
     return stage_size if in_a_stage else 16 * stage_size
 
@@ -180,13 +180,7 @@ class DenseSpec:
         )
         layer = calibrate(backend, layer, precision, sample, ACTIVATIONS[self.activation])
         if self.kept:
-            merged: dict[str, Any] = {}
-            for name in ("weights", *_PER_NEURON_FIELDS):
-                kept_values = getattr(self.kept.layer, name)
-                merged[name] = np.concatenate(
-                    [kept_values, getattr(layer, name)[len(kept_values) :]]
-                )
-            layer = replace(layer, **merged)
+            layer = _with_first_neurons(layer, self.kept.layer)
         return Dense(layer, scaling.fill)
 
     def _choose_arithmetic(self, n_inputs: int, precision: str) -> tuple[int, int, int]:
@@ -240,6 +234,15 @@ class DenseSpec:
         else:
             weights, bias = from_pairs(backend, n_neurons, z, sample, self.seed)
         return (weights * self.weight_scale).astype(np.float32), bias * self.weight_scale
+
+
+def _with_first_neurons(layer: DenseLayer, kept: DenseLayer) -> DenseLayer:
+    """Return `layer` with its first neurons replaced by those of `kept`."""
+    merged: dict[str, Any] = {}
+    for name in ("weights", *_PER_NEURON_FIELDS):
+        kept_values = getattr(kept, name)
+        merged[name] = np.concatenate([kept_values, getattr(layer, name)[len(kept_values) :]])
+    return replace(layer, **merged)
 
 
 @dataclass(frozen=True, eq=False)

@@ -197,9 +197,8 @@ class ConvolutionSpec:
 
     def geometry(self, shape: tuple[int, ...]) -> Geometry:
         """Return the checked geometry on images of this shape, with the filter count settled."""
-        geometry = Geometry(
-            *image_shape(shape), self.n_filters or 1, self.filter_size, *self.window
-        )
+        n_filters = self.n_filters or 1
+        geometry = Geometry(*image_shape(shape), n_filters, self.filter_size, *self.window)
         geometry = check_geometry(geometry).with_pooling(self.pooling)
         if self.n_filters:
             return geometry

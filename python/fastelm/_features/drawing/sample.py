@@ -13,9 +13,8 @@ from ..._types import Array, Index
 from ..scales.scaling import ColumnSummary, Scaling, standardise
 from ..scales.survey import Survey
 
-_MAX_UNSURVEYED_ROWS = (
-    1024  # so few rows are all used in validation, so none needs to be singled out
-)
+# So few rows are all used in validation, so none needs to be singled out.
+_MAX_UNSURVEYED_ROWS = 1024
 MIN_SAMPLED_ROWS = 32  # these give a deviation to an eighth, however wide the rows are
 _MAX_BYTES = 32 << 20  # as float32, so that the sample is the same on every device and type
 
@@ -115,7 +114,10 @@ def _read_and_summarise(
 
 
 def with_means(x: Array, weights: Array) -> Array:
-    """Return x in float64, with each NaN replaced by its column's weighted mean, or else by 0."""
+    """Return x in float64, with each NaN replaced by its column's weighted mean.
+
+    A column that has nothing but NaN becomes 0.
+    """
     gaps = np.isnan(x)
     filled = x.astype(np.float64)
     filled[gaps] = 0

@@ -11,7 +11,7 @@ from ..._types import Array
 from ..blocks.layer_block import AnyLayer
 from ..drawing.sample import InputSample
 
-HIGHEST_CODE = 127
+HIGHEST_CODE = 127  # of int8: a feature that reaches it may have saturated
 _HEADROOM = 0.25  # of the sampled range, at each end: it costs a third to a half of a bit
 _CALIBRATION_ROWS = 512  # they cost a hundredth of projecting 50,000 rows in int8
 
@@ -23,7 +23,10 @@ def calibrate(
     sample: InputSample,
     bounds: tuple[float, float],
 ) -> AnyLayer:
-    """A float64 layer in `precision`, calibrated on the sample. Features lie within `bounds`."""
+    """Return a float64 layer in `precision`, with its offsets and steps fitted to the sample.
+
+    `bounds` are the lowest and highest values that a feature can take.
+    """
     if precision == "float64":
         return layer
     layer = replace(layer, precision="float32")
@@ -33,7 +36,8 @@ def calibrate(
         return replace(layer, offset=mean.astype(np.float32).astype(np.float64))
     span = high - low
     # A neuron that hardly fired on these rows gets the room of a more typical one.
-    span = np.maximum(span, np.median(span[span > 0]) / 2 if span.any() else 4.0)
+    min_span = np.median(span[span > 0]) / 2 if span.any() else 4.0
+    span = np.maximum(span, min_span)
     low, high = np.minimum(low, high - span), np.maximum(high, low + span)
     low, high = np.clip([low - _HEADROOM * span, high + _HEADROOM * span], *bounds)
     # Steps are powers of √2, so that H Hᵀ is a sum of a few integer matrices.
@@ -42,14 +46,14 @@ def calibrate(
 
 
 def _calibration_rows(sample: InputSample) -> Array:
-    """The rows that lie farthest out, which set the ranges, and as many from all over."""
+    """Return the sample's farthest rows, which set the ranges, and as many from all over."""
     x = sample.x
     if len(x) <= _CALIBRATION_ROWS:
         return x
     centre, reach = sample.sampled.mean, sample.sampled.reach
-    real = np.result_type(x.dtype, np.float32)
-    deviations = x - centre.astype(real)
-    deviations /= np.maximum(reach, 1e-30).astype(real)
+    float_type = np.result_type(x.dtype, np.float32)
+    deviations = x - centre.astype(float_type)
+    deviations /= np.maximum(reach, 1e-30).astype(float_type)
     distances = np.einsum("ij,ij->i", deviations, deviations)
     half = _CALIBRATION_ROWS // 2
     ordinary = np.arange(len(x))[sample_rows(len(x), half)]
@@ -57,9 +61,11 @@ def _calibration_rows(sample: InputSample) -> Array:
 
 
 def _feature_ranges(backend: Backend, layer: Layer, x: Array) -> tuple[Array, Array, Array]:
+    """Return each feature's lowest, highest and mean value over the rows x."""
     width = len(layer.step)
     low, high, total = np.full(width, np.inf), np.full(width, -np.inf), np.zeros(width)
-    for run in runs(len(x), min(backend.best_tile_bytes, backend.most_tile_bytes) // (4 * width)):
+    tile_bytes = min(backend.best_tile_bytes, backend.most_tile_bytes)
+    for run in runs(len(x), tile_bytes // (4 * width)):
         features = backend.encode(layer, backend.to_device(x[run]))
         low = np.minimum(low, backend.to_host(features.min(axis=0)))
         high = np.maximum(high, backend.to_host(features.max(axis=0)))

@@ -9,12 +9,15 @@ import numpy as np
 from ..._record import Fields, Record
 from ..._types import Array
 
-_FARTHEST = 6  # units from its centre that a value may lie: one Gaussian value in 5e8 is farther
-_WILD = 12  # deviations: twice that, so a column that reaches this far has outliers
-_NEARLY_ALL = 0.99  # of a column at one value: its other values then lie ten deviations out
-_TRIMMED = 0.004  # of each end of a column with outliers: at most 1 / _WILD² of it can be wild
-_RANGE_SLACK = 0.02  # a sample may miss a pixel's last few levels
-_MANY_COLUMNS = 16  # a 4 x 4 image; fewer columns may share a range by chance
+# How many scaled units from its centre a value may lie. One Gaussian value in 5e8 is farther.
+_MAX_SCALED_REACH = 6
+_WILD_DEVIATIONS = 12  # twice that, so a column that reaches this far has outliers
+# With this share of a column at one value, its other values lie ten deviations out.
+_NEARLY_CONSTANT_SHARE = 0.99
+# The share cut from each end of a column with outliers. At most 1 / _WILD² is wild.
+_TRIMMED_SHARE = 0.004
+_RANGE_SLACK = 0.02  # of the shared range: a sample may miss a pixel's last few levels
+_MIN_SHARING_COLUMNS = 16  # a 4 x 4 image; fewer columns may share a range by chance
 
 
 class Scaling(NamedTuple):
@@ -25,16 +28,20 @@ class Scaling(NamedTuple):
     fill: Array
 
     def write(self) -> Fields:
+        """Return the fields that store the scaling in a model file."""
         return {"centre": self.centre, "scale": self.scale, "fill": self.fill}
 
     @classmethod
     def read(cls, record: Record, size: int) -> "Scaling":
+        """Return the scaling of `size` inputs that `write` stored."""
         scale = record.array("scale", size, positive=True)
         return cls(record.array("centre", size), scale, record.array("fill", size))
 
 
 @dataclass(frozen=True, eq=False)
 class ColumnSummary:
+    """The mean, deviation and range of each column of some rows."""
+
     mean: Array
     deviation: Array
     low: Array
@@ -43,31 +50,41 @@ class ColumnSummary:
 
     @cached_property
     def reach(self) -> Array:
-        """How far values lie from the mean."""
+        """Return how far each column's farthest value lies from its mean."""
         return np.maximum(self.high - self.mean, self.mean - self.low)
 
     @cached_property
     def shares_units(self) -> Array:
+        """Return a mask of the columns that start from the floor of a range that most span."""
         return shares_units(self.low, self.high)
 
     @property
     def within_shared_range(self) -> Array:
-        """Which columns also keep under the top of that range, and so have no far values."""
+        """Return a mask of the columns that share units and keep under their range's top.
+
+        Such columns have no far values.
+        """
         low, high = np.median(self.low), np.median(self.high)
         return self.shares_units & (self.high <= high + _RANGE_SLACK * (high - low))
 
 
 def shares_units(lows: Array, highs: Array) -> Array:
-    """Which columns start from the floor of a range that most columns span, as pixels do."""
+    """Return a mask of the columns that start from the floor of a range that most columns span.
+
+    Pixels do, for example.
+    """
     low, high = np.median(lows), np.median(highs)
     slack = _RANGE_SLACK * (high - low)
     from_floor = np.abs(lows - low) <= slack
     spanning = from_floor & (np.abs(highs - high) <= slack)
-    return from_floor & (high > low and spanning.sum() >= max(len(spanning) / 2, _MANY_COLUMNS))
+    min_spanning = max(len(spanning) / 2, _MIN_SHARING_COLUMNS)
+    if high > low and spanning.sum() >= min_spanning:
+        return from_floor
+    return np.zeros_like(from_floor)
 
 
 def standardise(x: Array, columns: ColumnSummary) -> tuple[Array, Array, Array]:
-    """Each column's centre, scale and deviation, from a sample x and its summary.
+    """Return each column's centre, scale and deviation, from a sample x and its summary.
 
     This is standardisation, except where the deviation misleads. A border pixel is nearly always
     0, so dividing by its deviation would make its rare other values drown the rest of the row.
@@ -75,16 +92,18 @@ def standardise(x: Array, columns: ColumnSummary) -> tuple[Array, Array, Array]:
     """
     centre, deviation, reach = columns.mean.copy(), columns.deviation.copy(), columns.reach.copy()
     varies = reach > 1e-14 * np.abs(centre) + 1e-300  # by more than rounding
-    nearly_constant = (columns.at_extreme > _NEARLY_ALL) | ~varies
-    wild = (reach > _WILD * deviation) & ~nearly_constant
-    if wild.any() and (wild := wild & ~columns.shares_units).any():
+    nearly_constant = (columns.at_extreme > _NEARLY_CONSTANT_SHARE) | ~varies
+    wild = (reach > _WILD_DEVIATIONS * deviation) & ~nearly_constant
+    if wild.any():  # so that `shares_units` is computed only when it matters
+        wild &= ~columns.shares_units
+    if wild.any():
         values = x[:, wild] / reach[wild]
-        values = values.clip(*np.quantile(values, [_TRIMMED, 1 - _TRIMMED], axis=0))
+        values = values.clip(*np.quantile(values, [_TRIMMED_SHARE, 1 - _TRIMMED_SHARE], axis=0))
         mean, unit = values.mean(axis=0), reach[wild]
         centre[wild], deviation[wild] = mean * unit, values.std(axis=0) * unit
         reach[wild] = np.maximum(np.abs(values - mean).max(axis=0), 1e-12) * unit
 
-    scale = np.maximum(deviation, reach / _FARTHEST)
+    scale = np.maximum(deviation, reach / _MAX_SCALED_REACH)
     if nearly_constant.any():
         typical = np.median(scale[varies]) if varies.any() else 1.0
         borrows = (nearly_constant & columns.shares_units) | ~varies
