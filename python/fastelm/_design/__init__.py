@@ -1,1 +1,1 @@
-"""The training rows seen through a feature map, the sums over them, and the rows that judge."""
+"""The training rows seen through a feature map, the sums over them, and the validation rows."""

@@ -14,7 +14,7 @@ from .statistics import Batch, Statistics
 
 
 def balanced_classes(sums: Statistics, labels: Labels, host: Backend) -> Statistics:
-    """Return a copy of the sums in which each class's mean has gained or lost weight."""
+    """Return sums in which every class's mean has the same weight, leaving `sums` as it is."""
     weights = labels.class_weights(sums.totals)
     is_present = weights > 1e-13 * sums.totals[-1]
     if np.count_nonzero(is_present) < 2:
@@ -23,8 +23,10 @@ def balanced_classes(sums: Statistics, labels: Labels, host: Backend) -> Statist
     by_class = (sums.cross[:, :-1] + all_rows) / 2
     if labels.width == 1:
         by_class = np.hstack([all_rows - by_class, by_class])
-    weights, targets = weights[is_present], labels.encode(labels.classes[is_present])
-    means, changes = Tile([by_class.T[is_present] / weights[:, None]]), weights.mean() - weights
+    weights = weights[is_present]
+    targets = labels.encode(labels.classes[is_present])
+    means = Tile([by_class.T[is_present] / weights[:, None]])
+    changes = weights.mean() - weights
 
     balanced = sums.copy()
     for sign in (1, -1):

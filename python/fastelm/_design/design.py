@@ -23,12 +23,20 @@ from .statistics import Batch, Moments, Root, Statistics
 Sums = TypeVar("Sums", Statistics, Root)
 
 _GATHERED_RUNS = 32  # in a tile, so that the copy of each needs no fresh memory
-_MAX_CREDIT = 0.01  # seconds that caching may carry over: the first pages are often the cheapest
+_MAX_CREDIT_SECONDS = 0.01  # that caching may carry over: the first pages are often the cheapest
 
 
 class Design:
+    """A dataset seen through features, whose codes are made a tile of rows at a time.
+
+    The codes are the features' values as they are stored. Sums over the rows are computed on first
+    use, and kept.
+    """
+
     def __init__(self, data: Dataset, features: Concat) -> None:
-        self.data, self.features, self.backend = data, features, data.backend
+        self.data = data
+        self.features = features
+        self.backend = data.backend
         self.count = data.rows.count
         self.tile_rows = features.tile_rows(data.backend, data.coding.width)
         self.streamed = False  # the statistics are a stream's, and the rows only a sample of it
@@ -37,11 +45,12 @@ class Design:
 
     @cached_property
     def holdout(self) -> Holdout:
+        """The rule by which rows are held out to validate a fit of this design."""
         return Holdout.of(self.data, self.features.width)
 
     @property
     def statistics(self) -> Statistics:
-        """HᵀH and HᵀY. The partitions of a Dask collection are summed where they lie."""
+        """The sums HᵀH and HᵀY. The partitions of a Dask collection are summed where they lie."""
         data = self.data
         if data.rows.partitions is not None and Statistics not in self.sums:
             resources = data.resources._replace(device=self.backend.device, verbose=False)
@@ -51,7 +60,10 @@ class Design:
         return self.summed(Statistics)
 
     def summed(self, kind: type[Sums]) -> Sums:
+        """Return the `Statistics` or the `Root` of all the rows, summing them on first use."""
+
         def total() -> Sums:
+            """Return the sums from one pass over the rows."""
             zeros = kind.zeros(self.backend, self.features.width, self.data.coding.width)
             return zeros.add(self.backend, map(self.batch, self.passing("fitting")))
 
@@ -60,40 +72,49 @@ class Design:
         return self.sums[kind]
 
     def passing(self, purpose: str) -> Iterator[slice]:
-        """The rows of each tile in turn."""
+        """Return an iterator over each tile's rows, which shows its progress as `purpose`."""
         return self.data.resources.progress(runs(self.count, self.tile_rows), purpose)
 
     @property
     def cached(self) -> int:
+        """The number of rows, from the first, whose codes are cached."""
         return len(self.shared.get("codes", ()))
 
     def cache(self, n_rows: int) -> None:
-        """Keeps the codes of the first rows."""
+        """Compute and keep the codes of the first `n_rows` rows, unless they are cached."""
         if n_rows > self.cached:
             encode = partial(self.features.encode, self.backend, self.data.rows, slice(n_rows))
             self.shared["codes"] = self.backend.queued(encode)
 
-    def moments(self, most_cached: int = 0, rereads: float = 0) -> Moments:
-        """Return the moments, from one pass. It keeps the codes of up to `most_cached` rows, while
-        that takes less time than making them `rereads` times more."""
+    def moments(self, max_cached: int = 0, rereads: float = 0) -> Moments:
+        """Return the weighted sums and sums of squares of the codes and targets, from one pass.
+
+        The pass caches the codes of up to `max_cached` rows, while that takes less time than making
+        them `rereads` times more.
+        """
         if "moments" not in self.shared:
-            codes, targets = self.backend.queued(partial(self._sum_moments, most_cached, rereads))
+            codes, targets = self.backend.queued(partial(self._sum_moments, max_cached, rereads))
             weights = self.data.weights
             totals = np.append(targets[0], self.count if weights is None else weights.sum())
             self.shared["moments"] = Moments(codes[0], codes[1], totals, targets[1])
         return self.shared["moments"]
 
-    def _sum_moments(self, most_cached: int, rereads: float) -> list[Array]:
-        """Fresh memory takes from 0.1 to 4 s a GB, even on one virtual machine, so it is timed.
-        The codes are the same either way."""
+    def _sum_moments(self, max_cached: int, rereads: float) -> list[Array]:
+        """Return the moments of the codes and of the targets, and cache codes while that pays.
+
+        Fresh memory takes from 0.1 to 4 s a GB, even on one virtual machine, so it is timed. The
+        codes are the same either way.
+        """
         backend, data, width = self.backend, self.data, self.features.width
         sums = backend.xp.zeros((2, width + data.coding.width))
-        cache = self.features.empty(backend, most_cached, mapped=False)
-        n_cached, seconds_saved = 0, 0.0
+        cache = self.features.empty(backend, max_cached, mapped=False)
+        n_cached = 0
+        seconds_saved = 0.0
         for index in self.passing("encoding"):
-            if n_cached == index.start and index.stop <= most_cached and seconds_saved >= 0:
-                tile, n_cached = cache[index], index.stop
-                seconds_saved = min(seconds_saved, _MAX_CREDIT)
+            if n_cached == index.start and index.stop <= max_cached and seconds_saved >= 0:
+                tile = cache[index]
+                n_cached = index.stop
+                seconds_saved = min(seconds_saved, _MAX_CREDIT_SECONDS)
                 seconds_saved -= sum(backend.map_memory(part) for part in tile.parts)
                 start = time.perf_counter()
                 self.features.encode(backend, data.rows, index, tile)
@@ -101,21 +122,28 @@ class Design:
             else:
                 tile = self.passing_tile(index)
             weights = data.some_weights(index)
-            for own, part in tile.columns():
-                sums[:, own] += backend.moments(part, weights)
+            for columns, part in tile.columns():
+                sums[:, columns] += backend.moments(part, weights)
             sums[:, width:] += backend.moments(data.device_targets(index), weights)
         self.shared["codes"] = cache[:n_cached]
         return np.hsplit(backend.to_host(sums), [width])
 
     def sweep(self, factors: Array, rows: Array | None = None, *, with_targets: bool) -> Array:
-        """Backend.sweep over all the rows, or over some, with their targets as offsets or none."""
-        backend, data, factors = self.backend, self.data, self.backend.to_device(factors)
+        """Return the total of `Backend.sweep` over some `rows`, or over all of them.
+
+        If `with_targets`, the targets are its offsets. The result is (features + 2, outputs).
+        """
+        backend, data = self.backend, self.data
+        factors = backend.to_device(factors)
 
         def swept() -> DeviceArray:
+            """Return the total of the tiles' sweeps."""
             total = backend.xp.zeros((self.features.width + 2, factors.shape[1]))
-            for index in self.passing("iterating") if rows is None else self.pieces(rows):
+            tiles = self.passing("iterating") if rows is None else self.pieces(rows)
+            for index in tiles:
                 offsets = data.device_targets(index) if with_targets else None
-                tile, weights = self.passing_tile(index), data.some_weights(index)
+                tile = self.passing_tile(index)
+                weights = data.some_weights(index)
                 total += tile.sweep(backend, factors, offsets, weights)
             return total
 
@@ -134,34 +162,37 @@ class Design:
             return self.shared["codes"][index]
         if "room" not in self.shared:
             self.shared["room"] = self.features.empty(self.backend, self.tile_rows)
-        room = self.shared["room"][: len(self.data.y[index])]
+        buffer = self.shared["room"][: len(self.data.y[index])]
         if not is_cached:
-            return self.features.encode(self.backend, self.data.rows, index, room)
-        for run in runs(len(room), self.tile_rows // _GATHERED_RUNS):
-            for part, cached in zip(room.parts, self.shared["codes"].parts, strict=True):
+            return self.features.encode(self.backend, self.data.rows, index, buffer)
+        for run in runs(len(buffer), self.tile_rows // _GATHERED_RUNS):
+            for part, cached in zip(buffer.parts, self.shared["codes"].parts, strict=True):
                 part[run] = cached[row_numbers(index, self.count)[run]]
-        return room
+        return buffer
 
     def _is_cached(self, index: Index) -> bool:
+        """Return whether these rows' codes are cached. A design of one tile is cached first."""
         if self.count <= self.tile_rows:
             self.cache(self.count)
         end = index.indices(self.count)[1] if isinstance(index, slice) else index[-1] + 1
         return bool(end <= self.cached)
 
     def batch(self, index: Index) -> Batch:
-        """Return some rows to be summed at once."""
+        """Return the codes, targets and weights of up to a tile of rows, to be summed at once."""
         return Batch(
             self.passing_tile(index), self.data.device_targets(index), self.data.some_weights(index)
         )
 
     def times(self, index: Index, factors: Array) -> Array:
-        """``codes[index] @ factors``."""
+        """Return ``codes[index] @ factors``, on the host."""
         if self.count <= max(self.tile_rows, self.cached):
             return self.tile(index).times(self.backend, factors)
-        backend, rows = self.backend, row_numbers(index, self.count)
+        backend = self.backend
+        rows = row_numbers(index, self.count)
         factors = backend.to_device(factors)
 
         def product() -> DeviceArray:
+            """Return the product, made a tile at a time."""
             total = backend.xp.zeros((len(rows), factors.shape[1]))
             for run in runs(len(rows), self.tile_rows):
                 self.passing_tile(rows[run]).add_product(backend, factors, total[run])
@@ -170,31 +201,37 @@ class Design:
         return backend.to_host(backend.queued(product))
 
     def rescaled(self, features: Concat) -> "Design":
-        """Through features that have the same codes, so that all sums hold."""
+        """Return the design with other features that have the same codes, sharing its sums."""
         design = copy.copy(self)
         design.features = features
         return design
 
     def subset(self, index: Index) -> "Design":
+        """Return the design of some of the rows, through the same features."""
         return Design(self.data.subset(index), self.features)
 
     @contextmanager
     def without(self, rows: Array) -> Iterator["Design"]:
-        """The design of the other rows. Whatever is summed for it then gains these rows, and is
-        not summed again."""
+        """Yield the design in which these rows have no weight.
+
+        On exit, whatever was summed for it gains these rows and becomes this design's, so that it
+        is not summed again.
+        """
         rest = Design(self.data.without(rows), self.features)
         rest.shared = self.shared
         if Statistics in self.sums:
-            rest.sums[Statistics] = self._with(self.statistics.copy(), rows, sign=-1)
+            rest.sums[Statistics] = self._add_rows(self.statistics.copy(), rows, sign=-1)
         yield rest
         for kind in rest.sums.keys() - self.sums.keys():
-            self.sums[kind] = self._with(rest.sums[kind], rows)
+            self.sums[kind] = self._add_rows(rest.sums[kind], rows)
 
-    def _with(self, sums: Sums, rows: Array, **sign: int) -> Sums:
+    def _add_rows(self, sums: Sums, rows: Array, **sign: int) -> Sums:
+        """Add some rows to the sums in place, or with ``sign=-1`` remove them; return the sums."""
         pieces = self.pieces(rows)
         return self.backend.queued(lambda: sums.add(self.backend, map(self.batch, pieces), **sign))
 
     def pieces(self, rows: Array) -> list[Array]:
+        """Return the row numbers, split into pieces of at most a tile."""
         return [rows[run] for run in runs(len(rows), self.tile_rows)]
 
 
@@ -206,6 +243,8 @@ def _sum_partition(
     y: Array,
     weights: Array | None,
 ) -> Statistics:
-    backend, rows = resources.open(), rows.augmented()
+    """Return the statistics of one partition of a Dask collection, in host memory."""
+    backend = resources.open()
+    rows = rows.augmented()
     design = Design(Dataset(backend, resources, rows, y, coding, weights), features)
     return design.statistics.on(backend.host)

@@ -1,4 +1,4 @@
-"""Which rows judge a fit: for alpha, the number of stages, trials, calibration and intervals."""
+"""Which rows validate a fit: for alpha, the number of stages, trials, calibration and intervals."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -12,7 +12,8 @@ from .copies import find_copies
 from .dataset import Dataset
 
 FOLDS = 5  # a fifth of the rows is held out, as in five-fold cross-validation
-_MAX_SCORES, _MIN_VALIDATION_ROWS = 500_000, 256  # with many outputs: 4 MB, if that is enough rows
+_MAX_SCORES = 500_000  # validation rows times outputs: 4 MB
+_MIN_VALIDATION_ROWS = 256  # however many the outputs are
 _ENOUGH_GROUPS = 100  # to give a 90% quantile to 3%: up to a third are held out to get so many
 _BLOCKS = 32  # their spread gives a standard error to an eighth
 # The usual one standard error suits models with no penalty. On the tables of docs/accuracy.md, half
@@ -21,11 +22,15 @@ _STANDARD_ERRORS = 0.25
 
 
 class ValidationRows(NamedTuple):
+    """The rows that a fit is scored on, with factors on their weights that undo the sampling."""
+
     rows: Index
     counts: Array | float = 1.0  # how many rows each stands for, over those that a typical one does
 
 
 class Split(NamedTuple):
+    """A division of the rows for one fit: those that it leaves out, and those that score it."""
+
     left_out: Array  # the rows that a fit must not see
     validation_rows: ValidationRows  # those that score it
 
@@ -40,7 +45,10 @@ class OutOfSample:
     rows: Index | None = None  # known only during a fit
 
     def error(self, coding: Coding) -> float:
-        """For real targets, a geometric mean over the outputs, so that units do not matter."""
+        """Return the weighted mean loss, summed over classes.
+
+        For real targets it is a geometric mean over the outputs, so that units do not matter.
+        """
         errors = np.average(coding.losses(self.scores, self.targets), 0, self.weights)
         if isinstance(coding, Labels):
             return max(float(errors.sum()), 1e-300)
@@ -57,18 +65,24 @@ class OutOfSample:
         return not within_noise(excess, 0 * excess, standard_errors=1)
 
     def typical_error(self) -> float:
-        """The mean absolute error, which a few far rows cannot decide; as `error` over outputs."""
+        """Return the mean absolute error, which a few far rows cannot decide.
+
+        As in `error`, it is a geometric mean over the outputs.
+        """
         errors = np.average(np.abs(self.scores - self.targets), 0, self.weights)
         return float(np.exp(np.log(errors.clip(1e-300)).mean()))
 
     def mean_squares(self) -> Array:
-        """The squared error of each output."""
+        """Return the weighted mean squared error of each output."""
         return self.weights @ (self.scores - self.targets) ** 2 / self.weights.sum()
 
 
 @dataclass(frozen=True, eq=False)
 class Holdout:
-    """Rows are left out one at a time, by formula, or else all together, by a fit without them."""
+    """Chooses the validation rows of a dataset, and gives their out-of-sample scores.
+
+    Rows are left out one at a time, by formula, or else all together, by a fit without them.
+    """
 
     data: Dataset
     groups: Array | None = None  # rows with one number are left out together
@@ -78,7 +92,7 @@ class Holdout:
 
     @classmethod
     def of(cls, data: Dataset, width: int) -> "Holdout":
-        """For a model of `width` features."""
+        """Return the holdout for a model of `width` features, keeping groups or copies together."""
         if data.groups is not None or data.ordered or data.held is not None:
             return cls(data, data.groups)
         copies = find_copies(data.rows, data.y, width, data.backend.piece_bytes)
@@ -91,53 +105,67 @@ class Holdout:
 
     @property
     def distinct(self) -> float:
-        """How many different rows have weight."""
+        """The number of different rows that have weight."""
         if self.population or self.multiples is None:
             return self.population or self.data.weighed_count
         return float(((self.data.row_weights(slice(None)) > 0) / self.multiples).sum())
 
-    def sample(self, most: int = SAMPLE_ROWS, *, rare: int | None = None) -> ValidationRows:
-        """About `most` rows, of which up to `rare`, or a quarter, come from the data's strata."""
-        most = min(most, max_validation_rows(self.data.coding.width))
-        index = self.data.sample_index(most)
-        if not self.data.strata or (rare is None and self.data.weighed_count <= most):
+    def sample(self, max_rows: int = SAMPLE_ROWS, *, rare: int | None = None) -> ValidationRows:
+        """Return a sample of about `max_rows` validation rows.
+
+        Up to `rare` of them, or by default a quarter, come from the data's strata.
+        """
+        max_rows = min(max_rows, max_validation_rows(self.data.coding.width))
+        index = self.data.sample_index(max_rows)
+        if not self.data.strata or (rare is None and self.data.weighed_count <= max_rows):
             return ValidationRows(index)
         ordinary = row_numbers(index, self.data.rows.count)
-        return _stratified(
-            ordinary, self.data.weighed_count, self.data.strata, rare or most // 4, 1
-        )
+        n_rare = rare or max_rows // 4
+        return _stratified(ordinary, self.data.weighed_count, self.data.strata, n_rare, thinning=1)
 
     def split(self) -> Split:
-        """Rows to leave out together. With too few to spare, the judges are seen by the fit."""
-        data, most = self.data, max_validation_rows(self.data.coding.width)
+        """Return the rows to leave out together, and the validation rows among them.
+
+        With too few rows to spare, none is left out, and the fit sees its validation rows.
+        """
+        data = self.data
         if self.settled:
             return self.settled
         if data.held is not None:
-            return Split(data.held, self._among(data.held))
+            return Split(data.held, self._sample_among(data.held))
         if self.groups is None and not data.ordered:
-            count = min(_held_out(self.population or data.weighed_count), most)
-            validation_rows = ValidationRows(
-                row_numbers(data.sample_index(count or 1), data.rows.count)
-            )
-            if data.strata:  # half of each at most, so that the fit still knows such rows
-                validation_rows = _stratified(
-                    np.asarray(validation_rows.rows), data.weighed_count, data.strata, most // 4, 2
-                )
-            return Split(np.asarray(validation_rows.rows)[: None if count else 0], validation_rows)
+            return self._random_split()
         left_out, rows = self._whole_groups()
         if data.rows.views > 1:  # prediction sees an image and not its views, and it comes first
             rows = rows[np.unique(data.rows.originals(rows), return_index=True)[1]]
-        return Split(left_out, self._among(rows))
+        return Split(left_out, self._sample_among(rows))
+
+    def _random_split(self) -> Split:
+        """Return a split of independent rows, with a fifth left out, up to the validation limit."""
+        data = self.data
+        max_rows = max_validation_rows(data.coding.width)
+        count = min(_held_out_count(self.population or data.weighed_count), max_rows)
+        rows = row_numbers(data.sample_index(count or 1), data.rows.count)
+        validation_rows = ValidationRows(rows)
+        if data.strata:  # half of each at most, so that the fit still knows such rows
+            validation_rows = _stratified(
+                np.asarray(rows), data.weighed_count, data.strata, max_rows // 4, thinning=2
+            )
+        left_out = np.asarray(validation_rows.rows)
+        return Split(left_out if count else left_out[:0], validation_rows)
 
     def reserved(self) -> Dataset:
-        """The data, with rows set aside that no feature may learn from: a fifth, or if that is
-        many, enough to have their share of the rare ones."""
+        """Return the data with `held` rows set aside, from which no feature may learn.
+
+        They are a fifth of the rows, or if that is many, enough to have their share of the rare
+        ones.
+        """
         data = self.data
         if data.held is not None:
             return data
         if self.groups is None and not data.ordered:
-            most = max_validation_rows(data.coding.width) * FOLDS
-            count = min(_held_out(data.weighed_count), most)
+            max_rows = max_validation_rows(data.coding.width) * FOLDS
+            count = min(_held_out_count(data.weighed_count), max_rows)
             # With a seed of its own, or a trial's sample of as many rows would be these very ones.
             held = sample_rows(data.rows.count, count or 1, data.weights, seed=1)
             held = row_numbers(held, data.rows.count)[:count]
@@ -146,103 +174,120 @@ class Holdout:
         copies = self.groups if data.groups is None else None
         return replace(data, held=held, copies=copies) if len(held) else data
 
-    def _among(self, rows: Array) -> ValidationRows:
-        most = max_validation_rows(self.data.coding.width)
-        if len(rows) <= most and self.data.held is not None:
+    def _sample_among(self, rows: Array) -> ValidationRows:
+        """Return validation rows from among these: all of them, or a stratified sample."""
+        max_rows = max_validation_rows(self.data.coding.width)
+        if len(rows) <= max_rows and self.data.held is not None:
             return ValidationRows(rows)
         strata = [np.intersect1d(stratum, rows) for stratum in self.data.strata]
-        return _stratified(rows[sample_rows(len(rows), most)], len(rows), strata, most // 4, 1)
+        ordinary = rows[sample_rows(len(rows), max_rows)]
+        return _stratified(ordinary, len(rows), strata, max_rows // 4, thinning=1)
 
     def slack(self, index: Index, leverage: Array) -> Array:
-        """What leaving a row out divides its residual by. NaN for a row that is interpolated,
-        where both are mere rounding. `leverage` is (rows, fits), for a weight of 1."""
+        """Return ``1 - weight * leverage``, by which leaving a row out divides its residual.
+
+        It is NaN for a row that is interpolated, where both are mere rounding. `leverage` is (rows,
+        fits), for a weight of 1.
+        """
         weights = self.data.row_weights(index)
-        weights = weights if self.multiples is None else weights * self.multiples[index]
+        if self.multiples is not None:
+            weights = weights * self.multiples[index]
         slack = 1 - weights[:, None] * leverage
         return np.where(slack > 1e-10, slack, np.nan)
 
     def judged(self, validation_rows: ValidationRows, scores: Array) -> OutOfSample:
-        weights = self.data.row_weights(validation_rows.rows) * validation_rows.counts
-        return OutOfSample(
-            scores, self.data.targets(validation_rows.rows), weights, validation_rows.rows
-        )
+        """Return the validation rows' scores, together with their targets and weights."""
+        rows = validation_rows.rows
+        weights = self.data.row_weights(rows) * validation_rows.counts
+        return OutOfSample(scores, self.data.targets(rows), weights, rows)
 
     def left_out(
         self, validation_rows: ValidationRows, fitted: Array, leverage: Array
     ) -> OutOfSample:
-        """From in-sample scores. An interpolated row scores 0: the model may be no good there."""
+        """Return leave-one-out scores, from the in-sample scores `fitted` and their leverage.
+
+        An interpolated row scores 0: the model may be no good there.
+        """
         held = self.judged(validation_rows, fitted)
-        scores = held.targets - (held.targets - fitted) / self.slack(
-            validation_rows.rows, leverage[:, None]
-        )
-        return OutOfSample(
-            np.where(np.isnan(scores), 0, scores), held.targets, held.weights, held.rows
-        )
+        slack = self.slack(validation_rows.rows, leverage[:, None])
+        scores = held.targets - (held.targets - fitted) / slack
+        return replace(held, scores=np.where(np.isnan(scores), 0, scores))
 
     def _whole_groups(self) -> tuple[Array, Array]:
-        """The rows of a fifth of the groups, the last if order matters; and their judges."""
+        """Return the rows of about a fifth of the groups, and the rows to validate on.
+
+        They are the latest groups if order matters. The validation rows are those same rows, or all
+        the rows if none can be spared.
+        """
         rows = row_numbers(self.data.sample_index(self.data.rows.count), self.data.rows.count)
         if self.groups is None:
-            left_out = rows[latest(self.data, rows, _held_out(len(rows)) / len(rows))]
+            left_out = rows[latest(self.data, rows, _held_out_count(len(rows)) / len(rows))]
             return left_out, left_out if len(left_out) else rows
         groups = self.groups[rows]
-        present = np.flatnonzero(sizes := np.bincount(groups))
+        sizes = np.bincount(groups)
+        present = np.flatnonzero(sizes)
         held = np.zeros(len(sizes), bool)
-        count = max(_held_out(len(present)), min(len(present) // 3, _ENOUGH_GROUPS))
+        count = max(_held_out_count(len(present)), min(len(present) // 3, _ENOUGH_GROUPS))
         if self.data.ordered:
             times = np.bincount(groups, self.data.times_of(rows))[present] / sizes[present]
             held[present[np.argsort(-times)[:count]]] = True
         elif count:
             held[present[sample_rows(len(present), min(count, SAMPLE_ROWS))]] = True
-        return rows[held[groups]], rows[held[groups]] if count else rows
+        left_out = rows[held[groups]]
+        return left_out, left_out.copy() if count else rows
 
 
 def latest(data: Dataset, rows: Array, share: float) -> Array:
     """Return which rows are the latest, with about this share of the weight. Rows of one time stay
     together, and the earliest are never among them."""
-    _, which = np.unique(data.times_of(rows), return_inverse=True)
-    weights = np.bincount(which, data.row_weights(rows))
+    _, time_ranks = np.unique(data.times_of(rows), return_inverse=True)
+    weights = np.bincount(time_ranks, data.row_weights(rows))
     if len(weights) == 1:
         return np.zeros(len(rows), bool)
-    from_each = np.cumsum(weights[::-1])[::-1] / weights.sum()
-    return which > np.argmin(np.abs(from_each[1:] - share))
+    share_from_time = np.cumsum(weights[::-1])[::-1] / weights.sum()
+    return time_ranks > np.argmin(np.abs(share_from_time[1:] - share))
 
 
 def max_validation_rows(outputs: int) -> int:
+    """Return the largest number of validation rows for a model with so many outputs."""
     return min(max(_MAX_SCORES // outputs, _MIN_VALIDATION_ROWS), SAMPLE_ROWS)
 
 
 def block_sums(losses: Array, weights: Array) -> Array:
-    """The weighted losses, (judges, ...), summed over runs of judges: (blocks, ...).
+    """Return the weighted losses, (rows, ...), summed over runs of rows: (blocks, ...).
 
-    Neighbouring judges may be alike, but long runs of them are close to independent.
+    Neighbouring validation rows may be alike, but long runs of them are close to independent.
     """
     weighted = losses * weights.reshape(-1, *[1] * (losses.ndim - 1))
     return np.add.reduceat(weighted, np.unique(np.arange(_BLOCKS) * len(losses) // _BLOCKS))
 
 
 def within_noise(errors: Array, best: Array, standard_errors: float = _STANDARD_ERRORS) -> Array:
-    """Whether each column of `errors`, (blocks, choices), exceeds `best` by chance alone."""
+    """Return whether each column of `errors`, (blocks, choices), exceeds `best` only by chance."""
     excess = errors - best
     unit = np.abs(excess).max(axis=0, initial=1e-300)  # or the squares could overflow
-    return (
-        excess.sum(axis=0)
-        <= standard_errors * np.sqrt(len(excess)) * (excess / unit).std(axis=0) * unit
-    )
+    noise = standard_errors * np.sqrt(len(excess)) * (excess / unit).std(axis=0) * unit
+    return excess.sum(axis=0) <= noise
 
 
-def _held_out(count: float) -> int:
-    return int(count + FOLDS - 2) // FOLDS  # rounded up, but never the only one
+def _held_out_count(count: float) -> int:
+    """Return a fifth of `count`, rounded up, except that a single row is never held out."""
+    return int(count + FOLDS - 2) // FOLDS
 
 
 def _stratified(
     ordinary: Array, total: int, strata: list[Array], rare: int, thinning: int
 ) -> ValidationRows:
-    """A uniform sample of `total` rows, with up to `rare` more from the strata, and no more than
-    one in `thinning` of each. Counts make up for the higher chance of those."""
-    parts, counts, typical = [], [], total / len(ordinary)
+    """Return validation rows: the `ordinary` ones, with up to `rare` more from the strata.
+
+    `ordinary` is a uniform sample of `total` rows. At most one in `thinning` of each stratum is
+    taken. The counts make up for the higher chance of those.
+    """
+    parts, counts = [], []
+    typical = total / len(ordinary)
     for stratum in strata:
-        if count := min(len(stratum) // thinning, max(rare // len(strata), 1)):
+        count = min(len(stratum) // thinning, max(rare // len(strata), 1))
+        if count:
             parts.append(stratum[sample_rows(len(stratum), count)])
             counts.append(np.full(count, len(stratum) / count / typical))
             ordinary = np.setdiff1d(ordinary, stratum, assume_unique=True)

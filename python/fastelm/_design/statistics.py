@@ -12,18 +12,20 @@ from .._input.sampling import runs
 from .._types import Array, DeviceArray
 
 QR_ROWS = 2048  # for each update of R, which reads and writes all of it
-_ROWS_A_LEVEL = 256  # with fewer, a pass over the Gram matrix for each weight does not pay
+_ROWS_PER_LEVEL = 256  # with fewer, a pass over the Gram matrix for each weight does not pay
 _MAX_LEVELS = 16  # so many of those make up the 4,096 rows that the kernels sum at once
 _WIDENED_ROWS = 1024  # that the float32 kernels sum at once
 
 
 class Batch(NamedTuple):
+    """The codes, coded targets and weights of some rows that are summed at once."""
+
     tile: Tile
     targets: DeviceArray  # (rows, outputs)
     weights: Array | None
 
     def weighed(self) -> "Batch":
-        """Without the rows of no weight."""
+        """Return the batch without the rows of no weight."""
         if self.weights is None or self.weights.all():
             return self
         kept = np.flatnonzero(self.weights)
@@ -53,44 +55,53 @@ class Statistics:
     def zeros(
         cls, backend: Backend, width: int, outputs: int, *, rough: bool = False
     ) -> "Statistics":
-        gram, cross = backend.triangle(width, rough=rough), backend.xp.zeros((width, outputs + 1))
+        """Return the sums of no rows, for `width` features and so many outputs."""
+        gram = backend.triangle(width, rough=rough)
+        cross = backend.xp.zeros((width, outputs + 1))
         return cls(gram, cross, np.zeros(outputs + 1), np.zeros(outputs))
 
     @classmethod
     def of_root(cls, backend: Backend, root: Array, width: int, count: float) -> "Statistics":
-        """From the matrix of a `Root`."""
+        """Return the sums that the matrix of a `Root` stands for."""
         total = cls.zeros(backend, width, root.shape[1] - width - 1)
         root = np.ascontiguousarray(root)
-        codes, side = root[:, 1 : width + 1], np.hstack([root[:, width + 1 :], root[:, :1]])
+        codes = root[:, 1 : width + 1]
+        side = np.hstack([root[:, width + 1 :], root[:, :1]])  # [y, 1]
         move = backend.to_device
         backend.add_sums(move(codes), move(side), 1, total.gram, total.cross)
-        total.totals, total.squares = side[:, -1] @ side, (side[:, :-1] ** 2).sum(axis=0)
+        total.totals = side[:, -1] @ side
+        total.squares = (side[:, :-1] ** 2).sum(axis=0)
         return replace(total, count=count)
 
     def on(self, backend: Backend) -> "Statistics":
-        """Itself, if it is on the backend's device already."""
+        """Return the sums on a backend's device, with no copy if they are there already."""
         if isinstance(self.cross, backend.xp.ndarray):
             return self
         return replace(self, gram=backend.moved(self.gram), cross=backend.to_device(self.cross))
 
     def __getstate__(self) -> dict[str, Any]:
+        """Return the fields in host memory, so that a pickle needs no device."""
         return vars(self.on(CpuBackend(1)))
 
     def recoded(self, columns: Array, signs: Array, constants: Array) -> "Statistics":
-        """For new targets, ``signs * targets[:, columns] + constants``. On the host."""
+        """Return the sums for the targets ``signs * targets[:, columns] + constants``.
+
+        The sums must be on the host.
+        """
         cross = signs * self.cross[:, columns] + constants * self.cross[:, -1:]
-        totals, weight = signs * self.totals[columns], self.totals[-1]
+        totals = signs * self.totals[columns]
+        weight = self.totals[-1]
+        squares = signs**2 * self.squares[columns] + constants * (2 * totals + constants * weight)
         return replace(
             self,
             cross=np.hstack([cross, self.cross[:, -1:]]),
             totals=np.append(totals + constants * weight, weight),
-            squares=signs**2 * self.squares[columns]
-            + constants * (2 * totals + constants * weight),
+            squares=squares,
         )
 
     def __iadd__(self, other: "Statistics") -> Self:
-        for ours, theirs in zip(self._sums(), other._sums(), strict=True):
-            ours += theirs
+        for sums, other_sums in zip(self._sums(), other._sums(), strict=True):
+            sums += other_sums
         self.count += other.count
         return self
 
@@ -101,22 +112,25 @@ class Statistics:
         return self
 
     def _sums(self) -> tuple[DeviceArray, ...]:
+        """Return the four arrays of sums, to be updated in place."""
         return self.gram.data, self.cross, self.totals, self.squares
 
     def copy(self) -> "Statistics":
+        """Return a copy that shares no array with these sums."""
         gram = replace(self.gram, data=self.gram.data.copy())
         return Statistics(
             gram, self.cross.copy(), self.totals.copy(), self.squares.copy(), self.count
         )
 
     def add(self, backend: Backend, batches: Iterable[Batch], sign: int = 1) -> Self:
-        """Add rows, or with a sign of -1 take them out again."""
+        """Add rows in place, or with a sign of -1 take them out again, and return the sums."""
         moments = backend.xp.zeros((2, len(self.totals)))
         for tile, targets, weights in map(Batch.weighed, batches):
             if len(targets):
                 side = backend.xp.ones((len(targets), len(self.totals)))
                 side[:, :-1] = targets
-                weights = None if weights is None or (weights == 1).all() else weights
+                if weights is not None and (weights == 1).all():
+                    weights = None
                 self._add_products(backend, tile, side, weights, sign)
                 moments += backend.moments(side, weights)
                 self.count += sign * len(targets)
@@ -129,6 +143,7 @@ class Statistics:
     def _add_products(
         self, backend: Backend, tile: Tile, side: DeviceArray, weights: Array | None, sign: int
     ) -> None:
+        """Add a tile's products to `gram` and `cross`. `side` holds its rows' ``[y, 1]``."""
         codes, *others = tile.parts
         if not others:
             _add_weighted(backend, codes, side, weights, sign, self.gram, self.cross)
@@ -158,9 +173,11 @@ class Root:
 
     @classmethod
     def zeros(cls, backend: Backend, width: int, outputs: int) -> "Root":
+        """Return the root of no rows, for `width` features and so many outputs."""
         return cls(1 + width + outputs)
 
     def add(self, backend: Backend, batches: Iterable[Batch]) -> Self:
+        """Add rows in place, and return the root."""
         for tile, targets, weights in map(Batch.weighed, batches):
             self._add_rows(backend, tile, backend.to_host(targets), weights)
             del tile  # before the next is made
@@ -169,6 +186,7 @@ class Root:
     def _add_rows(
         self, backend: Backend, tile: Tile, targets: Array, weights: Array | None
     ) -> None:
+        """Append a tile's weighted rows, or once there is an R factor, update that with them."""
         self.count += len(targets)
         for run in runs(len(tile), QR_ROWS):
             codes = backend.to_host(tile[run].joined(backend))
@@ -180,16 +198,18 @@ class Root:
                 self._r = backend.update_qr(self._r, backend.to_device(self._rows.pop()))
 
     def matrix(self, backend: Backend) -> Array:
+        """Return the root as an array on the host: the R factor, or else the rows themselves."""
         if self._r is not None:
             return backend.to_host(self._r)
         return self._rows[0] if len(self._rows) == 1 else np.vstack(self._rows)
 
 
 def has_few_levels(weights: Array | None) -> bool:
-    """Whether rows with these weights can be summed in integers, a weight at a time."""
+    """Return whether rows with these weights can be summed in integers, a weight at a time."""
     if weights is None:
         return True
-    return len(np.unique(weights)) <= min(max(len(weights) // _ROWS_A_LEVEL, 1), _MAX_LEVELS)
+    max_levels = min(max(len(weights) // _ROWS_PER_LEVEL, 1), _MAX_LEVELS)
+    return len(np.unique(weights)) <= max_levels
 
 
 def _add_weighted(
@@ -201,7 +221,7 @@ def _add_weighted(
     gram: Triangle,
     cross: DeviceArray,
 ) -> None:
-    """Backend.add_sums with a weight for each row."""
+    """Add to `gram` and `cross` as `Backend.add_sums` does, but with a weight for each row."""
     if weights is None:
         backend.add_sums(codes, side, sign, gram, cross)
     elif codes.dtype == np.int8 and has_few_levels(weights):

@@ -12,10 +12,12 @@ from ..._types import Array
 from .blend import Blend
 from .validation import Folds, Scorer
 
-_STANDARD_ERRORS, _AMPLE_GAIN = 2, 0.25  # of the loss: so large a gain needs no other proof
+_STANDARD_ERRORS = 2  # by which a gain must exceed zero
+_AMPLE_GAIN = 0.25  # of the loss: so large a gain needs no other proof
 # Errors that follow one another so closely come from a few spells, however many the rows are. A
 # standard error then means little, and a gain must be large.
-_LASTING_ERRORS, _MIN_GAIN_OVER_SPELLS = 0.5, 0.1
+_SPELL_AUTOCORRELATION = 0.5
+_MIN_GAIN_OVER_SPELLS = 0.1
 
 
 def holds_up(richer: Blend, simpler: Blend, scorer: Scorer, data: Dataset, folds: Folds) -> bool:
@@ -25,7 +27,7 @@ def holds_up(richer: Blend, simpler: Blend, scorer: Scorer, data: Dataset, folds
     losses, _ = scorer.loss.evaluate(richer.scores[order], targets)
     simpler_losses, means = scorer.loss.evaluate(simpler.scores[order], targets)
     gain = 1 - scorer.overall(richer.losses / simpler.losses)
-    if _autocorrelation(means - targets) > _LASTING_ERRORS and gain < _MIN_GAIN_OVER_SPELLS:
+    if _autocorrelation(means - targets) > _SPELL_AUTOCORRELATION and gain < _MIN_GAIN_OVER_SPELLS:
         return False
     units = simpler.losses if scorer.separate else 1
     gains = (block_sums(simpler_losses - losses, shares) / units).sum(axis=1)
@@ -33,4 +35,5 @@ def holds_up(richer: Blend, simpler: Blend, scorer: Scorer, data: Dataset, folds
 
 
 def _autocorrelation(errors: Array) -> float:
+    """Return the uncentred correlation of each row's errors with those of the row before."""
     return float(np.sum(errors[1:] * errors[:-1]) / (np.sum(errors**2) + 1e-300))

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class PrototypeEffort(NamedTuple):
+    """The settings of the branch of prototypes, at one level of effort."""
+
     min_gain: float  # the share of the validation loss that counts as progress
     patience: int  # stages with no progress
     max_stages: int
@@ -16,10 +18,12 @@ class PrototypeEffort(NamedTuple):
 
 
 class Effort(NamedTuple):
+    """The settings of the loop, at one level of effort."""
+
     min_gain: float  # the share of the validation loss that counts as progress
     members: int  # models of trees that are averaged, each with validation rows of its own
     first_rate: float  # of a tree's Newton step
-    row_share: float  # that choose a tree's splits
+    row_share: float  # of the rows, that is drawn to choose a tree's splits
     patience: int  # stages of trees with no progress
     max_trees: int  # of a member
     narrow: int  # neurons, for the stages that make choices

@@ -23,13 +23,17 @@ from .ridge import NEARLY_LINEAR, RidgeBranch
 from .smooth import smooth_layer
 from .validation import Scorer
 
-_WORTH_TREES = 0.997  # of the ridge's loss: for less, the simpler model is the better one
-_WORTH_LOG_LOSS, _WORTH_DIGITS = 0.3, 0.8  # the ridge's share of a blend
-_LOG_LOSS_STAGES, _SMOOTH_STAGES = 4, 8  # that take as long as its descent, and as trying sines
-_PLANE_LEAVES = 0.05  # of the variance: a trend that explains the rest is beyond doubt
+_MAX_LOSS_RATIO_WITH_TREES = 0.997  # to the ridge's loss: for less gain, the simpler model wins
+_MIN_SHARE_FOR_LIKELIHOOD = 0.3  # the ridge's share of a blend, from which it may get that loss
+_MIN_SHARE_FOR_DIGITS = 0.8  # the ridge's share, from which it may get more digits than its stages
+_LIKELIHOOD_COST = 4  # stages that take as long as the descent on that loss
+_SMOOTH_COST = 8  # stages that take as long as trying sine neurons
+_MAX_TREND_RESIDUAL = 0.05  # of the variance: a trend that explains the rest is beyond doubt
 
 
 class Grown(NamedTuple):
+    """A solved model, with the workspace and design that it was solved on."""
+
     workspace: Workspace  # with the encoding that was chosen
     design: Design  # of the ridge
     solution: Solution
@@ -46,10 +50,13 @@ def solve_once(workspace: Workspace, blocks: tuple[FeatureSpec, ...] = ()) -> Gr
 
 
 def finish(ridge: RidgeBranch, forest: Forest | None) -> Grown:
-    """Let all the rows teach the ridge, and put the trees beside it if they help."""
+    """Solve the best ridge on all the rows, and return it with the trees if they help.
+
+    Targets with no noise may get a layer of sine neurons instead.
+    """
     workspace, scorer = ridge.workspace, ridge.blender.scorer
     config, say = workspace.config, workspace.data.resources.say
-    if config.chooses_activation and ridge.has_time(_SMOOTH_STAGES):
+    if config.chooses_activation and ridge.has_time(_SMOOTH_COST):
         smooth = smooth_layer(workspace, ridge.best.held, ridge.asked)
         if smooth:
             return solve_once(smooth)._replace(is_smooth=True)
@@ -74,7 +81,8 @@ def finish(ridge: RidgeBranch, forest: Forest | None) -> Grown:
 
 def finish_prototypes(ridge: RidgeBranch, prototypes: PrototypeBranch) -> Grown:
     """Return the model of a ridge with prototypes on its features."""
-    workspace, solution = ridge.workspace, prototypes.finish()
+    workspace = ridge.workspace
+    solution = prototypes.finish()
     workspace.data.resources.say(f"Took {describe(solution.network.features)}.")
     return Grown(workspace, prototypes.design, solution, ridge.trend)
 
@@ -84,19 +92,25 @@ def _trees_help(ridge: RidgeBranch, alone: Blend) -> bool:
     mixed = ridge.blend
     if ridge.folds.in_time and ridge.blender.scorer.separate:
         return ridge.holds_up_against(alone)
-    return bool(((mixed.losses < _WORTH_TREES * alone.losses) | (mixed.ridge_shares < 0.5)).any())
+    lowers_loss = mixed.losses < _MAX_LOSS_RATIO_WITH_TREES * alone.losses
+    trees_lead = mixed.ridge_shares < 0.5
+    return bool((lowers_loss | trees_lead).any())
 
 
 def _solve_beside_trees(ridge: RidgeBranch) -> tuple[Design, Solution, Blend]:
-    """Solve the ridge. If it does much of the work, it may get more digits, or the log loss."""
+    """Solve the ridge, and return its design, its solution and its blend with the trees.
+
+    If it does much of the work, it may get more digits, or the log loss.
+    """
     config, mixed = ridge.workspace.config, ridge.blend
     digits = config.precision
-    if digits == "auto" and mixed.ridge_share < _WORTH_DIGITS:
+    if digits == "auto" and mixed.ridge_share < _MIN_SHARE_FOR_DIGITS:
         digits = ridge.best.design.features.precision
     solver: Solver = config.ridge
     loss = ridge.blender.scorer.loss.name
     may_descend = loss != "squared" and not ridge.folds.crossed
-    if may_descend and mixed.ridge_share >= _WORTH_LOG_LOSS and ridge.has_time(_LOG_LOSS_STAGES):
+    ridge_matters = mixed.ridge_share >= _MIN_SHARE_FOR_LIKELIHOOD
+    if may_descend and ridge_matters and ridge.has_time(_LIKELIHOOD_COST):
         solver = Likelihood(config.ridge, loss, optional=loss == "log")
     design, solution = ridge.solve(solver, digits)
     if solution.loss != "squared":
@@ -118,12 +132,16 @@ def _with_forest(ridge: Solution, forest: Forest, mixed: Blend, scorer: Scorer) 
 
 
 def _trend(ridge: RidgeBranch, mixed: Blend) -> Array | None:
-    """Trees level off outside their range. A blend follows the linear trend in full only if the
-    rows are in time order or lie close to a plane, and otherwise by the ridge's share where a plane
-    is about as good as the ridge."""
+    """Return the slopes that a blend follows outside the training range, or None if unknown.
+
+    Trees level off out there. A blend follows the linear trend in full only if the rows are in time
+    order or lie close to a plane, and otherwise by the ridge's share where a plane is about as good
+    as the ridge.
+    """
     if ridge.linear is None or ridge.trend is None:
         return None
-    errors, variances = ridge.linear.held.mean_squares(), ridge.blender.scorer.units**2
-    in_full = ridge.workspace.data.ordered | (errors < _PLANE_LEAVES * variances)
+    errors = ridge.linear.held.mean_squares()
+    variances = ridge.blender.scorer.units**2
+    in_full = ridge.workspace.data.ordered | (errors < _MAX_TREND_RESIDUAL * variances)
     in_part = errors < NEARLY_LINEAR * ridge.best.held.mean_squares()
     return ridge.trend * np.select([in_full, in_part], [1, mixed.ridge_shares], 0)

@@ -35,11 +35,13 @@ def grow(workspace: Workspace, clock: Clock) -> Grown:
         workspace = workspace._replace(data=data.augmented())
         folds = folds.only_scored(data).of_views(workspace.data.rows.views)
 
-    scorer, history = Scorer.of(workspace.data, folds, config.loss), []
+    scorer = Scorer.of(workspace.data, folds, config.loss)
+    history: list[StageRecord] = []
     ridge = RidgeBranch(workspace, folds, effort, clock, Blender(scorer))
     with data.resources.stage_bar() as show:
 
         def follow(stages: Iterable[Stage]) -> None:
+            """Run the stages, and record and show the loss after each."""
             for stage in stages:
                 loss = scorer.for_people(stage.losses)
                 history.append(StageRecord(stage.description, loss, clock.elapsed))
@@ -51,10 +53,14 @@ def grow(workspace: Workspace, clock: Clock) -> Grown:
 
 
 def _add_stages(ridge: RidgeBranch, effort: Effort, clock: Clock, follow: Follow) -> Grown:
-    """After any stage there is a model to return, so each branch may stop when time is short."""
+    """Run the stages that follow the first ridge, and return the finished model.
+
+    After any stage there is a model to return, so each branch may stop when time is short.
+    """
     config = ridge.workspace.config
     follow(ridge.refining_stages())
-    if prototypes := start_prototypes(ridge, effort, clock, follow):
+    prototypes = start_prototypes(ridge, effort, clock, follow)
+    if prototypes:
         follow(prototypes.stages())
         if prototypes.count:
             return finish_prototypes(ridge, prototypes)
@@ -63,7 +69,7 @@ def _add_stages(ridge: RidgeBranch, effort: Effort, clock: Clock, follow: Follow
 
     trees = TreeBranch(ridge.folds, ridge.blender.scorer, effort)
     if config.blends:
-        follow(trees.stages(ridge.workspace, ridge.least_losses(), ridge.can_spare_time))
+        follow(trees.stages(ridge.workspace, ridge.lowest_losses(), ridge.can_spare_time))
         ridge.blender.take_trees(trees.scores)
     is_promising = ridge.is_promising()
     if is_promising:

@@ -24,18 +24,23 @@ _MAX_BYTES = 512 << 20  # for the rows that trees learn from: about a million of
 _MAX_VALUE_BYTES = 32 << 20  # of all the leaves, which matters only with hundreds of outputs
 _MAX_DRAWN_CELLS = 1 << 21  # that choose one tree's splits: with more, it hardly changes
 _THRESHOLD_ROWS = 8192  # 32 for each bin
-_TREES_A_STAGE = 8  # they take longer than scoring the stage does
-_SPLITS = 31  # of a tree: 15 or 63 each cost some tables 2% of their error
-_ROWS_A_SPLIT = 8  # half are drawn, and a leaf needs two: so fewer rows cannot fill a tree
-_INPUT_SHARE, _MIN_LEAF_ROWS, _PENALTY_ROWS = 0.5, 2, 20
+_TREES_PER_STAGE = 8  # they take longer than scoring the stage does
+_MAX_SPLITS = 31  # of a tree: 15 or 63 each cost some tables 2% of their error
+_ROWS_PER_SPLIT = 8  # half are drawn, and a leaf needs two: so fewer rows cannot fill a tree
+_INPUT_SHARE = 0.5  # of the inputs, that is drawn for a tree
+_MIN_LEAF_ROWS = 2
+_PENALTY_ROWS = 20  # the penalty on a leaf's value, as a number of rows
 # Noisy tables stop early, and want small steps. Those that go on long can take larger ones.
-_RATE_GROWTH, _MAX_RATE_FACTOR, _MAX_RATE = 0.1, 7, 0.35
-_HORIZON, _NEAR = 20, 1.5  # stages at the present pace; and a loss that still adds to a blend
+_RATE_GROWTH = 0.1  # of the first rate, for each stage
+_MAX_RATE_FACTOR = 7  # times the first rate
+_MAX_RATE = 0.35
+_LOOKAHEAD_STAGES = 20  # over which the present pace is extrapolated
+_MAX_USEFUL_LOSS_RATIO = 1.5  # to the ridge's loss: up to this, trees still add to a blend
 _MIN_LOSS = 1e-6  # of the variance: an output that is fitted so well cannot drown the others
 
 
 class Growth(NamedTuple):
-    """As in csrc/trees/booster.h."""
+    """The settings for growing a tree, as in csrc/trees/booster.h."""
 
     rate: float
     max_step: float
@@ -46,7 +51,7 @@ class Growth(NamedTuple):
 
 
 class Trees(NamedTuple):
-    """Arrays of (members, trees, ...), or of (trees, ...) once the members are joined."""
+    """Grown trees, as arrays of (members, trees, ...), or (trees, ...) once members are joined."""
 
     splits: Array
     sizes: Array  # of each split: its gain, and the curvature that stayed and that moved
@@ -65,8 +70,12 @@ class Booster:
         constant: Array,
         link: int,
     ) -> None:
-        """`weights` is (members, rows). A member learns nothing from a row of no weight."""
-        data, self.fill = workspace.data, workspace.sample.scaling.fill
+        """Bin the rows, and start every member's scores at `constant`.
+
+        `weights` is (members, rows). A member learns nothing from a row of no weight.
+        """
+        data = workspace.data
+        self.fill = workspace.sample.scaling.fill
         self._host = data.backend.host
         self.thresholds, bins = _bin(data, rows, workspace.sample)
         self.scores = np.tile(constant.astype(np.float32), (*weights.shape, 1))
@@ -96,7 +105,10 @@ def max_rows(data: Dataset, members: int) -> int:
 
 
 def _row_bytes(data: Dataset, members: int) -> int:
-    """The bins and their entries, the targets, and each member's scores, slopes and lists."""
+    """Return the bytes that growing trees takes for each row.
+
+    They hold the bins and their entries, the targets, and each member's scores, slopes and lists.
+    """
     outputs = data.coding.width
     return 3 * data.rows.size + 20 * outputs + 24 + members * (48 + 12 * outputs)
 
@@ -110,62 +122,69 @@ class TreeBranch:
     """The average of a few members, each of which is scored on a fold that it never sees."""
 
     def __init__(
-        self, folds: Folds, scorer: Scorer, effort: Effort, most_rows: float = math.inf
+        self, folds: Folds, scorer: Scorer, effort: Effort, row_limit: float = math.inf
     ) -> None:
-        self._most_rows = most_rows
-        self._folds, self._scorer, self._effort = folds, scorer, effort
+        self._row_limit = row_limit
+        self._folds = folds
+        self._scorer = scorer
+        self._effort = effort
         # Once the stages are over, these are set if any of them helped.
         self.forest: Forest | None = None
         self.scores: Array | None = None  # of the validation rows
 
     def stages(
-        self, workspace: Workspace, rival: Array, has_time: Callable[[], bool]
+        self, workspace: Workspace, ridge_losses: Array, has_time: Callable[[], bool]
     ) -> Iterator[Stage]:
-        """Grow trees until no output has made progress for a while. Progress that is too slow ever
-        to come near the `rival` losses, those of the ridge, does not count."""
+        """Grow trees, and yield each stage, until no output has made progress for a while.
+
+        Progress that is too slow ever to come near `ridge_losses` does not count.
+        """
         if not suits_trees(workspace.data) or not has_time():
             return
         scorer, effort = self._scorer, self._effort
         booster, scored = self._start(workspace)
         members, n_rows, outputs = booster.scores.shape
         n_cells = n_rows * math.prod(workspace.data.rows.encoding.shape)
-        n_splits = min(_SPLITS, max(n_rows // _ROWS_A_SPLIT, 1))
-        max_trees = min(effort.max_trees, _MAX_VALUE_BYTES // (4 * members * outputs * _SPLITS))
+        n_splits = min(_MAX_SPLITS, max(n_rows // _ROWS_PER_SPLIT, 1))
+        tree_bytes = 4 * members * outputs * _MAX_SPLITS
+        max_trees = min(effort.max_trees, _MAX_VALUE_BYTES // tree_bytes)
 
         grown: list[Trees] = []
         best_scores = booster.scores[scored].astype(np.float64)
-        # Each problem keeps the stages up to its own least loss.
-        least = to_beat = scorer.losses(best_scores)
-        kept, idle = np.zeros((2, len(least)), int)
-        while idle.min() < effort.patience and len(grown) * _TREES_A_STAGE < max_trees:
+        # Each problem keeps the stages up to its own lowest loss.
+        best_losses = to_beat = scorer.losses(best_scores)
+        n_kept, n_idle = np.zeros((2, len(best_losses)), int)
+        while n_idle.min() < effort.patience and len(grown) * _TREES_PER_STAGE < max_trees:
             # An output counts in units of its own error, until it has stopped improving.
-            emphasis = np.where(idle < effort.patience, least.clip(_MIN_LOSS) ** -0.5, 0)
+            emphasis = np.where(n_idle < effort.patience, best_losses.clip(_MIN_LOSS) ** -0.5, 0)
             growth = self._growth(len(grown), n_cells)
             grown.append(
-                booster.grow(growth, _TREES_A_STAGE, n_splits, emphasis * np.ones(outputs))
+                booster.grow(growth, _TREES_PER_STAGE, n_splits, emphasis * np.ones(outputs))
             )
             scores = booster.scores[scored].astype(np.float64)
             losses = scorer.losses(scores)
 
-            in_reach = losses * np.minimum(losses / least, 1) ** _HORIZON < _NEAR * rival
+            projected = losses * np.minimum(losses / best_losses, 1) ** _LOOKAHEAD_STAGES
+            in_reach = projected < _MAX_USEFUL_LOSS_RATIO * ridge_losses
             progress = in_reach & (losses < (1 - effort.min_gain) * to_beat)
-            to_beat, idle = np.where(progress, losses, to_beat), np.where(progress, 0, idle + 1)
-            kept[losses < least] = len(grown)
-            best_scores = np.where(losses < least, scores, best_scores)
-            least = np.minimum(losses, least)
-            yield Stage(f"{len(grown) * _TREES_A_STAGE * members:,} trees", losses)
+            to_beat = np.where(progress, losses, to_beat)
+            n_idle = np.where(progress, 0, n_idle + 1)
+            n_kept[losses < best_losses] = len(grown)
+            best_scores = np.where(losses < best_losses, scores, best_scores)
+            best_losses = np.minimum(losses, best_losses)
+            yield Stage(f"{len(grown) * _TREES_PER_STAGE * members:,} trees", losses)
             if not has_time():
                 break
-        if kept.any():
-            self.forest = _average(booster, grown, kept, last_alone=workspace.data.ordered)
+        if n_kept.any():
+            self.forest = _average(booster, grown, n_kept, last_alone=workspace.data.ordered)
         self.scores = best_scores if self.forest else None
 
     def _start(self, workspace: Workspace) -> tuple[Booster, tuple[Array, Array]]:
         """Return the booster, and the member and position of each validation row's scores."""
         data, folds, scorer = workspace.data, self._folds, self._scorer
-        # The latest rows must teach too, so one member sees them, and stops when the others do.
+        # The latest rows must be learned too, so one member sees them, and stops with the others.
         members = folds.count + 1 if data.ordered else folds.count
-        rows = folds.with_sample(data, int(min(max_rows(data, members), self._most_rows)))
+        rows = folds.with_sample(data, int(min(max_rows(data, members), self._row_limit)))
         data.resources.memory.require(len(rows) * _row_bytes(data, members), "Growing trees")
         sees = folds.are_seen(rows, np.arange(members)[:, None])
         targets = scorer.loss.targets(data.targets(rows)) / scorer.units
@@ -174,6 +193,7 @@ class TreeBranch:
         return booster, (folds.of_rows[folds.scored], np.searchsorted(rows, folds.scored))
 
     def _growth(self, stage: int, n_cells: int) -> Growth:
+        """Return the settings for a stage's trees. The rate rises from stage to stage."""
         rate = self._effort.first_rate * min(1 + _RATE_GROWTH * stage, _MAX_RATE_FACTOR)
         max_step = self._scorer.loss.max_step
         row_share = min(self._effort.row_share, _MAX_DRAWN_CELLS / n_cells)
@@ -190,7 +210,7 @@ def _average(
     values = np.concatenate([trees.values[members] for trees in grown[: kept.max()]], axis=1)
     if (splits[..., BIN] == UNUSED).all():
         return None
-    is_kept = np.arange(values.shape[1])[:, None, None] < kept * _TREES_A_STAGE
+    is_kept = np.arange(values.shape[1])[:, None, None] < kept * _TREES_PER_STAGE
     values *= is_kept / np.float32(len(values))
     splits, values = (part.reshape(-1, *part.shape[2:]) for part in (splits, values))
     return Forest.of(booster.fill, booster.thresholds, splits, values)
@@ -200,18 +220,19 @@ def _bin(data: Dataset, rows: Array, sample: InputSample) -> tuple[Array, Array]
     """Return each input's thresholds, and the bins of these rising rows as (inputs, rows)."""
     host, n_inputs, fill = data.backend.host, data.rows.size, sample.scaling.fill
 
-    def inputs(some: Array) -> Array:
-        is_a_run = some[-1] - some[0] == len(some) - 1
-        x = host.to_host(data.rows.take(slice(some[0], some[-1] + 1) if is_a_run else some))
+    def inputs(index: Array) -> Array:
+        """Return the inputs of some rising rows, on the host and with their gaps filled."""
+        is_a_run = index[-1] - index[0] == len(index) - 1
+        x = host.to_host(data.rows.take(slice(index[0], index[-1] + 1) if is_a_run else index))
         gaps = np.isnan(x)
         return np.where(gaps, fill, x) if gaps.any() else x
 
-    step = max(data.backend.piece_bytes // (32 * n_inputs), 64)
-    some = inputs(rows[sample_rows(len(rows), min(_THRESHOLD_ROWS, step))])
+    tile_rows = max(data.backend.piece_bytes // (32 * n_inputs), 64)
+    sampled = inputs(rows[sample_rows(len(rows), min(_THRESHOLD_ROWS, tile_rows))])
     # With the ends of all the rows, so that a flag which a sample misses still gets its threshold.
-    thresholds = _thresholds(np.vstack([some, sample.columns.low, sample.columns.high]))
+    thresholds = _thresholds(np.vstack([sampled, sample.columns.low, sample.columns.high]))
     bins = np.empty((n_inputs, len(rows)), np.uint8)
-    for run in runs(len(rows), step):
+    for run in runs(len(rows), tile_rows):
         host.bin_rows(inputs(rows[run]), thresholds, bins[:, run])
     return thresholds, bins
 
@@ -223,9 +244,8 @@ def _thresholds(x: Array) -> Array:
     thresholds = np.full((n_inputs, MAX_THRESHOLDS), np.inf)
     low, high = x.min(axis=0).astype(np.float64), x.max(axis=0).astype(np.float64)
     two_valued = ((x == low) | (x == high)).all(axis=0)  # these need no sorting
-    thresholds[:, 0] = np.where(
-        real_steps(np.column_stack([low, high]))[:, 0], low / 2 + high / 2, np.inf
-    )
+    varies = real_steps(np.column_stack([low, high]))[:, 0]
+    thresholds[:, 0] = np.where(varies, low / 2 + high / 2, np.inf)
     others = np.flatnonzero(~two_valued)
     for j, values in zip(others, np.sort(x.T[others].astype(np.float64), axis=1), strict=True):
         steps = np.flatnonzero(real_steps(values))

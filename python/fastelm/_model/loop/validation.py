@@ -19,16 +19,17 @@ from ..._solvers.losses.functions import Loss, loss_named
 from ..._types import Array
 from ..bounds import extended
 
-# Of a cross-validation. Very few rows get twice as many, since they miss a quarter most.
-_FOLDS, _VERY_FEW_ROWS = 4, 300
+_FOLDS = 4  # of a cross-validation
+_VERY_FEW_ROWS = 300  # fewer rows get twice as many folds, since they miss a quarter most
 # With fewer independent rows or groups, a fifth of them gives a loss to worse than a tenth.
-_MIN_ROWS_TO_SPLIT, _MIN_GROUPS_TO_SPLIT = 1500, 500
+_MIN_ROWS_TO_SPLIT = 1500
+_MIN_GROUPS_TO_SPLIT = 500
 _MIN_EXCEPTIONS_TO_SPLIT = 50  # a fifth of so many is ten
 _MAX_ROWS_FOR_MEANS = 1 << 16  # that give the targets' mean and deviation
 _SHARES_AFTER_CUT_OFFS = (0.45, 0.3, 0.15)  # of rows in time order, where they are few
 # Neighbours in time share their errors, so it takes far more of them to make one split enough.
 _MIN_ROWS_FOR_ONE_CUT_OFF = 20_000
-NEVER_HELD = -1
+NEVER_HELD = -1  # the fold of a row that is never held out
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,22 +52,19 @@ class Folds:
 
         Unless they are crossed, they are held out together, so that the fit has seen none of them.
         """
-        folds, positions = self.of_rows[rows], np.searchsorted(rows, self.scored)
+        folds = self.of_rows[rows]
+        positions = np.searchsorted(rows, self.scored)
         if not self.crossed:
-            return [
-                Split(
-                    np.flatnonzero(folds != NEVER_HELD), ValidationRows(positions, self.multiples)
-                )
-            ]
-        owns = ((fold, folds[positions] == fold) for fold in range(self.count))
-        return [
-            Split(
-                np.flatnonzero(~self.are_seen(rows, fold)),
-                ValidationRows(positions[own], self.multiples[own]),
-            )
-            for fold, own in owns
-            if own.any()
-        ]
+            left_out = np.flatnonzero(folds != NEVER_HELD)
+            return [Split(left_out, ValidationRows(positions, self.multiples))]
+        splits = []
+        for fold in range(self.count):
+            in_fold = folds[positions] == fold
+            if in_fold.any():
+                left_out = np.flatnonzero(~self.are_seen(rows, fold))
+                validation_rows = ValidationRows(positions[in_fold], self.multiples[in_fold])
+                splits.append(Split(left_out, validation_rows))
+        return splits
 
     def of_views(self, views: int) -> "Folds":
         """Return the folds of all the images' views. Only the images themselves are scored."""
@@ -81,10 +79,10 @@ class Folds:
         is_needed = np.isin(units, units[self.scored])
         return replace(self, of_rows=np.where(is_needed, self.of_rows, NEVER_HELD))
 
-    def with_sample(self, data: Dataset, most: int) -> Array:
-        """Return the validation rows and at most `most` others, in rising order."""
+    def with_sample(self, data: Dataset, max_rows: int) -> Array:
+        """Return the validation rows and at most `max_rows` others, in rising order."""
         is_taken = np.zeros(data.rows.count, bool)
-        is_taken[data.sample_index(most)] = is_taken[self.scored] = True
+        is_taken[data.sample_index(max_rows)] = is_taken[self.scored] = True
         return np.flatnonzero(is_taken)
 
 
@@ -92,19 +90,28 @@ def choose_folds(data: Dataset, count: int, *, may_cross: bool) -> tuple[Dataset
     """Return the data with its held rows marked, and `count` folds of those. Few rows or groups
     are cross-validated instead. The folds are None if no row can be spared."""
     holdout = Holdout.of(data, data.rows.count)
-    data = replace(data, copies=holdout.groups) if holdout.multiples is not None else data
+    if holdout.multiples is not None:
+        data = replace(data, copies=holdout.groups)
     units = data.groups if data.groups is not None else data.copies
-    weighed = row_numbers(data.sample_index(data.rows.count), data.rows.count)
-    n_units = len(weighed) if units is None else np.count_nonzero(np.bincount(units[weighed]))
-    least = _MIN_ROWS_TO_SPLIT if data.groups is None else _MIN_GROUPS_TO_SPLIT
-    few = n_units < least or len(weighed) < _MIN_ROWS_TO_SPLIT or _has_few_exceptions(data)
-    crossed = may_cross and few and data.held is None
-    is_short = data.ordered and data.groups is None and len(weighed) < _MIN_ROWS_FOR_ONE_CUT_OFF
+    weighted_rows = row_numbers(data.sample_index(data.rows.count), data.rows.count)
+    n_units = (
+        len(weighted_rows) if units is None else np.count_nonzero(np.bincount(units[weighted_rows]))
+    )
+    min_units = _MIN_ROWS_TO_SPLIT if data.groups is None else _MIN_GROUPS_TO_SPLIT
+    has_few_rows = (
+        n_units < min_units or len(weighted_rows) < _MIN_ROWS_TO_SPLIT or _has_few_exceptions(data)
+    )
+    crossed = may_cross and has_few_rows and data.held is None
+    is_short = (
+        data.ordered and data.groups is None and len(weighted_rows) < _MIN_ROWS_FOR_ONE_CUT_OFF
+    )
     if is_short and may_cross and data.held is None:
-        return data, _several_cut_offs(data, weighed)
+        return data, _several_cut_offs(data, weighted_rows)
     crossed = crossed and not data.ordered
     if crossed:
-        held, count = weighed, max(count, 2 * _FOLDS if len(weighed) < _VERY_FEW_ROWS else _FOLDS)
+        held = weighted_rows
+        min_folds = 2 * _FOLDS if len(weighted_rows) < _VERY_FEW_ROWS else _FOLDS
+        count = max(count, min_folds)
         scored = holdout.sample()
     else:
         data = _without_wild_targets(holdout.reserved())
@@ -122,7 +129,8 @@ def _several_cut_offs(data: Dataset, rows: Array) -> Folds | None:
     """Return folds of the later rows, in time order, or None if all have one time."""
     parts = [rows[latest(data, rows, share)] for share in _SHARES_AFTER_CUT_OFFS]
     of_rows = np.full(data.rows.count, NEVER_HELD, np.int8)
-    for part in {len(part): part for part in parts}.values():
+    distinct_parts = {len(part): part for part in parts}
+    for part in distinct_parts.values():
         of_rows[part] += 1
     held = np.flatnonzero(of_rows != NEVER_HELD)
     if not len(held):
@@ -146,15 +154,20 @@ def _without_wild_targets(data: Dataset) -> Dataset:
     if isinstance(data.coding, Labels) or data.held is None or not is_free:
         return data
     y = data.y.reshape(len(data.y), -1)
-    teaching = y[data.unheld_weights > 0]
-    low, high = extended(np.array([teaching.min(axis=0), teaching.max(axis=0)], np.float64))
+    training_targets = y[data.unheld_weights > 0]
+    low, high = extended(
+        np.array([training_targets.min(axis=0), training_targets.max(axis=0)], np.float64)
+    )
     is_wild = ((y[data.held] < low) | (y[data.held] > high)).any(axis=1)
     return data if is_wild.all() else replace(data, held=data.held[~is_wild])
 
 
 def _deal(data: Dataset, rows: Array, units: Array | None, count: int) -> Array:
-    """Return a fold for each row. They are dealt in the order of the first target, so that each
-    fold gets its share of every class and of the largest values."""
+    """Return a fold for each row, the same for all the rows of one unit.
+
+    They are dealt in the order of the first target, so that each fold gets its share of every class
+    and of the largest values.
+    """
     if units is None:
         first, unit_of_row = np.arange(len(rows)), np.arange(len(rows))
     else:
@@ -167,7 +180,10 @@ def _deal(data: Dataset, rows: Array, units: Array | None, count: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """Scores are (validation rows, outputs), in units of each real target's deviation."""
+    """Computes the loss of scores on the validation rows.
+
+    Scores are (validation rows, outputs), in units of each real target's deviation.
+    """
 
     loss: Loss
     truth: OutOfSample  # the validation rows' coded targets and weights
@@ -178,18 +194,22 @@ class Scorer:
     shares: Array  # the weights, scaled to sum to 1
 
     @classmethod
-    def of(cls, data: Dataset, folds: Folds, asked: str) -> "Scorer":
-        """Classes are scored by the log loss, unless the loss that was `asked` for is "squared"."""
-        has_rivals = isinstance(data.coding, Labels) and len(data.coding.classes) > 1
+    def of(cls, data: Dataset, folds: Folds, loss_name: str) -> "Scorer":
+        """Return the scorer for the validation rows of these folds.
+
+        Classes are scored by the log loss, unless `loss_name` is "squared".
+        """
+        has_several_classes = isinstance(data.coding, Labels) and len(data.coding.classes) > 1
         if isinstance(data.coding, Labels):
-            asked = "log" if has_rivals and asked != "squared" else "squared"
-        loss = loss_named("squared" if asked == "auto" else asked, data.coding)
+            loss_name = "log" if has_several_classes and loss_name != "squared" else "squared"
+        loss = loss_named("squared" if loss_name == "auto" else loss_name, data.coding)
         truth = Holdout(data).judged(ValidationRows(folds.scored, folds.multiples), np.empty(0))
-        teaching = data.row_weights(slice(None)) if folds.crossed else data.unheld_weights
-        most = min(_MAX_ROWS_FOR_MEANS, 8 * max_validation_rows(data.coding.width))
-        rows = sample_rows(data.rows.count, most, teaching)
-        targets, weights = loss.targets(data.targets(rows)), teaching[rows]
-        mean, units = np.average(targets, 0, weights), np.ones(data.coding.width)
+        training_weights = data.row_weights(slice(None)) if folds.crossed else data.unheld_weights
+        max_rows = min(_MAX_ROWS_FOR_MEANS, 8 * max_validation_rows(data.coding.width))
+        rows = sample_rows(data.rows.count, max_rows, training_weights)
+        targets, weights = loss.targets(data.targets(rows)), training_weights[rows]
+        mean = np.average(targets, 0, weights)
+        units = np.ones(data.coding.width)
         separate = not isinstance(data.coding, Labels)
         if separate and loss.has_units:
             reach = np.abs(targets - mean).max(axis=0).clip(1e-150)  # or squares may underflow
@@ -202,14 +222,14 @@ class Scorer:
 
     @property
     def problems(self) -> list[slice]:
-        """The outputs of each problem."""
+        """The outputs of each problem: one for each real target, or one for all the classes."""
         if self.separate:
             return [slice(k, k + 1) for k in range(len(self.units))]
         return [slice(None)]
 
     @property
     def floor(self) -> float:
-        """What every loss has added. For classes it is half a mistake, so less is no gain."""
+        """The amount added to every loss: for classes half a mistake, so that less is no gain."""
         return 1e-300 if self.separate else 0.5 / len(self.shares)
 
     def losses(self, scores: Array) -> Array:
