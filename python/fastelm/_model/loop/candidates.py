@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._design.dataset import Dataset
 from ..._design.design import Design
-from ..._design.holdout import Holdout, OutOfSample
+from ..._design.holdout import Holdout, OutOfSample, Split
 from ..._features.blocks.dense import Dense, DenseSpec
 from ..._features.concat import Concat
 from ..._features.drawing.anchored import Guide, sparse_neurons
@@ -112,7 +112,7 @@ class Candidates:
         (`is_base`) needs fewer rows, and keeps their codes if there is room.
         """
         start = time.perf_counter()
-        config, data, sample = self.workspace
+        config, data, _ = self.workspace
         extent = layout.extent(data.rows.shape)
         n_rows = max(_ROWS_PER_FEATURE * extent.width, _MIN_ROWS)
         if is_base:
@@ -124,22 +124,11 @@ class Candidates:
         needed_bytes = _stage_bytes(Sizes(subset, extent, stage_precision))
         data.resources.memory.require(needed_bytes, f"A stage of {extent.width:,} features")
 
-        def draw(fold: int) -> Design:
-            """Draw the features for the fit without this fold, and return their design."""
-            design = Design(
-                subset, Concat.draw(layout.blocks(fold), data.backend, sample, stage_precision)
-            )
-            design.holdout = Holdout(subset, settled=None if self._folds.crossed else folds[0])
-            return design
-
-        if layout.guides:
-            designs = [draw(fold) for fold in range(len(folds))]
-        else:
-            designs = [draw(0)] * len(folds)
-        if is_base and data.resources.memory.allows(
-            needed_bytes + len(rows) * extent.row_bytes(stage_precision)
-        ):
-            designs[0].cache(len(rows))
+        designs = self._draw_designs(layout, subset, folds, stage_precision)
+        if is_base:
+            code_bytes = len(rows) * extent.row_bytes(stage_precision)
+            if data.resources.memory.allows(needed_bytes + code_bytes):
+                designs[0].cache(len(rows))
         validation, networks = fit_folds(designs, folds, config.fit_intercept, start_alpha)
         assert validation.held
         held = replace(validation.held, rows=self._folds.scored)
@@ -149,6 +138,23 @@ class Candidates:
         if config.classifies:
             error += 4 / len(held.scores)  # so that a gain of less than one mistake is none
         return Candidate(layout, designs, rows, networks, validation, held, error, seconds)
+
+    def _draw_designs(
+        self, layout: Layout, data: Dataset, folds: list[Split], stage_precision: str
+    ) -> list[Design]:
+        """Draw a layout, and return a design for each fold. With no guides, the folds share one."""
+        sample = self.workspace.sample
+
+        def draw(fold: int) -> Design:
+            """Return the design for the fit without this fold."""
+            features = Concat.draw(layout.blocks(fold), data.backend, sample, stage_precision)
+            design = Design(data, features)
+            design.holdout = Holdout(data, settled=None if self._folds.crossed else folds[0])
+            return design
+
+        if layout.guides:
+            return [draw(fold) for fold in range(len(folds))]
+        return [draw(0)] * len(folds)
 
     def affords(self, layout: Layout) -> bool:
         """Return whether a limit that the caller gave has room for a stage of this layout."""

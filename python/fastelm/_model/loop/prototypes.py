@@ -25,7 +25,7 @@ from ..._types import Array
 from ..history import Clock, Stage
 from .candidates import Candidate
 from .effort import PrototypeEffort
-from .embedding import embed, fit_embedding
+from .embedding import Embedded, embed, fit_embedding
 from .ridge import RidgeBranch
 from .validation import NEVER_HELD
 
@@ -64,15 +64,9 @@ class PrototypeBranch:
         scored = [folds.scored]
         if mirrors(data.rows.encoding.augment):
             scored.append(folds.scored + 1)
-        wanted = np.concatenate([folds.with_sample(data, _max_rows(data, n_dimensions)), *scored])
-        extra_rows = np.setdiff1d(wanted, first.rows)
-        designs = [first.design]
-        if len(extra_rows):
-            designs.append(Design(data.subset(extra_rows), first.design.features))
-        networks = [first.networks[0], self._ridge]
-        self._embedded, (scores, refit_scores) = embed(designs, self._embedding, networks)
-        if first.design.count > first.design.tile_rows:  # the stages need the room
-            first.design.shared.clear()
+        sampled_rows = folds.with_sample(data, _max_rows(data, n_dimensions))
+        extra_rows = np.setdiff1d(np.concatenate([sampled_rows, *scored]), first.rows)
+        self._embedded, (scores, refit_scores) = self._embed_rows(data, extra_rows)
         sample = self._embedded[sample_rows(len(scores), _THRESHOLD_ROWS)]
         self._threshold = firing_threshold(data.backend.to_host(sample))
 
@@ -96,6 +90,17 @@ class PrototypeBranch:
         self._stage_seconds = 0.0
         self.held = self._validation_scores(0.0)
         self.losses = self._losses(self.held)
+
+    def _embed_rows(self, data: Dataset, extra_rows: Array) -> Embedded:
+        """Embed the first ridge's rows, then the extra ones, and score them by both ridges."""
+        design = self._first.design
+        designs = [design]
+        if len(extra_rows):
+            designs.append(Design(data.subset(extra_rows), design.features))
+        embedded = embed(designs, self._embedding, [self._first.networks[0], self._ridge])
+        if design.count > design.tile_rows:  # the stages need the room
+            design.shared.clear()
+        return embedded
 
     @property
     def count(self) -> int:

@@ -99,10 +99,8 @@ class RidgeBranch:
         """The slopes of a linear model, as (inputs, outputs), if one has been fitted."""
         if self.linear is None or self._config.classifies:
             return None
-        return (
-            np.mean([network.coef for network in self.linear.networks], axis=0)
-            / self.workspace.sample.scaling.scale[:, None]
-        )
+        coef = np.mean([network.coef for network in self.linear.networks], axis=0)
+        return coef / self.workspace.sample.scaling.scale[:, None]
 
     def first_stages(self, blocks: tuple[FeatureSpec, ...]) -> Iterator[Stage]:
         """Settle the encoding that all later stages share, and fit a narrow layer."""

@@ -37,7 +37,9 @@ def with_rules(workspace: Workspace, blocks: tuple[FeatureSpec, ...]) -> tuple[F
     for spec in blocks:
         if not isinstance(spec, RulesSpec):
             kept.append(spec)
-        elif rules := grow_rules(workspace, spec.count):
+            continue
+        rules = grow_rules(workspace, spec.count)
+        if rules:
             kept.append(replace(spec, grown=rules))
     return tuple(kept)
 

@@ -27,9 +27,9 @@ _THRESHOLD_ROWS = 8192  # 32 for each bin
 _TREES_PER_STAGE = 8  # they take longer than scoring the stage does
 _MAX_SPLITS = 31  # of a tree: 15 or 63 each cost some tables 2% of their error
 _ROWS_PER_SPLIT = 8  # half are drawn, and a leaf needs two: so fewer rows cannot fill a tree
-_INPUT_SHARE = 0.5  # of the inputs, that is drawn for a tree
+_INPUT_SHARE = 0.5  # of the inputs, that each leaf may choose from
 _MIN_LEAF_ROWS = 2
-_PENALTY_ROWS = 20  # the penalty on a leaf's value, as a number of rows
+_PENALTY_ROWS = 20  # the penalty on a leaf's value, in rows of typical curvature
 # Noisy tables stop early, and want small steps. Those that go on long can take larger ones.
 _RATE_GROWTH = 0.1  # of the first rate, for each stage
 _MAX_RATE_FACTOR = 7  # times the first rate
