@@ -1,6 +1,7 @@
 """How large a regressor's error is at each row, for intervals that follow the noise.
 
-Half the judges teach it, and the other half calibrate it, which keeps the conformal guarantee.
+It is fitted to half the validation rows, and calibrated on the other half, which keeps the
+conformal guarantee.
 """
 
 from dataclasses import dataclass, replace
@@ -18,36 +19,41 @@ from .._input.targets import Labels
 from .._types import Array, Index
 
 _MIN_VALIDATION_ROWS = 200  # half of fewer would give a 90% quantile to worse than 3%
-_SLOW = 0.1  # of an input's variance: if eighths of the time explain more, it drifts
-_NEIGHBOURS, _MIN_RUNS = 20, 10  # in a sequence, so many rows in a run stay together
-_RAMPS, _MAX_OUTPUTS = 128, 16
-_FLOOR = 0.2  # of the mean error: it keeps the logarithm of a tiny one from deciding the fit
-_CLEAR_GAIN = 0.985  # of a constant's error, by generalised cross-validation
-_STRETCHES = np.array([1, 1.15, 1.3, 1.5])
-_ALPHAS = 10 ** np.arange(0, 4.1, 0.5)
+_N_PERIODS = 8  # into which the time is cut, to find the inputs that drift
+_MAX_DRIFT_SHARE = 0.1  # of an input's variance: if the periods explain more, it drifts
+_ROWS_PER_RUN = 20  # in a sequence, so many neighbouring rows stay together
+_MIN_RUNS = 10  # of those, for a sequence to get a model
+_N_RAMPS = 128  # the features of the model
+_MAX_OUTPUTS = 16  # with more, the width is constant
+_ERROR_FLOOR = 0.2  # of the mean error: it keeps the logarithm of a tiny one from deciding the fit
+_MAX_ERROR_RATIO = 0.985  # to a constant's error, by generalised cross-validation
+_STRETCHES = np.array([1, 1.15, 1.3, 1.5])  # factors that are tried on the fitted curves
+_ALPHAS = 10 ** np.arange(0, 4.1, 0.5)  # penalties that are tried
 
 
 @dataclass(frozen=True, eq=False)
 class ErrorScaleModel:
-    """The logarithm of the error's size, as a sum of curves in the scores and the inputs."""
+    """Models the logarithm of the error's size as a sum of curves in the scores and inputs."""
 
     ramps: Additive  # over the scores, and then the inputs if they are few
     coef: Array  # for its codes
     ends: Array  # of that logarithm, for each output
-    validation_rows: Array  # those that did not teach it
+    validation_rows: Array  # those that it was not fitted to
     judged: Array  # their scales
 
     def scales(self, backend: Backend, rows: Rows, scores: Array) -> Array:
+        """Return the relative size of the error of each of these scores, as (rows, outputs)."""
         scales = np.empty_like(scores)
-        for index in runs(rows.count, backend.piece_bytes // (32 * (rows.size + _RAMPS))):
-            x = _beside(scores[index], rows, index, self.ramps.fill)
+        for index in runs(rows.count, backend.piece_bytes // (32 * (rows.size + _N_RAMPS))):
+            x = _scores_and_inputs(scores[index], rows, index, self.ramps.fill)
             scales[index] = backend.host.product(
                 self.ramps.encode(backend.host, x, None), self.coef
             )
         return np.exp(scales.clip(*self.ends))
 
     def with_later_rows(self, scales: Array, n_held: int) -> "ErrorScaleModel":
-        """Return it for out-of-sample scores whose first rows have made way for later ones."""
+        """Return the model once later rows, with these scales, have displaced the first of the
+        `n_held` out-of-sample rows."""
         stays = self.validation_rows >= len(scales)
         later = np.arange(n_held - len(scales), n_held, dtype=np.int32)
         validation_rows = np.append(self.validation_rows[stays] - len(scales), later)
@@ -70,56 +76,81 @@ def fit_error_scale(
         return None
     if data.coding.width > _MAX_OUTPUTS:
         return None
-    teachers, others = units % 2 == 0, np.flatnonzero(units % 2).astype(np.int32)
-    errors, fill = (
-        np.abs(data.coding.errors(held.scores, held.targets))[teachers],
-        np.zeros(data.coding.width),
-    )
-    is_a_table = len(data.rows.shape) == 1
-    if input_fill is not None and is_a_table and len(fill) + data.rows.size <= _RAMPS:
+
+    is_training = units % 2 == 0
+    calibration_rows = np.flatnonzero(units % 2).astype(np.int32)
+    errors = np.abs(data.coding.errors(held.scores, held.targets))[is_training]
+    fill = np.zeros(data.coding.width)
+    is_table = len(data.rows.shape) == 1
+    if input_fill is not None and is_table and len(fill) + data.rows.size <= _N_RAMPS:
         fill = np.append(fill, input_fill)
-    x = _beside(held.scores, data.rows, held.rows, fill)
+    x = _scores_and_inputs(held.scores, data.rows, held.rows, fill)
     if data.ordered:  # a slow input, such as the season, could only memorise when errors were large
         inputs = x[:, data.coding.width :]
         inputs[:, _are_slow(inputs, units)] = 0
-    ramps = Additive.of(x[teachers], fill, _RAMPS)
+
+    ramps = Additive.of(x[is_training], fill, _N_RAMPS)
     codes = ramps.encode(host, x, None)
-    h, logs = codes[teachers] * ramps.step, np.log(errors + _FLOOR * errors.mean(axis=0) + 1e-300)
-    h, logs = h - h.mean(axis=0), logs - logs.mean(axis=0)
-    values, vectors = np.linalg.eigh(h.T @ h)
-    projected, shrinkage = vectors.T @ (h.T @ logs), 1 / (values + _ALPHAS[:, None])
-    explained = (shrinkage * (2 - values * shrinkage)) @ (projected**2).sum(axis=1)
-    left = (np.sum(logs**2) - explained) / (1 - shrinkage @ values / len(h)) ** 2
-    if not left.min() < _CLEAR_GAIN * np.sum(logs**2):
+    log_errors = np.log(errors + _ERROR_FLOOR * errors.mean(axis=0) + 1e-300)
+    coef = _ridge_if_useful(codes[is_training] * ramps.step, log_errors)
+    if coef is None:
         return None
-    coef = ramps.step[:, None] * (vectors @ (shrinkage[left.argmin(), :, None] * projected))
-    fitted = codes[teachers] @ coef
-    # The floor flattens the curves. Stretch them as far as makes the errors likeliest.
-    tried = _STRETCHES[:, None, None] * (fitted - fitted.mean(axis=0))
-    stretch = _STRETCHES[np.mean(errors * np.exp(-tried), axis=1).argmin(axis=0)]
+    coef = ramps.step[:, None] * coef
+    fitted = codes[is_training] @ coef
+    stretch = _likeliest_stretch(fitted, errors)
     coef, fitted = coef * stretch, fitted * stretch
     ends = np.array([fitted.min(axis=0), fitted.max(axis=0)])
-    return ErrorScaleModel(ramps, coef, ends, others, np.exp((codes[others] @ coef).clip(*ends)))
+    scales = np.exp((codes[calibration_rows] @ coef).clip(*ends))
+    return ErrorScaleModel(ramps, coef, ends, calibration_rows, scales)
+
+
+def _ridge_if_useful(h: Array, y: Array) -> Array | None:
+    """Minimise |y - h @ coef|² + alpha |coef|², once h and y are centred.
+
+    h is (rows, features) and y is (rows, outputs). Generalised cross-validation chooses one alpha.
+    Return coef, as (features, outputs), or None unless it clearly beats a constant.
+    """
+    h, y = h - h.mean(axis=0), y - y.mean(axis=0)
+    values, vectors = np.linalg.eigh(h.T @ h)
+    projected = vectors.T @ (h.T @ y)
+    shrinkage = 1 / (values + _ALPHAS[:, None])
+    explained = (shrinkage * (2 - values * shrinkage)) @ (projected**2).sum(axis=1)
+    total = np.sum(y**2)
+    gcv_errors = (total - explained) / (1 - shrinkage @ values / len(h)) ** 2
+    if not gcv_errors.min() < _MAX_ERROR_RATIO * total:
+        return None
+    return vectors @ (shrinkage[gcv_errors.argmin(), :, None] * projected)
+
+
+def _likeliest_stretch(log_scales: Array, errors: Array) -> Array:
+    """Return the factor on each output's log scales that makes its errors likeliest.
+
+    The floor under the errors flattens the curves, and this undoes that.
+    """
+    stretched = _STRETCHES[:, None, None] * (log_scales - log_scales.mean(axis=0))
+    return _STRETCHES[np.mean(errors * np.exp(-stretched), axis=1).argmin(axis=0)]
 
 
 def _independent_units(data: Dataset, rows: Index, count: int) -> Array:
-    """A number for each judge, which it shares with those whose errors are like its own."""
+    """Return a number for each validation row, shared by rows whose errors are not independent."""
     groups = data.copies if data.groups is None else data.groups
     if groups is not None:
         return np.unique(groups[rows], return_inverse=True)[1]
     if not data.ordered:
         return np.arange(count)
     times = data.times_of(row_numbers(rows, data.rows.count))
-    return np.argsort(np.argsort(times, kind="stable")) // _NEIGHBOURS
+    return np.argsort(np.argsort(times, kind="stable")) // _ROWS_PER_RUN
 
 
 def _are_slow(inputs: Array, runs_in_time: Array) -> Array:
-    periods = runs_in_time * 8 // (runs_in_time.max() + 1)
-    means = np.array([inputs[periods == period].mean(axis=0) for period in range(8)])
-    return means.var(axis=0) > _SLOW * inputs.var(axis=0)
+    """Return whether each input drifts, so that its mean differs between periods of time."""
+    periods = runs_in_time * _N_PERIODS // (runs_in_time.max() + 1)
+    means = np.array([inputs[periods == period].mean(axis=0) for period in range(_N_PERIODS)])
+    return means.var(axis=0) > _MAX_DRIFT_SHARE * inputs.var(axis=0)
 
 
-def _beside(scores: Array, rows: Rows, index: Index, fill: Array) -> Array:
+def _scores_and_inputs(scores: Array, rows: Rows, index: Index, fill: Array) -> Array:
+    """Return the scores, followed by the rows' inputs with gaps filled if `fill` covers those."""
     if len(fill) == scores.shape[1]:
         return np.ascontiguousarray(scores)
     x = np.hstack([scores, on_host(rows.take(index))])

@@ -1,4 +1,12 @@
-"""The whole story of a fit."""
+"""The whole story of a fit, from the caller's data to a `Model`.
+
+1. Read X, y and the weights into a `Dataset`.
+2. Prepare a `Workspace`: encode the rows, and mark those that a split must keep together.
+3. Draw the features and solve for their read-out, once or in stages.
+4. Add what predictions and later updates need: bounds, calibration, an error scale and sums.
+
+A linear model of wide sparse input takes a shorter path after the first step.
+"""
 
 import warnings
 from dataclasses import replace
@@ -34,64 +42,101 @@ from .preparing.splitting import mark_dependence, mark_rare_rows, prepare
 from .preparing.workspace import Workspace
 from .sparse import fit_sparse_linear
 
+_ROWS_TO_COMPARE = (8, 512)  # in the check for constant features: a few, and then more
+
 
 def fit_model(config: Config, data: Data, previous: Model | None = None) -> Model:
-    """Fit a model, or with a `previous` cascade, add stages to it."""
+    """Return a model fitted to the data, or the `previous` cascade with stages added to it."""
     clock = Clock(config.time_limit)
-    if config.is_staged:  # stages read their rows many times, on this one worker
-        data = data._replace(X=gathered_if_small(data.X, config.resources.memory))
-    dataset = read_dataset(config, data, previous.encoding if previous else None, reads_text=True)
-    if dataset.rows.partitions is not None:  # one solve sums them where they lie
-        config = replace(config, max_stages=0)
-    dataset = dataset.faded(config.forgetting_factor)
-    if config.optional_blocks and config.validation != "time":
-        dataset = in_canonical_order(dataset)
+    config, dataset = _read(config, data, previous)
     with serial_blas():
-        model = fit_sparse_linear(config, dataset) or _fit_dense(config, dataset, previous, clock)
+        model = fit_sparse_linear(config, dataset)
+        if model is None:
+            model = _fit_dense(config, dataset, previous, clock)
     if model.history:
         return model
+
+    # Stages record themselves, and watch the clock. One solve does neither.
     if config.time_limit and clock.elapsed > config.time_limit:
         warnings.warn("This model is one solve, which time_limit cannot cut short.", stacklevel=2)
     loss = float(model.solution.out_of_sample.mean_squares().mean())
     return copy_with(model, history=(StageRecord("one solve", loss, clock.elapsed),))
 
 
+def _read(config: Config, data: Data, previous: Model | None) -> tuple[Config, Dataset]:
+    """Read the caller's data. Return the config that suits it, and the dataset."""
+    if config.is_staged:  # stages read their rows many times, on this one worker
+        data = data._replace(X=gathered_if_small(data.X, config.resources.memory))
+    encoding = previous.encoding if previous else None
+    dataset = read_dataset(config, data, encoding, reads_text=True)
+    if dataset.rows.partitions is not None:  # one solve sums the partitions where they lie
+        config = replace(config, max_stages=0)
+    dataset = dataset.faded(config.forgetting_factor)
+    if config.optional_blocks and config.validation != "time":
+        dataset = in_canonical_order(dataset)
+    return config, dataset
+
+
 def _fit_dense(config: Config, data: Dataset, previous: Model | None, clock: Clock) -> Model:
+    """Prepare the rows, draw features, solve for their read-out, and return the model."""
     if previous:
-        date_trend = previous.bounds.date_trend if previous.bounds and config.bounded else None
-        if date_trend:
-            data = date_trend.removed_from(data)
-            date_trend = date_trend.refitted(
-                data, np.zeros((data.rows.count, data.coding.width)), 0
-            )
-        workspace = Workspace.of(config, mark_dependence(config, data))
-        workspace = mark_rare_rows(continue_cascade(workspace, previous))
+        workspace, date_trend = _prepare_warm_start(config, data, previous)
     else:
         workspace, date_trend = prepare(config, data)
     validation = workspace.data.validation
     workspace = settle_images(workspace, clock)
+
     if config.is_staged:
-        workspace.plan()
+        workspace.plan()  # refuses a fit that is too large, before any stage runs
         grown = grow(workspace, clock)
     else:
         grown = solve_once(grow_cascade(workspace))
     if config.bounded and not config.classifies and grown.trend is None:
         grown = grown._replace(trend=linear_trend(grown.workspace))
+    _warn_if_constant(grown.design, grown.workspace.sample)
 
-    (_, data, sample), design, solution = grown.workspace, grown.design, grown.solution
+    return _assemble(config, grown, previous, date_trend, validation)
+
+
+def _prepare_warm_start(
+    config: Config, data: Dataset, previous: Model
+) -> tuple[Workspace, DateTrend | None]:
+    """Return the workspace in which a fitted cascade goes on growing, and any trend in the date."""
+    date_trend = None
+    if config.bounded and previous.bounds and previous.bounds.date_trend:
+        data = previous.bounds.date_trend.removed_from(data)
+        shape = (data.rows.count, data.coding.width)
+        date_trend = previous.bounds.date_trend.refitted(data, errors=np.zeros(shape), fading=0)
+    workspace = Workspace.of(config, mark_dependence(config, data))
+    return mark_rare_rows(continue_cascade(workspace, previous)), date_trend
+
+
+def _assemble(
+    config: Config,
+    grown: Grown,
+    previous: Model | None,
+    date_trend: DateTrend | None,
+    validation: str,
+) -> Model:
+    """Return the model of a solution, with all that predictions and later updates need."""
+    data, design, solution = grown.workspace.data, grown.design, grown.solution
     is_blend = not solution.network.features.is_one_solve
-    _warn_if_constant(design, sample)
-    pieces, error_scale = None, None
-    if is_blend and solution.loss == "log":
+
+    pieces, knots = None, None
+    if solution.loss == "log" and is_blend:
         assert isinstance(data.coding, Labels)
         pieces = calibration.of_log_odds(data.coding)
+    elif solution.loss == "log":
+        knots = likelihood.KNOTS
+
+    error_scale = None
     if config.searches_alpha:
         scored = data if config.is_staged else replace(design.data, copies=design.holdout.groups)
-        error_scale = fit_error_scale(
-            scored, solution.out_of_sample, design.features.blocks[0].fill
-        )
-    asked = grown.workspace.config.precision
-    extrapolates = precision.extrapolates(asked, classes=config.classifies)
+        input_fill = design.features.blocks[0].fill
+        error_scale = fit_error_scale(scored, solution.out_of_sample, input_fill)
+
+    asked_precision = grown.workspace.config.precision
+    extrapolates = precision.extrapolates(asked_precision, classes=config.classifies)
     summary, curvature = keep_from_fit(config, design, solution, data, detrended=bool(date_trend))
     return Model(
         data.rows.encoding,
@@ -101,9 +146,9 @@ def _fit_dense(config: Config, data: Dataset, previous: Model | None, clock: Clo
         summary=summary,
         bounds=_bounds(grown, previous, date_trend),
         validation=validation,
-        knots=likelihood.KNOTS if solution.loss == "log" and not is_blend else None,
+        knots=knots,
         error_scale=error_scale,
-        importance_sample=ImportanceSample.of(sample, data.rows.encoding),
+        importance_sample=ImportanceSample.of(grown.workspace.sample, data.rows.encoding),
         calibration=pieces,
         curvature=curvature,
         history=grown.history,
@@ -111,46 +156,56 @@ def _fit_dense(config: Config, data: Dataset, previous: Model | None, clock: Clo
 
 
 def fit_mapping(config: Config, data: Data) -> Mapping:
-    """Draws a transformer's features. Only rules and ``init="pairs"`` look at y."""
-    if data.y is not None and (getattr(config.layer, "init", None) == "pairs" or config.has_rules):
+    """Draw a transformer's features and return it. Only rules and ``init="pairs"`` look at y."""
+    needs_targets = getattr(config.layer, "init", None) == "pairs" or config.has_rules
+    if data.y is not None and needs_targets:
         dataset = read_dataset(replace(config, task=guess_task(data.y)[0]), data)
     else:
         dataset = read_unlabelled(config, data.X)
     extent = config.extent(dataset.rows.shape)
-    needed = 16 * extent.weights + 64 * extent.width  # the weights twice, and eight vectors
-    config.resources.memory.require(needed, f"A layer of {extent.width:,} features")
+    needed_bytes = 16 * extent.weights + 64 * extent.width  # the weights twice, and eight vectors
+    config.resources.memory.require(needed_bytes, f"A layer of {extent.width:,} features")
     with serial_blas():
         workspace = Workspace.learn(config, dataset)
         blocks = with_rules(workspace, config.blocks)
-        chosen = precision.for_transformer(config.precision)
-        features = Concat.draw(blocks, dataset.backend, workspace.sample, chosen)
+        chosen_precision = precision.for_transformer(config.precision)
+        features = Concat.draw(blocks, dataset.backend, workspace.sample, chosen_precision)
     return Mapping(workspace.data.rows.encoding, features)
 
 
 def _warn_if_constant(design: Design, sample: InputSample) -> None:
-    if design.count < 2 or (
-        len(sample.shape) == 1 and (sample.columns.low < sample.columns.high).any()
-    ):
+    """Warn if every row has the same features, so that the model has learned only a mean."""
+    if design.count < 2:
         return
-    for count in (8, 512):
+    is_table = len(sample.shape) == 1
+    if is_table and (sample.columns.low < sample.columns.high).any():
+        return
+    for count in _ROWS_TO_COMPARE:
         rows = design.data.sample_index(min(count, design.tile_rows))
         codes = design.backend.to_host(design.tile(rows).joined(design.backend))
         if (codes != codes[0]).any():
             return
-    hint = " If X holds time series, pass model='series'." * (len(sample.shape) == 3)
-    warnings.warn(
-        f"The features are constant, so the model has learned only a mean.{hint}", stacklevel=2
-    )
+    message = "The features are constant, so the model has learned only a mean."
+    if len(sample.shape) == 3:
+        message += " If X holds time series, pass model='series'."
+    warnings.warn(message, stacklevel=2)
 
 
 def _bounds(grown: Grown, previous: Model | None, date_trend: DateTrend | None) -> Bounds | None:
-    (config, data, sample), earlier = grown.workspace, previous.bounds if previous else None
+    """Return the range that predictions are held to, or None if nothing needs holding.
+
+    A model that extrapolates freely holds only the inputs that have never varied.
+    """
+    config, data, sample = grown.workspace
+    previous_bounds = previous.bounds if previous else None
     if config.bounded:
         bounds = Bounds.of_all(data, sample, grown.trend, smooth=grown.is_smooth)
         bounds = replace(bounds, date_trend=date_trend)
         if config.validation == "auto" and not data.ordered:
             bounds = replace(bounds, shuffled_dates=data.rows.encoding.date_inputs)
-        return bounds.merged(earlier) or bounds
+        return bounds.merged(previous_bounds) or bounds
     if previous is None:
         return Bounds.of_constants(sample)
-    return earlier and replace(earlier, warns=False).after(data).still_needed()
+    if previous_bounds is None:
+        return None
+    return replace(previous_bounds, warns=False).after(data).still_needed()

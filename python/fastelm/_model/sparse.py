@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,30 +27,45 @@ from .model import Model
 from .preparing.workspace import PROBE_WIDTH, Workspace
 
 _MIN_COLUMNS = 1024  # fewer are made dense, and get an exact solve
-_FIRST_ALPHA, _FALL, _MAX_FALLS = 4.5, 3.0, 12  # in a typical row's squared length
-_ROUGH, _CLOSE, _EXACT = 0.08, 0.03, 1e-7  # tolerances: to judge; to predict; for a given alpha
-_JUDGED_PASSES, _MAX_PASSES = 10, 2000
-_WORTH_FALLING = 0.97  # of the error
+_FIRST_ALPHA = 4.5  # in units of a typical row's squared length
+_ALPHA_DIVISOR = 3.0  # from each alpha that is tried to the next
+_MAX_ALPHAS = 12  # that are tried
+_MAX_ERROR_RATIO = 0.97  # to the error at a larger alpha, for a smaller one to be worth taking
+_SEARCH_TOLERANCE = 0.08  # enough to compare alphas
+_FINAL_TOLERANCE = 0.03  # enough to predict
+_GIVEN_ALPHA_TOLERANCE = 1e-7  # of the final solve, if the caller gave alpha
+_SEARCH_PASSES = 10  # at most, for each alpha that is tried
+_MAX_PASSES = 2000  # of the final solve
 _AMPLE_SKILL = 0.5  # of the variance: where a linear model explains this, neurons are not tried
+_PROBE_ROWS = 4096  # on which neurons are tried
+_MAX_NEURON_ERROR_RATIO = 0.9  # to the linear model's error, for neurons to be preferred
+
+
+class _Trial(NamedTuple):
+    """Holds how one alpha did on the validation rows."""
+
+    error: float
+    alpha: float
+    held: OutOfSample
 
 
 def fit_sparse_linear(config: Config, data: Dataset) -> Model | None:
-    """None unless X is sparse and wide, and a linear model was asked for or is preferred."""
-    source, offered = data.rows.source, config.chooses_links and config.trims_neurons
-    if not source.is_sparse or source.shape[0] <= _MIN_COLUMNS or not (config.is_linear or offered):
+    """Fit a linear model of wide sparse X, if one was asked for or validation prefers it.
+
+    Otherwise return None.
+    """
+    source, encoding = data.rows.source, data.rows.encoding
+    is_wide_and_sparse = source.is_sparse and source.shape[0] > _MIN_COLUMNS
+    may_be_linear = config.is_linear or (config.chooses_links and config.trims_neurons)
+    if not (is_wide_and_sparse and may_be_linear):
         return None
     if isinstance(config.solver, Likelihood) and not config.solver.optional:
         return None
-    reading = replace(
-        data.rows.encoding.sparse or SparseInput.learn(source, 0, scaled=config.scale), buckets=0
+    reading = encoding.sparse or SparseInput.learn(source, 0, scaled=config.scale)
+    unhashed = Encoding(
+        source.shape, sparse=replace(reading, buckets=0), vocabulary=encoding.vocabulary
     )
-    linear = replace(
-        data,
-        rows=Rows(
-            source, Encoding(source.shape, sparse=reading, vocabulary=data.rows.encoding.vocabulary)
-        ),
-    )
-    linear = replace(linear, ordered=config.validation == "time")
+    linear = replace(data, rows=Rows(source, unhashed), ordered=config.validation == "time")
     solution = _solve(config, linear)
     if not config.is_linear and _neurons_do_better(config, linear, solution.out_of_sample):
         return None
@@ -58,73 +73,98 @@ def fit_sparse_linear(config: Config, data: Dataset) -> Model | None:
     model = Model(linear.rows.encoding, data.coding, solution, False, validation=linear.validation)
     if not config.keep_statistics:
         return model
-    nothing = np.zeros(source.shape[0] + 1)
-    empty = SparseSketch.of_squares(nothing, mean_curvature(solution, data.coding))
+    no_squares = np.zeros(source.shape[0] + 1)
+    empty = SparseSketch.of_squares(no_squares, mean_curvature(solution, data.coding))
     return replace(model, curvature=empty.added(SparseMovingFeatures(linear)))
 
 
 def _solve(config: Config, data: Dataset) -> Solution:
-    (n_rows, width) = data.rows.source.array.shape
-    outputs = data.coding.width
-    given = config.ridge.alphas
-    for_values = 64 * data.rows.source.array.nnz  # the copies that reading and descending make
-    for_outputs = outputs * (40 * n_rows + 24 * width)
-    needed = for_values + for_outputs + 64 * width + (8 << 20)  # the last two are for the sketch
-    data.resources.memory.require(
-        needed, f"A linear model of {width:,} columns and {outputs:,} outputs"
-    )
-    if given and given[0] == 0:
+    """Minimise the squared or hinge loss plus a ridge penalty, by coordinate descent.
+
+    X is (rows, columns), and the solution's coef is (columns, outputs). Validation rows choose
+    alpha, and then all the rows are fitted.
+    """
+    _require_memory(data)
+    given_alphas = config.ridge.alphas
+    if given_alphas and given_alphas[0] == 0:
         raise ValueError("A linear model of wide sparse input needs an alpha above 0")
     x = data.rows.take_sparse(slice(None))
     weights = data.row_weights(slice(None))
     holdout = Holdout(data, data.groups)
-    hinged, (left_out, validation_rows) = config.loss != "squared", holdout.split()
-    real, targets = np.float32 if hinged else np.float64, data.targets(slice(None))
+    left_out, validation_rows = holdout.split()
+    hinged = config.loss != "squared"
+    dtype = np.float32 if hinged else np.float64
+    targets = data.targets(slice(None))
     descent = CoordinateDescent(
-        data.backend.host, x, targets, real, hinged=hinged, fit_intercept=config.fit_intercept
+        data.backend.host, x, targets, dtype, hinged=hinged, fit_intercept=config.fit_intercept
     )
+
     unit = descent.row_squares * weights.mean()
-    rest = data.without(left_out).row_weights(slice(None))
-    trials: list[tuple[float, float, OutOfSample]] = []
-    for alpha in given[::-1] if given else unit * _FIRST_ALPHA / _FALL ** np.arange(_MAX_FALLS):
-        descent.run(alpha, rest, _ROUGH, _JUDGED_PASSES)
+    default_alphas = unit * _FIRST_ALPHA / _ALPHA_DIVISOR ** np.arange(_MAX_ALPHAS)
+    training_weights = data.without(left_out).row_weights(slice(None))
+    trials: list[_Trial] = []
+    for alpha in given_alphas[::-1] if given_alphas else default_alphas:
+        descent.run(alpha, training_weights, _SEARCH_TOLERANCE, _SEARCH_PASSES)
         held = holdout.judged(validation_rows, descent.scores(np.asarray(validation_rows.rows)))
-        trials.append((_error(held, data.coding), float(alpha), held))
-        if not given and len(trials) > 2 and trials[-1][0] > _WORTH_FALLING * trials[-2][0]:
+        trials.append(_Trial(_error(held, data.coding), float(alpha), held))
+        has_levelled = len(trials) > 2 and trials[-1].error > _MAX_ERROR_RATIO * trials[-2].error
+        if has_levelled and not given_alphas:
             break
-    least = min(trial[0] for trial in trials)
-    _, alpha, held = next(trial for trial in trials if _WORTH_FALLING * trial[0] <= least)
-    if not descent.run(alpha, weights, _EXACT if given else _CLOSE, _MAX_PASSES):
+    # Take the largest alpha that is about as good as the best.
+    min_error = min(trial.error for trial in trials)
+    _, alpha, held = next(trial for trial in trials if _MAX_ERROR_RATIO * trial.error <= min_error)
+
+    tolerance = _GIVEN_ALPHA_TOLERANCE if given_alphas else _FINAL_TOLERANCE
+    if not descent.run(alpha, weights, tolerance, _MAX_PASSES):
         from sklearn.exceptions import ConvergenceWarning
 
         message = f"The sparse solve stopped unconverged after {_MAX_PASSES} passes: raise alpha."
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    width = data.rows.source.array.shape[1]
     links = SparseLinks(range(width), squares=_squares(x, weights), hinged=hinged)
-    network, loss = Network(Concat((links,)), *descent.solution()), "hinge" if hinged else "squared"
-    return Solution(network, alpha, "iterative", held, loss=loss)
+    network = Network(Concat((links,)), *descent.solution())
+    return Solution(network, alpha, "iterative", held, loss="hinge" if hinged else "squared")
 
 
-def _error(held: OutOfSample, coding: Coding) -> float:
-    """Among many classes, one's score matters only beside the others', so mistakes are counted."""
-    if not isinstance(coding, Labels) or coding.multilabel or coding.width == 1:
-        return held.error(coding)
-    return float(
-        np.average(held.scores.argmax(axis=1) != held.targets.argmax(axis=1), weights=held.weights)
+def _require_memory(data: Dataset) -> None:
+    """Raise MemoryError if the solve cannot keep within the limit."""
+    n_rows, width = data.rows.source.array.shape
+    outputs = data.coding.width
+    for_values = 64 * data.rows.source.array.nnz  # the copies that reading and descending make
+    for_outputs = outputs * (40 * n_rows + 24 * width)
+    for_sketch = 64 * width + (8 << 20)
+    data.resources.memory.require(
+        for_values + for_outputs + for_sketch,
+        f"A linear model of {width:,} columns and {outputs:,} outputs",
     )
 
 
+def _error(held: OutOfSample, coding: Coding) -> float:
+    """Return the validation error, which for many classes is the share of mistakes.
+
+    There, one class's score matters only beside the others'.
+    """
+    if not isinstance(coding, Labels) or coding.multilabel or coding.width == 1:
+        return held.error(coding)
+    is_mistake = held.scores.argmax(axis=1) != held.targets.argmax(axis=1)
+    return float(np.average(is_mistake, weights=held.weights))
+
+
 def _neurons_do_better(config: Config, data: Dataset, linear: OutOfSample) -> bool:
+    """Return whether a few neurons on the hashed columns clearly beat the linear model."""
     mean = np.average(linear.targets, 0, linear.weights)
-    constant, error = replace(linear, scores=0 * linear.scores + mean), linear.error(data.coding)
+    constant = replace(linear, scores=0 * linear.scores + mean)
+    error = linear.error(data.coding)
     if error < (1 - _AMPLE_SKILL) * constant.error(data.coding):
         return False
     encoding = data.rows.encoding
     assert encoding.sparse
     hashed = data.with_encoding(replace(encoding, sparse=replace(encoding.sparse, buckets=BUCKETS)))
-    some = Workspace.of(config, hashed.subset(hashed.sample_index(4096)))
-    neurons = some.probe(config.layer.with_width(PROBE_WIDTH)).out_of_sample
-    return neurons.error(data.coding) < 0.9 * error
+    workspace = Workspace.of(config, hashed.subset(hashed.sample_index(_PROBE_ROWS)))
+    neurons = workspace.probe(config.layer.with_width(PROBE_WIDTH)).out_of_sample
+    return neurons.error(data.coding) < _MAX_NEURON_ERROR_RATIO * error
 
 
 def _squares(x: Any, weights: Array) -> Array:
+    """Return each column's weighted sum of squares, followed by the total weight."""
     return np.append(x.power(2).T @ weights, weights.sum())

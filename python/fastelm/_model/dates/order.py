@@ -13,8 +13,8 @@ from .trend import without_strays
 # Of the changes from one row to the next. Shuffled dates go either way, and those of several shops,
 # one shop after another, go back only between shops.
 _MIN_SHARE_ONE_WAY = 0.75
-# So many changes reach that share by chance in under one table of a thousand; or all go one way.
-_MIN_CHANGES, _MIN_CHANGES_ALL_ONE_WAY = 24, 5
+_MIN_CHANGES = 24  # so many reach that share by chance in under one table of a thousand
+_MIN_CHANGES_ALL_ONE_WAY = 5  # fewer are enough if they all go one way
 
 
 def mark_date_order(config: Config, data: Dataset) -> Dataset:
@@ -31,7 +31,7 @@ def mark_date_order(config: Config, data: Dataset) -> Dataset:
         candidates = usable
     if not candidates:
         return data
-    # The date of a sale, say, and not that of the buyer's birth.
+    # Prefer dates in strict order, then the latest: that of a sale, and not of the buyer's birth.
     column = max(candidates, key=lambda j: (_share_one_way(dates[j]) == 1, np.nanmedian(dates[j])))
     name = data.rows.source.labels[column]
     data.resources.say(f"Validated on the latest rows, by column {name!r}.")
@@ -40,11 +40,13 @@ def mark_date_order(config: Config, data: Dataset) -> Dataset:
 
 
 def _is_usable(dates: Array) -> bool:
-    known = dates[~np.isnan(dates)]
-    return 2 * len(known) > len(dates) and known.min() < known.max()
+    """Return whether more than half the dates are present, and they are not all the same."""
+    present = dates[~np.isnan(dates)]
+    return 2 * len(present) > len(dates) and present.min() < present.max()
 
 
 def _is_in_order(dates: Array) -> bool:
+    """Return whether the dates run one way, by more than chance would explain."""
     share, n_changes = _share_one_way(dates), len(_changes(dates))
     if share == 1:
         return n_changes >= _MIN_CHANGES_ALL_ONE_WAY
@@ -52,10 +54,12 @@ def _is_in_order(dates: Array) -> bool:
 
 
 def _share_one_way(dates: Array) -> float:
+    """Return the share of the changes in the date that go the commoner way."""
     forward = float(np.mean(_changes(dates) > 0))
     return max(forward, 1 - forward)
 
 
 def _changes(dates: Array) -> Array:
+    """Return the nonzero steps from each date to the next, skipping gaps."""
     steps = np.diff(dates[~np.isnan(dates)])
     return steps[steps != 0]

@@ -36,7 +36,8 @@ def contributions(model: Model, backend: Backend, rows: Rows) -> Any:
     origins = encoding.origins if len(rows.shape) == 1 else np.arange(rows.size)
     to_columns = sparse.csr_array((np.ones(len(origins)), (origins, np.arange(len(origins)))))
     result = np.empty((rows.count, to_columns.shape[0] + 1, coding.width))
-    scores, typical = model.network_scores(backend, rows), _typical_rows(model)
+    scores = model.network_scores(backend, rows)
+    typical = _typical_rows(model)
     row_bytes = 32 * (model.features.width + 16 * rows.size) * coding.width
     for index in runs(rows.count, backend.piece_bytes // row_bytes):
         x = backend.to_host(rows.take(index)).astype(np.float64)
@@ -60,7 +61,7 @@ def _typical_rows(model: Model) -> Array:
 
 
 def _of_inputs(model: Model, backend: Backend, x: Array, typical: Array) -> Attribution:
-    """Return the parts of the network's inputs, with any trend beyond their range."""
+    """Return each input's part of each score, with any trend beyond its range, and a baseline."""
     network, features, bounds = model.solution.network, model.features, model.bounds
     fill = features.blocks[0].fill
     given = x if fill is None else np.where(np.isnan(x), fill, x)
@@ -74,21 +75,25 @@ def _of_inputs(model: Model, backend: Backend, x: Array, typical: Array) -> Attr
     for block, coef in zip(features.blocks, coefs, strict=True):
         if not isinstance(block, Prototypes):
             attributions.append(attribute(block, backend.host, held, typical, coef))
-    parts = sum(own for own, _ in attributions)
+    parts = sum(block_parts for block_parts, _ in attributions)
     if isinstance(last, Prototypes):
         on_base = through_prototypes(last, base, backend.host, held, coefs[-1])
         parts = parts + attribute(base, backend.host, held, typical, on_base)[0]
     if bounds and bounds.trend is not None:
         beyond = given.clip(*bounds.trend_ends(model.encoding)) - held
         parts = parts + beyond[..., None] * bounds.trend
-    return np.asarray(parts), network.intercept + sum(baseline for _, baseline in attributions)
+    baseline = network.intercept + sum(block_baseline for _, block_baseline in attributions)
+    return np.asarray(parts), baseline
 
 
 def _share_remainder(result: Array, scores: Array) -> None:
-    """Make each row sum to its score. What rounding and clipping have changed goes to the columns,
-    in proportion to their parts; or if they have none, to the baseline."""
+    """Make each row of `result` sum to its score, in place.
+
+    What rounding and clipping have changed goes to the columns, in proportion to their parts; or if
+    they have none, to the baseline.
+    """
     sizes = np.abs(result)
-    sizes[:, -1] = ~sizes[:, :-1].any(axis=1)
+    sizes[:, -1] = np.where(sizes[:, :-1].any(axis=1), 0, 1)
     sizes /= sizes.sum(axis=1, keepdims=True)
     result += sizes * (scores - result.sum(axis=1))[:, None]
 

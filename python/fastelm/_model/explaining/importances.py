@@ -11,69 +11,85 @@ from ..._input.encoding import Encoding
 from ..._input.sampling import sample_rows
 from ..._types import Array
 
-_ROWS, _MAX_VALUES = 128, 1 << 16  # that are kept
-_MAX_SORTED = 1 << 18  # values, which take a few milliseconds
-_MIN_DRAWS, _MAX_DRAWS = 64, 2048  # for each column
-_DRAWS = 1 << 16  # in all: a second's work
+_MAX_KEPT_ROWS = 128  # of sorted values
+_MIN_KEPT_ROWS = 8  # however many inputs there are
+_MAX_KEPT_VALUES = 1 << 16  # over all the inputs
+_MAX_SORTED_VALUES = 1 << 18  # so many take a few milliseconds
+_MIN_DRAWS = 64  # for each column
+_MAX_DRAWS = 2048  # for each column
+_TOTAL_DRAWS = 1 << 16  # over all the columns: a second's work
 
 
 @dataclass(frozen=True, eq=False)
 class ImportanceSample:
-    """Each column's values, sorted apart, so that no row can be read back. They are denser in the
-    tails, so that a rare value is among them."""
+    """Holds typical values of each column, sorted apart so that no row can be read back.
+
+    They are denser in the tails, so that a rare value is among them.
+    """
 
     inputs: Array
     shares: Array  # of the training rows, that each row of `inputs` stands for
 
     @classmethod
     def of(cls, sample: InputSample, encoding: Encoding) -> "ImportanceSample | None":
+        """Return typical values from a sample of inputs, or None unless it is of a dense table."""
         if len(sample.shape) > 1 or encoding.sparse:
             return None
         n_inputs = sample.x.shape[1]
-        count = min(max(_MAX_VALUES // n_inputs, 8), _ROWS)
-        x = sample.x[sample_rows(len(sample.x), max(_MAX_SORTED // n_inputs, count))]
+        count = min(max(_MAX_KEPT_VALUES // n_inputs, _MIN_KEPT_ROWS), _MAX_KEPT_ROWS)
+        x = sample.x[sample_rows(len(sample.x), max(_MAX_SORTED_VALUES // n_inputs, count))]
         picks, shares = _strata(len(x), count)
         if len(encoding.origins) == encoding.shape[0]:
             return cls(np.sort(x, axis=0)[picks], shares)
         inputs = np.empty((len(picks), n_inputs), x.dtype)
-        for own in (encoding.origins == j for j in range(encoding.shape[0])):
-            inputs[:, own] = x[:, own][_order(x[:, own])[picks]]
+        for j in range(encoding.shape[0]):
+            of_column = encoding.origins == j
+            order = _order(x[:, of_column])
+            inputs[:, of_column] = x[:, of_column][order[picks]]
         return cls(inputs, shares)
 
     def typical_rows(self, origins: Array, count: int) -> Array:
         """Return rows in which each column has its training distribution, apart from the others."""
-        shares, random = self.shares / self.shares.sum(), np.random.default_rng(0)
-        even = np.searchsorted(shares.cumsum(), (np.arange(count) + 0.5) / count)
-        picks = random.permuted(np.tile(even[:, None], int(origins.max()) + 1), axis=0)
-        return np.take_along_axis(self.inputs, picks[:, origins], axis=0).astype(
-            np.float64, order="C"
-        )
+        shares = self.shares / self.shares.sum()
+        random = np.random.default_rng(0)
+        even_picks = np.searchsorted(shares.cumsum(), (np.arange(count) + 0.5) / count)
+        picks = random.permuted(np.tile(even_picks[:, None], int(origins.max()) + 1), axis=0)
+        rows = np.take_along_axis(self.inputs, picks[:, origins], axis=0)
+        return rows.astype(np.float64, order="C")
 
     def changes(self, origins: Array, answer: Callable[[Array], Array]) -> Array:
         """Return the mean squared change in the answers when each column alone is drawn again.
-        Its share is Sobol's total index, for columns that are drawn independently."""
-        n_columns, random = int(origins.max()) + 1, np.random.default_rng(0)
-        count = min(max(_DRAWS // n_columns, _MIN_DRAWS), _MAX_DRAWS)
+
+        A column's share of the total is Sobol's total index, for columns drawn independently.
+        """
+        n_columns = int(origins.max()) + 1
+        random = np.random.default_rng(0)
+        count = min(max(_TOTAL_DRAWS // n_columns, _MIN_DRAWS), _MAX_DRAWS)
         shares = self.shares / self.shares.sum()
         picks = random.choice(len(shares), (count, n_columns), p=shares)
         x = np.take_along_axis(self.inputs, picks[:, origins], axis=0)
-        before, changes = answer(x), np.zeros(n_columns)
+        before = answer(x)
+        changes = np.zeros(n_columns)
         # The second draw takes every value alike. A pair may come in either order, so this weight
         # makes up for that without ever being large.
-        again = random.permutation(np.arange(count) * len(shares) // count)
+        second_picks = random.permutation(np.arange(count) * len(shares) // count)
         for j in range(n_columns):
-            own, first, second = origins == j, shares[picks[:, j]], shares[again]
-            kept, x[:, own] = x[:, own], self.inputs[:, own][again]
+            of_column = origins == j
+            kept = x[:, of_column]
+            x[:, of_column] = self.inputs[:, of_column][second_picks]
             squares = np.mean((answer(x) - before) ** 2, axis=1)
+            first, second = shares[picks[:, j]], shares[second_picks]
             changes[j] = np.average(squares, weights=first * second / (first + second))
-            x[:, own] = kept
+            x[:, of_column] = kept
         return changes
 
 
 @lru_cache(16)
 def _strata(n_rows: int, count: int) -> tuple[Array, Array]:
-    """Return a random position in each of at most `count` runs of sorted rows, and each run's
-    share. The runs are shortest at the ends."""
+    """Return a random position in each of at most `count` runs of sorted rows, and its share.
+
+    The runs are shortest at the ends.
+    """
     edges = np.unique(np.rint(n_rows * (1 - np.cos(np.linspace(0, np.pi, count + 1))) / 2))
     sizes = np.diff(edges)
     picks = edges[:-1] + np.random.default_rng(0).random(len(sizes)) * sizes
@@ -85,5 +101,5 @@ def _order(inputs: Array) -> Array:
     keys = inputs @ np.sqrt(2.0 + np.arange(inputs.shape[1]))
     if inputs.shape[1] == 1:
         return np.argsort(keys)
-    _, which, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    return np.lexsort((keys, counts[which]))
+    _, key_numbers, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    return np.lexsort((keys, counts[key_numbers]))

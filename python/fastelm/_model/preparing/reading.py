@@ -30,11 +30,12 @@ from ..._input.weights import read_sample_weight, weigh_classes
 
 _FEW_ROWS = 100  # too few to be told to be a sequence
 _SERIES_SURVEY_BYTES = 192  # for each value of a series: four are read in float64, with five copies
-_NO_Y, _NO_CODING = np.zeros(0), Responses(np.zeros(1), flat=True)
+_NO_Y = np.zeros(0)  # the targets of unlabelled rows
+_NO_CODING = Responses(np.zeros(1), flat=True)  # and their coding
 
 
 class Data(NamedTuple):
-    """The arguments of `fit`, as they were given."""
+    """Holds the arguments of `fit`, as they were given."""
 
     X: Any
     y: Any = None
@@ -45,7 +46,7 @@ class Data(NamedTuple):
 def read_unlabelled(
     config: Config, X: Any, encoding: Encoding | None = None, *, reads_text: bool = False
 ) -> Dataset:
-    """X through a fitted encoding, or through one that is learned from it."""
+    """Return a dataset of X with no targets, through this encoding or one learned from X."""
     backend, memory = config.resources.open(X), config.resources.memory
     if encoding:
         source = encoding.open(X, memory, config.owner, learning=True)
@@ -73,8 +74,11 @@ def read_dataset(
     whole: bool = True,
     reads_text: bool = False,
 ) -> Dataset:
-    """`whole` says that these are all the rows, and not a chunk of a stream. `reads_text`
-    says that the caller will fit the scores of any column of free text."""
+    """Check X, y, the weights and the groups, and return them as a dataset.
+
+    `whole` says that these are all the rows, and not a chunk of a stream. `reads_text` says that
+    the caller will fit the scores of any column of free text.
+    """
     unlabelled = read_unlabelled(config, data.X, encoding, reads_text=reads_text)
     backend, rows = unlabelled.backend, unlabelled.rows
     _check_indexes(data)
@@ -91,18 +95,21 @@ def read_dataset(
 
 
 def read_chunk(config: Config, data: Data, encoding: Encoding) -> Dataset:
-    """Read more rows for a model that is fitted or prepared."""
+    """Return a dataset of more rows, with their views, for a model that is fitted or prepared."""
     if config.balances_classes:  # a stream does that when it is solved
         config = replace(config, class_weight=None)
     return read_dataset(config, data, encoding, whole=False).augmented()
 
 
 def in_canonical_order(data: Dataset) -> Dataset:
-    """A few rows, sorted, with copies as one heavier row. Choices that rest on so few would
-    otherwise depend on their order, and on whether a row is repeated or weighted."""
+    """Return a small table sorted, with copies as one heavier row, and any other data as it is.
+
+    Choices that rest on so few rows would otherwise depend on their order, and on whether a row is
+    repeated or weighted.
+    """
     rows = data.rows
-    plain = len(rows.shape) == 1 and not (rows.encoding.columns or rows.encoding.sparse)
-    if rows.count >= _FEW_ROWS or not plain or data.groups is not None:
+    is_plain_table = len(rows.shape) == 1 and not (rows.encoding.columns or rows.encoding.sparse)
+    if rows.count >= _FEW_ROWS or not is_plain_table or data.groups is not None:
         return data
     x, weights = on_host(rows.source.read(slice(None))), data.row_weights(slice(None))
     if not (np.abs(x) < 1e30).all():  # errors must name the caller's rows
@@ -110,7 +117,8 @@ def in_canonical_order(data: Dataset) -> Dataset:
     kept = np.flatnonzero(weights)
     keys = np.column_stack([x, data.targets(slice(None))])[kept]
     _, first, copies = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    first, weights = kept[first], np.bincount(copies.ravel(), weights[kept])
+    first = kept[first]
+    weights = np.bincount(copies.ravel(), weights[kept])
     rows = Rows(Source(x[first]), rows.encoding)
     return replace(
         data, rows=rows, y=data.y[first], weights=None if (weights == 1).all() else weights
@@ -118,6 +126,7 @@ def in_canonical_order(data: Dataset) -> Dataset:
 
 
 def _learn_encoding(config: Config, source: Source, reads_text: bool) -> Encoding:
+    """Return the encoding that makes inputs of this source's columns."""
     if source.is_sparse and source.shape[0] > MAX_DENSE:
         return Encoding(
             source.shape, sparse=SparseInput.learn(source, BUCKETS, scaled=config.scale)
@@ -128,9 +137,9 @@ def _learn_encoding(config: Config, source: Source, reads_text: bool) -> Encodin
     encoding = Encoding.learn(source, config.resources.memory, reads_text=reads_text)
     if config.reorders_columns:
         encoding = replace(encoding, by_name=True)
-    return (
-        encoding if config.augment in (None, "auto") else replace(encoding, augment=config.augment)
-    )
+    if config.augment not in (None, "auto"):
+        encoding = replace(encoding, augment=config.augment)
+    return encoding
 
 
 def _check_limits(config: Config, shape: tuple[int, ...]) -> None:
@@ -145,15 +154,19 @@ def _check_limits(config: Config, shape: tuple[int, ...]) -> None:
 
 
 def _check_indexes(data: Data) -> None:
-    """Rows are paired by position, which pandas's users may not expect."""
+    """Warn if X and another pandas argument have the same index in different orders.
+
+    Rows are paired by position, which pandas's users may not expect.
+    """
     if not hasattr(type(data.X), "iat"):
         return
     for name, value in zip(data._fields[1:], data[1:], strict=True):
-        if hasattr(type(value), "iat") and len(value) == len(data.X):
-            ours, theirs = data.X.index, value.index
-            if not ours.equals(theirs) and ours.isin(theirs).all() and theirs.isin(ours).all():
-                warnings.warn(
-                    f"X and {name} have the same index in different orders, but their rows are "
-                    f"paired by position. To pair them by label, pass {name}.loc[X.index].",
-                    stacklevel=2,
-                )
+        if not hasattr(type(value), "iat") or len(value) != len(data.X):
+            continue
+        x_index, index = data.X.index, value.index
+        if not x_index.equals(index) and x_index.isin(index).all() and index.isin(x_index).all():
+            warnings.warn(
+                f"X and {name} have the same index in different orders, but their rows are "
+                f"paired by position. To pair them by label, pass {name}.loc[X.index].",
+                stacklevel=2,
+            )

@@ -22,18 +22,28 @@ from ..dates.use import DateUse, choose_date_use, without_the_date
 from .text_scores import score_texts
 from .workspace import PROBE_WIDTH, Workspace, plan
 
-_FAR_SHARE = 0.02  # of the rows: in a Gaussian column, those beyond 2.3 deviations
-_ENOUGH_OF_A_CLASS = 100  # judges, which give its probability to a tenth
-_MAX_RARE_CLASSES = 16  # so that each can have 64 judges
-_MAX_COMPARED, _PROJECTED = 50_000, 16  # rows and columns for near-copies: it takes under a second
-_ROWS_TO_SCALE, _CACHED_VALUES = 1024, 1 << 17
+# Rare rows.
+_HIGH_LEVERAGE_SHARE = 0.02  # of the rows: in a Gaussian column, those beyond 2.3 deviations
+_MIN_CLASS_ROWS = 100  # among the validation rows: so many give a class's probability to a tenth
+_MAX_RARE_CLASSES = 16  # so that each can have 64 validation rows
+
+# Near-copies.
+_MAX_COMPARED_ROWS = 50_000  # comparing so many takes under a second
+_MAX_COMPARED_COLUMNS = 16  # more are projected onto so many, for the same reason
+_ROWS_TO_SCALE = 1024  # in the sample that gives each column its centre and scale
+_CACHED_VALUES = 1 << 17  # standardised at a time
 _GOLDEN_RATIO = 0.6180339887498949  # its multiples fill the unit interval most evenly
 _MIN_WIDTH = 128  # with a given alpha and fewer features, looking costs as much as the fit
-_RUN, _MIN_RUN = 3000, 100  # neighbouring rows: the least give a correlation to within 0.1
-_DEPENDENT = 0.7  # a correlation at which each row's error is half explained by its neighbour's
-_LAG_ROWS, _MAX_LAG, _MAX_LAG_COLUMNS = 32, 7, 1024  # windows and tables of lags have a short one
+
+# Rows in sequence.
+_MAX_SEQUENCE_ROWS = 3000  # the last rows, in which neighbours are compared
+_MIN_SEQUENCE_ROWS = 100  # so many give a correlation to within 0.1
+_MIN_CORRELATION = 0.7  # at this, each row's error is half explained by its neighbour's
+_MIN_ERROR_VARIANCE = 0.01  # of the targets': smaller errors are the smooth ones of a close fit
+_LAG_ROWS = 32  # over which a column must repeat another
+_MAX_LAG = 7  # windows and tables of lags have a short one
+_MAX_LAG_COLUMNS = 1024  # that are searched for lags
 _MIN_DIFFERENT_STEPS = 4  # a counter takes one step, a cycle two, and a flag three
-_NEGLIGIBLE = 0.01  # of the variance: errors this small are the smooth ones of a close fit
 
 
 def prepare(config: Config, data: Dataset) -> tuple[Workspace, DateTrend | None]:
@@ -51,6 +61,7 @@ def prepare(config: Config, data: Dataset) -> tuple[Workspace, DateTrend | None]
 
 
 def _encoded(config: Config, data: Dataset) -> Workspace:
+    """Return the data's workspace, with target means and text scores where columns need them."""
     if wide_columns(data.rows.encoding) or data.rows.encoding.text_columns:
         data = _with_target_means(data)
     return Workspace.learn(config, data)
@@ -68,21 +79,21 @@ def mark_dependence(config: Config, data: Dataset) -> Dataset:
         return replace(data, ordered=True) if config.validation == "time" else data
     if data.groups is None:
         data = replace(data, groups=_near_copies(data))
-    noticed = config.validation == "auto" and data.groups is None and _in_sequence(config, data)
-    return replace(data, ordered=config.validation == "time" or noticed)
+    is_left_open = config.validation == "auto" and data.groups is None
+    seems_ordered = is_left_open and _in_sequence(config, data)
+    return replace(data, ordered=config.validation == "time" or seems_ordered)
 
 
 def mark_rare_rows(workspace: Workspace) -> Workspace:
-    """Mark the rows of each class that a sample would hardly see, and those of high leverage."""
-    data, farthest, strata = workspace.data, workspace.sample.farthest, []
-    count, most = data.weighed_count, max_validation_rows(data.coding.width)
-    if isinstance(data.coding, Labels) and count > most and _may_have_rare_classes(data, most):
-        sizes = data.coding.sizes(data.y)
-        rare = np.flatnonzero((sizes > 0) & (sizes * most < _ENOUGH_OF_A_CLASS * count))
-        if len(rare) <= _MAX_RARE_CLASSES:
-            strata = [data.coding.rows_of(data.y, k) for k in rare[np.argsort(sizes[rare])]]
-    if far := min(int(_FAR_SHARE * count), len(farthest)):
-        strata.append(np.sort(farthest[:far]))
+    """Return the workspace with strata for rare classes and for rows of high leverage.
+
+    A class is rare if a sample would hardly see it. No row is in two strata.
+    """
+    data, farthest = workspace.data, workspace.sample.farthest
+    strata = _rows_of_rare_classes(data)
+    n_far_rows = min(int(_HIGH_LEVERAGE_SHARE * data.weighed_count), len(farthest))
+    if n_far_rows:
+        strata.append(np.sort(farthest[:n_far_rows]))
     for i, stratum in enumerate(strata):
         for earlier in strata[:i]:
             stratum = np.setdiff1d(stratum, earlier, assume_unique=True)
@@ -90,8 +101,24 @@ def mark_rare_rows(workspace: Workspace) -> Workspace:
     return workspace._replace(data=replace(data, strata=strata)) if strata else workspace
 
 
+def _rows_of_rare_classes(data: Dataset) -> list[Array]:
+    """Return the rows of each class that the validation rows would hardly see, rarest first."""
+    n_rows = data.weighed_count
+    n_validation_rows = max_validation_rows(data.coding.width)
+    if not isinstance(data.coding, Labels) or n_rows <= n_validation_rows:
+        return []
+    if not _may_have_rare_classes(data, n_validation_rows):
+        return []
+    sizes = data.coding.sizes(data.y)
+    rare = np.flatnonzero((sizes > 0) & (sizes * n_validation_rows < _MIN_CLASS_ROWS * n_rows))
+    if len(rare) > _MAX_RARE_CLASSES:
+        return []
+    return [data.coding.rows_of(data.y, k) for k in rare[np.argsort(sizes[rare])]]
+
+
 def _with_target_means(data: Dataset) -> Dataset:
-    """Give each column of many categories its target means, which no validation row goes into."""
+    """Return the data with target means for each column of many categories, and scores for each
+    of free text. No validation row goes into those."""
     holdout = Holdout.of(data, data.rows.count)
     data = holdout.reserved()
     if data.held is None:
@@ -103,53 +130,66 @@ def _with_target_means(data: Dataset) -> Dataset:
 
 
 def _may_have_rare_classes(data: Dataset, n_validation_rows: int) -> bool:
-    """A class with twice enough rows in a sample is not rare, so all of y need not be counted."""
+    """Return whether a sample of y leaves it possible that a class is rare.
+
+    A class with twice enough rows in the sample is not, so all of y need not be counted.
+    """
     assert isinstance(data.coding, Labels)
     sizes = data.coding.sizes(data.y[sample_rows(data.rows.count, n_validation_rows)])
-    return bool(sizes.min() < 2 * _ENOUGH_OF_A_CLASS)
+    return bool(sizes.min() < 2 * _MIN_CLASS_ROWS)
 
 
 def _near_copies(data: Dataset) -> Array | None:
+    """Return a group number for each row, which its near-copies share.
+
+    Return None if there are none, or if the rows are not a table small enough to compare.
+    """
     rows, host = data.rows, data.backend.host
     affordable = data.resources.memory.permits(4096 * rows.count)
-    if len(rows.shape) > 1 or rows.count > _MAX_COMPARED or not affordable:
+    if len(rows.shape) > 1 or rows.count > _MAX_COMPARED_ROWS or not affordable:
         return None
     if not rows.source.in_memory:
         return None
     categories = [j for j, column in rows.encoding.expanded if isinstance(column, Category)]
 
     def columns(index: Index) -> Array:
+        """Return these rows' columns, with the codes of categories spread over [0, 1)."""
         x = rows.columns(index)
         if categories:  # scattered, so that neighbouring codes are no nearer than others
             x = x.copy()
             x[:, categories] = np.nan_to_num(x[:, categories], nan=-1) * _GOLDEN_RATIO % 1
         return x
 
-    some = np.array(columns(data.sample_index(_ROWS_TO_SCALE)), np.float64)
-    some[~np.isfinite(some)] = np.nan
-    some = with_means(some, np.ones(len(some)))
-    summary = ColumnSummary(*host.summarise_columns(some, np.ones(len(some))))
-    (centre, scale, _), width = standardise(some, summary), some.shape[1]
-    mix = host.probes(width, _PROJECTED) if width > _PROJECTED else None
-    points = np.empty((rows.count, min(width, _PROJECTED)))
+    sample = np.array(columns(data.sample_index(_ROWS_TO_SCALE)), np.float64)
+    sample[~np.isfinite(sample)] = np.nan
+    sample = with_means(sample, np.ones(len(sample)))
+    summary = ColumnSummary(*host.summarise_columns(sample, np.ones(len(sample))))
+    centre, scale, _ = standardise(sample, summary)
+    width = sample.shape[1]
+    projection = (
+        host.probes(width, _MAX_COMPARED_COLUMNS) if width > _MAX_COMPARED_COLUMNS else None
+    )
+    points = np.empty((rows.count, min(width, _MAX_COMPARED_COLUMNS)))
     for index in runs(rows.count, _CACHED_VALUES // width):
         z = columns(index) - centre
         z /= scale
         z[np.isnan(z)] = 0
         z.clip(-1e6, 1e6, out=z)  # rows that weigh nothing may hold anything
-        points[index] = z if mix is None else host.product(z, mix)
+        points[index] = z if projection is None else host.product(z, projection)
     return find_near_copies(points, data.targets)
 
 
 def _in_sequence(config: Config, data: Dataset) -> bool:
-    """Whether a row's error tells that of the next, and not merely because the rows are sorted."""
-    run = slice(max(data.rows.count - _RUN, 0), data.rows.count)
-    if data.rows.count < _MIN_RUN or data.coding.width > PROBE_WIDTH:
+    """Return whether a row's error predicts the next one's, and not merely because the rows are
+    sorted."""
+    run = slice(max(data.rows.count - _MAX_SEQUENCE_ROWS, 0), data.rows.count)
+    if data.rows.count < _MIN_SEQUENCE_ROWS or data.coding.width > PROBE_WIDTH:
         return False
     if _has_lags(data):
         return True
-    targets, classes = data.targets(run), isinstance(data.coding, Labels)
-    if _correlation(targets - targets.mean(axis=0)) < _DEPENDENT or _is_sorted(data, run):
+    targets = data.targets(run)
+    has_classes = isinstance(data.coding, Labels)
+    if _correlation(targets - targets.mean(axis=0)) < _MIN_CORRELATION or _is_sorted(data, run):
         return False
     if not data.row_weights(run).any():
         return False
@@ -161,13 +201,16 @@ def _in_sequence(config: Config, data: Dataset) -> bool:
     except MemoryError:  # a narrower fit may still keep within the limit
         return False
     errors = held.targets - held.scores
-    if classes:  # rows of one class err to one side, in whatever order they come
+    if has_classes:  # rows of one class err to one side, in whatever order they come
         for sign in (-1, 1):
-            own = held.targets == sign
-            errors -= own * (errors * own).sum(axis=0) / own.sum(axis=0).clip(1)
-    noticeable = errors.var(axis=0) > _NEGLIGIBLE * targets.var(axis=0)
-    changes = (np.diff(held.targets, axis=0) != 0).any(axis=1) | classes
-    return bool(noticeable.any()) and _correlation(errors[:, noticeable], changes) > _DEPENDENT
+            in_class = held.targets == sign
+            errors -= in_class * (errors * in_class).sum(axis=0) / in_class.sum(axis=0).clip(1)
+    is_noticeable = errors.var(axis=0) > _MIN_ERROR_VARIANCE * targets.var(axis=0)
+    if not is_noticeable.any():
+        return False
+    # For a regressor, neighbours with the same targets are left out.
+    pairs = (np.diff(held.targets, axis=0) != 0).any(axis=1) | has_classes
+    return _correlation(errors[:, is_noticeable], pairs) > _MIN_CORRELATION
 
 
 def _has_lags(data: Dataset) -> bool:
@@ -192,7 +235,8 @@ def _has_lags(data: Dataset) -> bool:
 
 
 def _is_sorted(data: Dataset, run: slice) -> bool:
-    """By the targets; or, in up to three dimensions, along an axis, as points on a grid are."""
+    """Return whether the rows are sorted by their targets or, in up to three dimensions, along
+    an axis, as points on a grid are."""
     if isinstance(data.coding, Labels):
         changes = (data.y[1:] != data.y[:-1]).reshape(len(data.y) - 1, -1).any(axis=1)
         return int(changes.sum()) < 10 * len(data.coding.classes)  # each must come again
@@ -200,16 +244,20 @@ def _is_sorted(data: Dataset, run: slice) -> bool:
     if data.rows.size <= 3:
         columns = np.hstack([columns, data.backend.to_host(data.rows.take(run))])
     steps = np.diff(columns, axis=0)
-    return bool((((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)) & steps.any(axis=0)).any())
+    is_monotonic = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
+    return bool((is_monotonic & steps.any(axis=0)).any())
 
 
 def _correlation(values: Array, pairs: Array | slice = slice(None)) -> float:
-    """Of each row with the next, as a mean over the columns that vary."""
+    """Return the correlation of each row with the next, as a mean over the columns that vary.
+
+    The values are not centred here. `pairs` picks the pairs of neighbours that count.
+    """
     values = values / np.abs(values).max(axis=0).clip(1e-300)
-    now, then = values[:-1][pairs], values[1:][pairs]
-    squares = (now * now + then * then).sum(axis=0) / 2
-    return (
-        float(np.mean((now * then).sum(axis=0)[squares > 0] / squares[squares > 0]))
-        if squares.any()
-        else 0.0
-    )
+    current, following = values[:-1][pairs], values[1:][pairs]
+    squares = (current * current + following * following).sum(axis=0) / 2
+    if not squares.any():
+        return 0.0
+    products = (current * following).sum(axis=0)
+    varies = squares > 0
+    return float(np.mean(products[varies] / squares[varies]))

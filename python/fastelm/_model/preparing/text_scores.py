@@ -12,7 +12,8 @@ from ..._types import Array
 
 _MAX_TERMS = 1 << 15  # with 32 scores, the column then adds 4 MiB to a model
 _ALPHAS = (27.0, 9.0, 3.0, 1.0, 0.3)  # for rows of length 1: from mere noise to a clear signal
-_TOLERANCE, _MAX_PASSES = 0.03, 30  # as close as a sparse linear model gets by default
+_TOLERANCE = 0.03  # as close as a sparse linear model gets by default
+_MAX_PASSES = 30  # of coordinate descent, in each fit
 
 
 def score_texts(
@@ -27,28 +28,31 @@ def score_texts(
     x = vocabulary.transform(texts)
     centred = targets - np.average(targets, axis=0, weights=weights)
     standardised = centred / centred.std(axis=0).clip(1e-150)
-    teaching = weights * (folds >= 0)
-    alpha = _best_alpha(host, x, standardised, teaching, folds == 0)
+    training_weights = weights * (folds >= 0)
+    alpha = _best_alpha(host, x, standardised, training_weights, folds == 0)
 
-    def fitted(seen: Array) -> CoordinateDescent:
+    def fitted(row_weights: Array) -> CoordinateDescent:
+        """Return a linear model fitted with these weights, or left at zero if they are all 0."""
         descent = _descent(host, x, standardised)
-        if seen.any():
-            descent.run(alpha, seen, _TOLERANCE, _MAX_PASSES)
+        if row_weights.any():
+            descent.run(alpha, row_weights, _TOLERANCE, _MAX_PASSES)
         return descent
 
     scores = np.empty_like(standardised)
     for fold in np.unique(folds):
-        own = np.flatnonzero(folds == fold)
-        scores[own] = fitted(teaching * (folds != fold)).scores(own)
+        fold_rows = np.flatnonzero(folds == fold)
+        scores[fold_rows] = fitted(training_weights * (folds != fold)).scores(fold_rows)
     coef = np.vstack(fitted(weights).solution()).astype(np.float32)
     return Text(vocabulary, coef), scores
 
 
 def _best_alpha(host: CpuBackend, x: Any, targets: Array, weights: Array, is_held: Array) -> float:
-    """Return the alpha that has the least squared error on some rows, when fitted to the others."""
-    descent, held, errors = _descent(host, x, targets), np.flatnonzero(is_held), []
+    """Return the alpha with the least squared error on the held rows, when fitted to the rest."""
+    descent = _descent(host, x, targets)
+    held = np.flatnonzero(is_held)
     if not (weights[held].any() and weights[~is_held].any()):
         return _ALPHAS[len(_ALPHAS) // 2]
+    errors = []
     for alpha in _ALPHAS:
         descent.run(alpha, weights * ~is_held, _TOLERANCE, _MAX_PASSES)
         errors.append(weights[held] @ ((descent.scores(held) - targets[held]) ** 2).sum(axis=1))
@@ -56,4 +60,5 @@ def _best_alpha(host: CpuBackend, x: Any, targets: Array, weights: Array, is_hel
 
 
 def _descent(host: CpuBackend, x: Any, targets: Array) -> CoordinateDescent:
+    """Return an unfitted ridge solver, with an intercept, for these texts and targets."""
     return CoordinateDescent(host, x, targets, np.float32, hinged=False, fit_intercept=True)

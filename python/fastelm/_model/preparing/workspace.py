@@ -23,6 +23,8 @@ _MAX_DIAGONALISED = 300  # above this, trying alphas on held-out rows is the qui
 
 
 class Workspace(NamedTuple):
+    """Holds what every step of a fit works from: the config, the rows, and a sample of them."""
+
     config: Config
     data: Dataset
     sample: InputSample
@@ -42,8 +44,10 @@ class Workspace(NamedTuple):
 
     @classmethod
     def learn(cls, config: Config, data: Dataset) -> "Workspace":
-        """Return a workspace in which outliers are clipped, where there are targets to tell them
-        by, and heavy tails are compressed."""
+        """Return a workspace in which outliers are clipped and heavy tails are compressed.
+
+        Outliers are clipped only where there are targets to tell them by.
+        """
         workspace = cls.of(config, data)
         rows = workspace.data.rows
         if len(rows.shape) > 1 or rows.encoding.sparse:
@@ -53,8 +57,8 @@ class Workspace(NamedTuple):
             if limits := find_limits(rows, workspace.sample, y):
                 rows = rows.tamed(limits=limits)
         if config.compress_tails:
-            some = data.backend.to_host(rows.take(small_sample(rows.count, rows.size)))
-            if tails := Tails.of(some, workspace.sample.columns.within_shared_range):
+            sample_inputs = data.backend.to_host(rows.take(small_sample(rows.count, rows.size)))
+            if tails := Tails.of(sample_inputs, workspace.sample.columns.within_shared_range):
                 rows = rows.tamed(tails=tails)
         if rows is workspace.data.rows:
             return workspace
@@ -68,31 +72,35 @@ class Workspace(NamedTuple):
         return self.of(self.config, self.data.with_encoding(replace(encoding, tails=None)))
 
     def plan(self, blocks: Sequence[FeatureSpec] = ()) -> tuple[Dataset, str]:
+        """Return the rows to fit and the precision to start in, or raise MemoryError."""
         return plan(self.config, self.data, blocks)
 
     def draw(self, blocks: Sequence[FeatureSpec] = ()) -> Design:
         """Return all the rows seen through these blocks, or else the config's."""
-        data, chosen = self.plan(blocks)
+        data, chosen_precision = self.plan(blocks)
         specs = blocks or self.config.blocks
-        return Design(data, Concat.draw(specs, data.backend, self.sample, chosen))
+        return Design(data, Concat.draw(specs, data.backend, self.sample, chosen_precision))
 
     def probe(
         self, layer: FeatureSpec, ridge: Ridge | None = None, precision: str = "auto"
     ) -> Solution:
-        """Fit one layer by a quiet ridge solve, to learn something of the rows."""
+        """Return the solution of a quiet ridge solve on one layer, to learn about the rows."""
         ridge = ridge or Ridge(most_diagonalised=_MAX_DIAGONALISED)
         config = replace(self.config, solver=ridge, precision=precision)
         return ridge.solve(Workspace(config, self.data.quiet(), self.sample).draw([layer]))
 
     def with_layer(self, **changes: object) -> "Workspace":
+        """Return the workspace with these fields of its hidden layer's spec changed."""
         return self._replace(config=self.config.with_layer(**changes))
 
 
 def plan(config: Config, data: Dataset, blocks: Sequence[FeatureSpec] = ()) -> tuple[Dataset, str]:
-    """Return the rows to fit, and the precision to start in, for these blocks or else the config's.
-    Raise MemoryError if their solve cannot keep within the limit."""
+    """Return the rows to fit, and the precision to start in, for these blocks or the config's.
+
+    Raise MemoryError if their solve cannot keep within the limit.
+    """
     data = data.augmented()
     extent = Extent.total([block.extent(data.rows.shape) for block in blocks or config.blocks])
-    chosen = precision.for_fit(config.precision, data, extent)
-    config.solver.plan(data, extent, chosen)
-    return data, chosen
+    chosen_precision = precision.for_fit(config.precision, data, extent)
+    config.solver.plan(data, extent, chosen_precision)
+    return data, chosen_precision
