@@ -85,24 +85,26 @@ def _of_block(block: FeatureMap, coef: Array, x: Array) -> Array:
     if isinstance(block, Dense):
         layer = block.layer
         weights = layer.neuron_weights() / layer.scale
-        feature_slopes = _ACTIVATION_SLOPES[layer.activation](
-            (x - layer.centre) @ weights.T + layer.bias
-        )
-        slopes += np.stack(
-            [(feature_slopes * output_coef) @ weights for output_coef in coef.T], axis=1
-        )
+        slope_at = _ACTIVATION_SLOPES[layer.activation]
+        feature_slopes = slope_at((x - layer.centre) @ weights.T + layer.bias)
+        slopes += _chained(coef, feature_slopes, weights)
     elif isinstance(block, Additive):
         low, high = block.ends
         values = x[:, block.inputs]
         is_on_ramp = (values >= low) & (values < high)
         feature_slopes = is_on_ramp * (TOP_CODE * block.step / (high - low))
-        to_inputs = np.eye(x.shape[1])[block.inputs]
-        slopes += np.stack(
-            [(feature_slopes * output_coef) @ to_inputs for output_coef in coef.T], axis=1
-        )
+        slopes += _chained(coef, feature_slopes, np.eye(x.shape[1])[block.inputs])
     elif isinstance(block, Identity) and block.scaling:
         slopes += coef.T / block.scaling.scale
     return slopes
+
+
+def _chained(coef: Array, feature_slopes: Array, weights: Array) -> Array:
+    """Return the slopes, as (rows, outputs, inputs), of a read-out of features f(x @ weights.T).
+
+    `coef` is (features, outputs), and `feature_slopes`, the slopes of f, is (rows, features).
+    """
+    return np.stack([(feature_slopes * output_coef) @ weights for output_coef in coef.T], axis=1)
 
 
 def _of_forest(features: Concat, coef: Array, x: Array) -> Array:
