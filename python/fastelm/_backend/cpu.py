@@ -100,6 +100,33 @@ class CpuBackend(Backend):
         """Add up what each input's splits do to the scores: see csrc/trees/forest.h."""
         _cpu.explain_forest(self._context, *arrays)
 
+    def explain_series(
+        self, series: Array, is_step: Array, groups: tuple[Array, Array, Array], amounts: Array
+    ) -> Array:
+        """Return each value's part of the filters' amounts, as (rows, channels, time, outputs).
+
+        `groups` are the filters, layouts and mixes, and `amounts` are (rows, groups, filters,
+        outputs). See csrc/features/series_parts.h.
+        """
+
+        def flat(array: Array, dtype: type) -> Array:
+            return np.ascontiguousarray(array, dtype).reshape(len(array), -1)
+
+        filters, layouts, mixes = groups
+        n_rows, n_channels, length = series.shape
+        parts = np.zeros((n_rows, n_channels, amounts.shape[-1], length), np.float32)
+        _cpu.explain_series(
+            self._context,
+            flat(series, np.float32),
+            flat(is_step, np.float32),
+            flat(filters, np.float32),
+            flat(layouts, np.int32),
+            flat(mixes, np.float32),
+            flat(amounts, np.float64),
+            parts.reshape(n_rows, -1),
+        )
+        return parts.swapaxes(2, 3).astype(np.float64, order="C")
+
     def descend(self, *job: Any) -> None:
         """A pass of dual coordinate descent: see csrc/solve/coordinates.h."""
         _cpu.descend(self._context, *job)

@@ -111,62 +111,26 @@ def _attribute_trees(
 
 
 @attribute.register
-def _attribute_series(
+def _of_series(
     block: SeriesFilters, host: CpuBackend, x: Array, typical: Array, coef: Array
 ) -> Attribution:
-    """Return parts and baseline, giving each filter's part to the values under its taps.
+    """Give each filter's part to the values under its taps, where it passes its threshold most.
 
-    Most goes to the places where the filter passes its threshold most. The features are
-    standardised, so the baseline is 0.
+    Its features are standardised, so their baseline is 0.
     """
-    amounts = features_of(block, host, x)[..., None] * coef
-    amounts = amounts.reshape(len(x), len(block.filters), POOLINGS, LANES, -1).sum(axis=2)
+    n_rows, n_outputs = len(x), coef.shape[1]
+    by_pooling = (len(block.filters), POOLINGS, LANES)
+    features = features_of(block, host, x).reshape(n_rows, *by_pooling)
+    amounts = np.einsum("igpl,gplk->iglk", features, coef.reshape(*by_pooling, n_outputs))
+
     centre, scale = block.channels[..., None]
-    series = (x.reshape(len(x), len(centre), -1) - centre) / scale
-    has_value = ~np.isnan(series)
-    length = series.shape[2]
-    series[~has_value] = 0
-    parts = np.zeros((*series.shape, amounts.shape[-1]))
-    for group, (dilation, differenced, _) in enumerate(block.layouts.tolist()):
-        mix = block.mixes[group]
-        dilation = min(dilation, length)
-        mixed = mix @ series
-        if differenced:
-            mixed = np.diff(mixed, append=mixed[:, -1:])
-        is_step = has_value.any(axis=1)
-        by_step = _share_among_steps(
-            mixed * is_step, is_step, block.filters[group], dilation, amounts[:, group]
-        )
-        for channel in np.flatnonzero(mix):
-            parts[:, channel] += mix[channel] ** 2 / (mix @ mix) * by_step
-    parts *= has_value[..., None]
-    return parts.reshape(*x.shape, -1), np.zeros(amounts.shape[-1])
-
-
-def _share_among_steps(
-    mixed: Array, is_step: Array, filters: Array, dilation: int, amounts: Array
-) -> Array:
-    """Return each time step's share of one group's `amounts`, as (rows, steps, outputs).
-
-    `mixed` is the group's input, (rows, steps), and `is_step` marks its steps that have a value.
-    `amounts` is each filter's part of the score, (rows, filters, outputs).
-    """
-    weights, thresholds = filters[:TAPS], filters[TAPS]
-    reach = TAPS // 2 * dilation
-    padded = np.pad(mixed.astype(np.float32), [(0, 0), (reach, reach)])
-    taps = [slice(k * dilation, k * dilation + mixed.shape[1]) for k in range(TAPS)]
-    responses = np.stack([padded[:, tap] for tap in taps], axis=2) @ weights - thresholds
-    # The small constant makes a filter that passes nowhere share its amount evenly.
-    strengths = (np.maximum(responses, 0) + 1e-6) * is_step[..., None]
-    tap_shares = np.abs(weights) / np.abs(weights).sum(axis=0)
-    per_strength = amounts / strengths.sum(axis=1)[..., None]
-    by_tap = tap_shares.T[:, :, None] * per_strength[:, :, None]
-    by_step_and_tap = strengths @ by_tap.reshape(len(mixed), LANES, -1).astype(np.float32)
-    by_step_and_tap = by_step_and_tap.reshape(*mixed.shape, TAPS, -1)
-    parts = np.zeros((*padded.shape, amounts.shape[2]))
-    for k, tap in enumerate(taps):
-        parts[:, tap] += by_step_and_tap[:, :, k]
-    return parts[:, reach : reach + mixed.shape[1]]
+    series = (x.reshape(n_rows, len(centre), -1) - centre) / scale
+    is_known = ~np.isnan(series)
+    series[~is_known] = 0
+    groups = block.filters, block.layouts, block.mixes
+    parts = host.explain_series(series, is_known.any(axis=1), groups, amounts)
+    parts *= is_known[..., None]
+    return parts.reshape(*x.shape, n_outputs), np.zeros(n_outputs)
 
 
 def through_prototypes(
