@@ -1,1 +1,1 @@
-"""Going on from a fit, or from nothing, as more rows come."""
+"""Incremental learning: updating a fitted model, or an empty stream, as more rows arrive."""

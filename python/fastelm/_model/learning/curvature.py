@@ -19,14 +19,17 @@ from ..._record import Fields, Record
 from ..._types import Array
 from .moving import DenseMovingFeatures, MovingFeatures, first_features
 
-_ROUNDING = 1e-5  # of the diagonal: it hides what storing the sum in float32 does
-_SQUARES = 6  # matrices of its width that an update holds at once
+_RELATIVE_JITTER = 1e-5  # of the diagonal, added to hide the rounding of the sum to float32
+_MATRIX_COPIES = 6  # matrices of the curvature's width that an update holds at once
 
 Operator = Callable[[Array], Array]
 
 
 class Curvature(Protocol):
-    """`columns` are among the model's features. An operator acts on (columns + 1, outputs)."""
+    """The sum Σ w φ φᵀ over the rows learned so far, whole or approximated.
+
+    `columns` are among the model's features. An operator acts on (columns + 1, outputs).
+    """
 
     kind: ClassVar[str]  # its name in a model file
 
@@ -43,7 +46,8 @@ class Curvature(Protocol):
         """The mean squared length of a row's features."""
 
     @property
-    def update_bytes(self) -> int: ...
+    def update_bytes(self) -> int:
+        """The bytes of memory that an update needs for the curvature."""
 
     def moving(self, data: Dataset, features: Concat) -> MovingFeatures:
         """Return the features that these rows may move."""
@@ -51,31 +55,39 @@ class Curvature(Protocol):
     def all_columns(self, features: Concat) -> tuple[Array, Array]:
         """Return the columns that any rows may move, and their centre."""
 
-    def times(self, columns: Array) -> Operator: ...
+    def times(self, columns: Array) -> Operator:
+        """Return the operator that multiplies by the sum, on these columns and the intercept."""
 
     def solver(self, columns: Array, penalties: Array) -> Operator:
         """Return the inverse of the sum with `penalties` on its diagonal."""
 
-    def scaled(self, factor: float) -> Self: ...
+    def scaled(self, factor: float) -> Self:
+        """Return the curvature with every row's weight multiplied by `factor`."""
 
     def added(self, rows: Any) -> Self:
-        """Return the sum with those of some rows from `moving`."""
+        """Return the curvature with some rows from `moving` added."""
 
     def without(self, rows: Any, alpha: float, min_left: float) -> Self | None:
-        """Return the sum less those of some rows, or None if it is too rough for that: if with
-        the penalty, some direction would keep less than `min_left` of its share."""
+        """Return the curvature less some rows from `moving`, or None if it is too rough for that.
 
-    def merged(self, other: Self) -> Self: ...
+        It is too rough if, even with the penalty `alpha`, some direction would keep less than
+        `min_left` of its share.
+        """
 
-    def write(self) -> Fields: ...
+    def merged(self, other: Self) -> Self:
+        """Return the curvature of the rows of both, about this one's centre."""
+
+    def write(self) -> Fields:
+        """Return the fields to store in a model file."""
 
     @classmethod
-    def read(cls, record: Record, features: Concat) -> Self: ...
+    def read(cls, record: Record, features: Concat) -> Self:
+        """Return the curvature that `write` stored, checked against the model's features."""
 
 
 @dataclass(frozen=True, eq=False)
 class FullCurvature:
-    """The whole matrix, for up to a few thousand features."""
+    """A curvature that stores the whole matrix, for up to a few thousand features."""
 
     kind: ClassVar[str] = "full"
 
@@ -88,9 +100,12 @@ class FullCurvature:
     def of(
         cls, sums: Statistics, columns: Array, features: Concat, centre: Array, of_loss: float
     ) -> Self:
-        """From sums on the host. `features` are those of some rising `columns` of the sums."""
+        """Return the curvature of some increasing `columns` of sums that are on the host.
+
+        `features` is the feature map of those columns alone.
+        """
         empty = cls(centre, np.zeros(0, np.float32), 0.0, of_loss)
-        return empty._holding(_products(sums, columns, features, centre))
+        return empty._with_matrix(_products(sums, columns, features, centre))
 
     @property
     def mean_square(self) -> float:
@@ -98,7 +113,7 @@ class FullCurvature:
 
     @property
     def update_bytes(self) -> int:
-        return 8 * _SQUARES * len(self.centre) ** 2
+        return 8 * _MATRIX_COPIES * len(self.centre) ** 2
 
     def moving(self, data: Dataset, features: Concat) -> DenseMovingFeatures:
         return DenseMovingFeatures(data, features, self.centre)
@@ -107,34 +122,35 @@ class FullCurvature:
         return first_features(features, len(self.centre))[0], self.centre
 
     def times(self, columns: Array) -> Operator:
-        return partial(np.matmul, _with_diagonal(self._matrix(), self._rounding))
+        return partial(np.matmul, _add_to_diagonal(self._matrix(), self._jitter))
 
     def solver(self, columns: Array, penalties: Array) -> Operator:
-        matrix = _with_diagonal(self._matrix(), self._rounding + penalties)
+        matrix = _add_to_diagonal(self._matrix(), self._jitter + penalties)
         return partial(cho_solve, cho_factor(matrix.T, overwrite_a=True), check_finite=False)
 
     def scaled(self, factor: float) -> Self:
         return replace(self, weight=factor * self.weight)
 
     def added(self, rows: DenseMovingFeatures) -> Self:
-        return self._holding(self._matrix() + self._products_of(rows))
+        return self._with_matrix(self._matrix() + self._products_of(rows))
 
     def without(self, rows: DenseMovingFeatures, alpha: float, min_left: float) -> Self | None:
         earlier = self._matrix()
         left = earlier - self._products_of(rows)
         margin = left - min_left * left[-1, -1] / self.weight * earlier
         try:
-            cho_factor(_with_diagonal(margin, self._rounding + alpha / 2).T, overwrite_a=True)
+            cho_factor(_add_to_diagonal(margin, self._jitter + alpha / 2).T, overwrite_a=True)
         except np.linalg.LinAlgError:
             return None
-        return self._holding(left)
+        return self._with_matrix(left)
 
     def merged(self, other: Self) -> Self:
         # The other's φ is this one's plus `shift` times its last entry.
-        matrix, shift = other._matrix(), np.append(other.centre - self.centre, 0)
+        matrix = other._matrix()
+        shift = np.append(other.centre - self.centre, 0)
         matrix += np.outer(shift, matrix[-1])
         matrix += np.outer(matrix[:, -1], shift)
-        return self._holding(self._matrix() + matrix)
+        return self._with_matrix(self._matrix() + matrix)
 
     def write(self) -> Fields:
         return {
@@ -159,25 +175,31 @@ class FullCurvature:
     @property
     def _diagonal(self) -> Array:
         """The mean square of each feature."""
-        return self.packed[np.cumsum(np.arange(1, len(self.centre) + 1)) - 1].astype(np.float64)
+        row_ends = np.cumsum(np.arange(1, len(self.centre) + 1))
+        return self.packed[row_ends - 1].astype(np.float64)
 
     @property
-    def _rounding(self) -> Array:
-        return np.append(_ROUNDING * self.weight * self._diagonal.clip(1e-30), 0)
+    def _jitter(self) -> Array:
+        """The values to add to the matrix's diagonal to hide its rounding. The intercept's is 0."""
+        return np.append(_RELATIVE_JITTER * self.weight * self._diagonal.clip(1e-30), 0)
 
     def _matrix(self) -> Array:
+        """Return Σ w φ φᵀ as a new square matrix, in float64."""
         size = len(self.centre) + 1
-        matrix, is_lower = np.empty((size, size)), np.tri(size, dtype=bool)
+        matrix = np.empty((size, size))
+        is_lower = np.tri(size, dtype=bool)
         matrix[is_lower] = matrix.T[is_lower] = self.packed
         matrix *= self.weight
         return matrix
 
     def _products_of(self, rows: DenseMovingFeatures) -> Array:
+        """Return Σ w φ φᵀ over these rows."""
         design = rows.design
         sums = design.statistics.on(design.backend.host)
         return _products(sums, np.arange(len(self.centre)), design.features, self.centre)
 
-    def _holding(self, matrix: Array) -> Self:
+    def _with_matrix(self, matrix: Array) -> Self:
+        """Return a curvature with the same centre that stores `matrix` as its Σ w φ φᵀ."""
         weight = float(matrix[-1, -1])
         packed = matrix[np.tri(len(matrix), dtype=bool)] / weight
         return replace(self, packed=packed.astype(np.float32), weight=weight)
@@ -185,7 +207,9 @@ class FullCurvature:
 
 def _products(sums: Statistics, columns: Array, features: Concat, centre: Array) -> Array:
     """Return Σ w φ φᵀ, from sums over codes."""
-    weight, step, shift = sums.totals[-1], features.step, features.offset - centre
+    weight = sums.totals[-1]
+    step = features.step
+    shift = features.offset - centre  # a centred feature is step * code + shift
     scaled = step * sums.cross[columns, -1]
     crossed = np.outer(shift, scaled + weight / 2 * shift)
     products = np.empty((len(columns) + 1,) * 2)
@@ -194,6 +218,7 @@ def _products(sums: Statistics, columns: Array, features: Concat, centre: Array)
     return products
 
 
-def _with_diagonal(matrix: Array, values: Array) -> Array:
+def _add_to_diagonal(matrix: Array, values: Array) -> Array:
+    """Add `values` to the matrix's diagonal in place, and return the matrix."""
     matrix.flat[:: len(matrix) + 1] += values
     return matrix

@@ -1,7 +1,6 @@
-"""Finds the move that best suits a chunk of rows, under the model's own loss.
+"""Conjugate gradients for the move of a model's coefficients that best suits a chunk of rows.
 
-It minimises ``Σ w loss(scores + φ Δ) + Δᵀ prior(Δ) / 2 + pull · Δ`` over Δ, which is (columns + 1,
-outputs), by preconditioned conjugate gradients.
+A move Δ is (columns + 1, outputs), with the intercept last.
 """
 
 from typing import NamedTuple
@@ -15,10 +14,13 @@ from .curvature import Operator
 from .moving import MovingFeatures
 
 _MAX_STEPS = 30  # the squared loss with a full curvature takes one
-_TOLERANCE = 1e-8  # of what the first step promised
+_MAX_HALVINGS = 40  # of a step's length, in the line search
+_TOLERANCE = 1e-8  # of the squared Newton decrement, relative to that of the first step
 
 
 class ChunkLoss(NamedTuple):
+    """The weighted loss of a chunk of rows, as a function of their scores."""
+
     features: MovingFeatures
     loss: Loss
     scores: Array  # before any move
@@ -27,57 +29,78 @@ class ChunkLoss(NamedTuple):
 
     @classmethod
     def of(cls, features: MovingFeatures, loss: Loss, scores: Array) -> "ChunkLoss":
+        """Return the loss of the rows of `features`, which have these scores before any move."""
         targets = loss.targets(features.data.targets(slice(None)))
-        return cls(features, loss, scores, targets, features.data.row_weights(slice(None))[:, None])
+        weights = features.data.row_weights(slice(None))[:, None]
+        return cls(features, loss, scores, targets, weights)
 
     def evaluate(self, scores: Array) -> tuple[float, Array]:
-        """Return the weighted loss at these scores, and the rows' means."""
+        """Return the weighted loss at these scores, and the rows' predicted means."""
         losses, means = self.loss.evaluate(scores, self.targets)
         return float(np.sum(self.weights * losses)), means
 
     def gradient(self, means: Array) -> Array:
+        """Return the loss's gradient in the move, given the predicted means from `evaluate`."""
         return self.features.transposed_times(self.weights * (means - self.targets))
 
 
-def best_move(chunk: ChunkLoss, prior: Operator, pull: Array, solve: Operator) -> Array:
-    """Return the minimiser. `solve` is roughly the inverse of the objective's curvature."""
-    move, scores = np.zeros_like(pull), chunk.scores
-    value, means = chunk.evaluate(scores)
-    direction, last_gradient, promises = np.zeros_like(pull), np.zeros_like(pull), list[float]()
+def best_move(chunk: ChunkLoss, prior: Operator, pull: Array, precondition: Operator) -> Array:
+    """Return the Δ that minimises ``Σ w loss(scores + φ Δ) + Δᵀ prior(Δ) / 2 + pull · Δ``.
+
+    Δ and `pull` are (columns + 1, outputs). The method is nonlinear conjugate gradients, for which
+    `precondition` applies roughly the inverse of the objective's curvature.
+    """
+    move = np.zeros_like(pull)
+    scores = chunk.scores
+    loss, means = chunk.evaluate(scores)
+    direction = np.zeros_like(pull)
+    last_gradient = np.zeros_like(pull)
+    decrements: list[float] = []
     for _ in range(_MAX_STEPS):
         gradient = chunk.gradient(means) + pull
-        newton = solve(gradient)
-        promises.append(float(np.vdot(newton, gradient)))
-        if promises[-1] <= _TOLERANCE * promises[0]:
+        newton = precondition(gradient)
+        decrements.append(float(np.vdot(newton, gradient)))
+        if decrements[-1] <= _TOLERANCE * decrements[0]:
             break
         momentum = 0.0
-        if len(promises) > 1:  # of Polak and Ribière
-            momentum = max(float(np.vdot(newton, gradient - last_gradient)) / promises[-2], 0)
-        direction, last_gradient = momentum * direction - newton, gradient
+        if len(decrements) > 1:  # by the formula of Polak and Ribière
+            momentum = max(float(np.vdot(newton, gradient - last_gradient)) / decrements[-2], 0)
+        direction = momentum * direction - newton
+        last_gradient = gradient
 
-        change, resistance = chunk.features.times(direction), prior(direction)
-        slope, stiffness = np.vdot(pull, direction), np.vdot(resistance, direction)
-        bending = np.vdot(chunk.weights * change, chunk.loss.curvature_times(means, change))
-        length = -np.vdot(gradient, direction) / max(stiffness + bending, 1e-300)
-        for _ in range(40):
-            reached, means = chunk.evaluate(scores + length * change)
-            if reached + length * (slope + length * stiffness / 2) <= value:
+        # Take the Newton step along the direction, and halve it while the objective would rise.
+        change = chunk.features.times(direction)
+        pull_change = prior(direction)
+        prior_slope = np.vdot(pull, direction)
+        prior_curvature = np.vdot(pull_change, direction)
+        loss_curvature = np.vdot(chunk.weights * change, chunk.loss.curvature_times(means, change))
+        length = -np.vdot(gradient, direction) / max(prior_curvature + loss_curvature, 1e-300)
+        for _ in range(_MAX_HALVINGS):
+            new_loss, means = chunk.evaluate(scores + length * change)
+            if new_loss + length * (prior_slope + length * prior_curvature / 2) <= loss:
                 break
             length /= 2
         else:
             break
-        move, pull = move + length * direction, pull + length * resistance
-        scores, value = scores + length * change, reached
+        move = move + length * direction
+        pull = pull + length * pull_change
+        scores = scores + length * change
+        loss = new_loss
     return move
 
 
-def solved(times: Operator, side: Array, solve: Operator) -> Array:
-    """Return the x for which ``times(x)`` is `side`. `solve` is roughly its inverse."""
+def solve_linear(times: Operator, right_side: Array, precondition: Operator) -> Array:
+    """Return the x for which ``times(x)`` is `right_side`, by conjugate gradients.
+
+    `precondition` applies roughly the inverse of `times`.
+    """
+    shape, size = right_side.shape, right_side.size
 
     def flattened(operator: Operator) -> LinearOperator:
-        return LinearOperator(
-            (side.size,) * 2, lambda x: operator(x.reshape(side.shape)), dtype=float
-        )
+        """Return the operator as one on flat vectors, for SciPy."""
+        return LinearOperator((size, size), lambda x: operator(x.reshape(shape)), dtype=float)
 
-    x, _ = cg(flattened(times), side.ravel(), M=flattened(solve), maxiter=_MAX_STEPS, atol=0)
-    return x.reshape(side.shape)
+    x, _ = cg(
+        flattened(times), right_side.ravel(), M=flattened(precondition), maxiter=_MAX_STEPS, atol=0
+    )
+    return x.reshape(shape)

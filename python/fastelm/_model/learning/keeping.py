@@ -25,26 +25,32 @@ from .curvature import Curvature, FullCurvature
 from .moving import DenseMovingFeatures, first_features
 from .sketches import DenseSketch
 
-_BLEND_FEATURES = 256, 1024  # that move beside trees or prototypes, one for each row: up to 2 MiB
-_ROWS_A_FEATURE = 16  # these give each direction's curvature to within a half
-_ROWS_A_SKETCH_ROW = 4  # more would take another pass over all the rows, and add little
-_LIMIT_A_SKETCH_VALUE = 32  # bytes of a memory limit: the sketch then takes an eighth of it
-# Classes that seem separable have almost none, and one row could then move the model anywhere.
+# Beside trees or prototypes, one feature may move for each training row, within these limits.
+_MIN_MOVING_FEATURES = 256
+_MAX_MOVING_FEATURES = 1024  # whose curvature takes 2 MiB
+_ROWS_PER_FEATURE = 16  # this many give each direction's curvature to within a half
+_ROWS_PER_SKETCH_ROW = 4  # more would take another pass over all the rows, and add little
+_LIMIT_BYTES_PER_SKETCH_VALUE = 32  # the sketch then takes an eighth of a memory limit
+_CENTRE_SAMPLE_ROWS = 64  # a sketch is centred on their mean: any point among the rows will do
+# Classes that seem separable have almost no curvature, so one row could move the model anywhere.
 _MIN_LOSS_CURVATURE = 0.02
 
 
 def keep_from_fit(
     config: Config, design: Design, solution: Solution, data: Dataset, *, detrended: bool
 ) -> tuple[Summary | None, Curvature | None]:
-    """Return the sums or the curvature that the config asks for. The design is that of the
-    model's ridge, whose rows stand in for all of `data`."""
+    """Return (summary, curvature) for later updates, as the config asks. At most one is set.
+
+    `design` is that of the model's ridge, whose rows stand in for all of `data`.
+    """
     keep = config.keep_statistics
     if not keep:
         return None, None
-    of_loss = partial(mean_curvature, solution, data.coding)  # which exact sums do not need
+    # Deferred, since exact sums do not need it.
+    of_loss = partial(mean_curvature, solution, data.coding)
     if not solution.network.features.is_one_solve:
-        count = int(np.clip(data.rows.count, *_BLEND_FEATURES))
-        curvature = _of_first_features(design, count, of_loss())
+        count = int(np.clip(data.rows.count, _MIN_MOVING_FEATURES, _MAX_MOVING_FEATURES))
+        curvature = _curvature_of_first_features(design, count, of_loss())
         weight = float(data.row_weights(slice(None)).sum())
         return None, curvature.scaled(weight / curvature.weight)
     if keeps_statistics(keep, design.features.width):
@@ -53,11 +59,13 @@ def keep_from_fit(
             sums = design.statistics
         if sums:
             sums = sums.on(design.backend.host)
-            return None, of_sums(sums, design.features, of_loss(), centred=config.fit_intercept)
+            centred = config.fit_intercept
+            return None, curvature_of_sums(sums, design.features, of_loss(), centred=centred)
         # With target means or a trend in the date, a row that comes again is encoded otherwise.
         is_approximate = detrended or bool(design.data.rows.folds)
         with_rows = keep is True and not is_approximate
-        if summary := Summary.after(design, config.forgetting_factor, with_rows=with_rows):
+        summary = Summary.after(design, config.forgetting_factor, with_rows=with_rows)
+        if summary:
             if is_approximate:
                 summary = replace(summary, approximate=True, hash_cutoff=0.0)
             return summary, None
@@ -67,7 +75,9 @@ def keep_from_fit(
     return None, None
 
 
-def of_sums(sums: Statistics, features: Concat, of_loss: float, *, centred: bool) -> FullCurvature:
+def curvature_of_sums(
+    sums: Statistics, features: Concat, of_loss: float, *, centred: bool
+) -> FullCurvature:
     """Return the curvature of all the features, from their sums on the host."""
     mean = features.offset + features.step * sums.cross[:, -1] / sums.totals[-1]
     centre = mean if centred else np.zeros_like(mean)
@@ -76,37 +86,45 @@ def of_sums(sums: Statistics, features: Concat, of_loss: float, *, centred: bool
 
 def mean_curvature(solution: Solution, coding: Coding) -> float:
     """Return the loss's second derivative in a score, as a mean over the validation rows."""
-    loss, held = loss_named(solution.loss, coding), solution.out_of_sample
-    means = loss.evaluate(held.scores, loss.targets(held.targets))[1]
-    of_outputs = loss.curvatures(means).mean(axis=0)  # a class that has more also gets more rows
-    return max(float(of_outputs @ of_outputs / of_outputs.sum().clip(1e-300)), _MIN_LOSS_CURVATURE)
+    loss = loss_named(solution.loss, coding)
+    held = solution.out_of_sample
+    _, means = loss.evaluate(held.scores, loss.targets(held.targets))
+    per_output = loss.curvatures(means).mean(axis=0)
+    # Each output is weighted by its own curvature, since a class that has more also gets more rows.
+    weighted_mean = float(per_output @ per_output / per_output.sum().clip(1e-300))
+    return max(weighted_mean, _MIN_LOSS_CURVATURE)
 
 
-def _of_first_features(design: Design, count: int, of_loss: float) -> FullCurvature:
+def _curvature_of_first_features(design: Design, count: int, of_loss: float) -> FullCurvature:
+    """Return the curvature of at most `count` features of the design's first block."""
     count = min(count, design.features.blocks[0].extent.width)
     columns, features = first_features(design.features, count)
     if Statistics not in design.sums:
-        some = design.data.sample_index(_ROWS_A_FEATURE * features.width)
-        design, columns = Design(design.data.subset(some), features), np.arange(features.width)
+        index = design.data.sample_index(_ROWS_PER_FEATURE * features.width)
+        design = Design(design.data.subset(index), features)
+        columns = np.arange(features.width)
     sums = design.statistics.on(design.backend.host)
     centre = features.offset + features.step * sums.cross[columns, -1] / sums.totals[-1]
     return FullCurvature.of(sums, columns, features, centre, of_loss)
 
 
 def _sketch(design: Design, of_loss: float, *, centred: bool) -> Curvature:
+    """Return a dense sketch of the design's rows, from a sample of them if they are many."""
     data, features, backend = design.data, design.features, design.backend
-    room = (data.resources.memory.given or math.inf) / (_LIMIT_A_SKETCH_VALUE * features.width)
-    most = max(int(min(_ROWS_A_SKETCH_ROW * DenseSketch.capacity(features.width), room)), 1)
-    some = data if data.rows.count <= most else data.subset(data.sample_index(most))
+    memory_limit = data.resources.memory.given or math.inf
+    affordable_rows = memory_limit / (_LIMIT_BYTES_PER_SKETCH_VALUE * features.width)
+    useful_rows = _ROWS_PER_SKETCH_ROW * DenseSketch.capacity(features.width)
+    max_rows = max(int(min(useful_rows, affordable_rows)), 1)
+    sample = data if data.rows.count <= max_rows else data.subset(data.sample_index(max_rows))
     centre = np.zeros(features.width)
-    if centred:  # any point among the rows will do
-        codes = backend.to_host(design.tile(data.sample_index(64)).joined(backend))
+    if centred:
+        index = data.sample_index(_CENTRE_SAMPLE_ROWS)
+        codes = backend.to_host(design.tile(index).joined(backend))
         centre = features.offset + features.step * codes.mean(axis=0)
-    rows = DenseMovingFeatures(some, features, centre)
-    if some is data:
-        rows.design = design  # which may hold their codes
+    rows = DenseMovingFeatures(sample, features, centre)
+    if sample is data:
+        rows.design = design  # which may have their codes cached
+        return DenseSketch.of(rows, of_loss)
     sketch = DenseSketch.of(rows, of_loss)
-    if some is data:
-        return sketch
     share = sketch.weight / float(data.row_weights(slice(None)).sum())
     return replace(sketch, rows=sketch.rows / share**0.5, weight=sketch.weight / share)

@@ -22,7 +22,7 @@ from ..model import Model
 from ..preparing.reading import Data, read_chunk
 from .blind_spots import warn_of_blind_spots
 from .curvature import FullCurvature
-from .keeping import mean_curvature, of_sums
+from .keeping import curvature_of_sums, mean_curvature
 from .sketches import SparseSketch
 from .stream import Stream
 from .updates import Updates
@@ -31,14 +31,14 @@ State = Model | Stream
 
 
 def learn(config: Config, state: State, data: Data, classes: Any) -> State:
-    """Return the state once it has learned these rows, and has room for these classes."""
+    """Return the state after learning these rows, with an output for each of `classes`."""
     chunk = read_chunk(config, data, state.encoding)
     _check_balance(config, state, chunk)
-    declared = _declared(config, chunk, classes)
+    declared = _declared_classes(config, chunk, classes)
     if chunk.weighed_count:
         state, chunk = _detrended(config, state, chunk)
         warn_of_blind_spots(state.features, state.bounds, chunk)
-    elif isinstance(state, Model) and _knows(state, declared):
+    elif isinstance(state, Model) and _has_classes(state, declared):
         return state
     if _has_sums(state):
         return Stream.resume(config, state).learned(config, chunk, declared)
@@ -65,7 +65,7 @@ def forget(config: Config, state: State, data: Data) -> State:
 
 
 def merge(config: Config, state: State, other: State) -> State:
-    """Return the state with all that another of the same features has learned."""
+    """Return the state with all that `other` has learned. Both must have the same features."""
     both_sparse = state.features.is_sparse and other.features.is_sparse
     same_features = both_sparse or state.features.equals(other.features)
     same_use_of_dates = _has_trend(state) == _has_trend(other)
@@ -77,10 +77,9 @@ def merge(config: Config, state: State, other: State) -> State:
     if _has_sums(state) and _has_sums(other):
         return Stream.resume(config, state).merged(Stream.resume(config, other), config.resources)
     updates, other_updates = _updates(config, state), _updates(config, other)
-    if (updates.model.loss, updates.curvature.kind) != (
-        other_updates.model.loss,
-        other_updates.curvature.kind,
-    ):
+    same_loss = updates.model.loss == other_updates.model.loss
+    same_kind = updates.curvature.kind == other_updates.curvature.kind
+    if not (same_loss and same_kind):
         raise ValueError("These models have different losses or statistics, which do not add.")
     return updates.merged(other_updates)
 
@@ -118,6 +117,7 @@ def fingerprint(state: Any) -> str | None:
 
 
 def _check_balance(config: Config, state: State, chunk: Dataset) -> None:
+    """Raise a ValueError if class_weight="balanced" is set and this update cannot honour it."""
     if not config.balances_classes:
         return
     if isinstance(chunk.coding, Labels) and chunk.coding.multilabel:
@@ -130,37 +130,45 @@ def _check_balance(config: Config, state: State, chunk: Dataset) -> None:
 
 
 def _has_trend(state: State) -> bool:
+    """Return whether the state takes a trend in a date off its targets."""
     return state.bounds is not None and state.bounds.date_trend is not None
 
 
 def _detrended(config: Config, state: State, chunk: Dataset) -> tuple[State, Dataset]:
-    """Let any trend in the date learn from the chunk first, and then take it off the chunk."""
-    if state.bounds is None or (trend := state.bounds.date_trend) is None:
+    """Update any trend in the date from the chunk. Return the state, and the chunk less it."""
+    if state.bounds is None or state.bounds.date_trend is None:
         return state, chunk
+    trend = state.bounds.date_trend
     model = state if isinstance(state, Model) else state.solved(config.resources)
-    rest = trend.removed_from(chunk).faded(config.forgetting_factor)
+    detrended = trend.removed_from(chunk).faded(config.forgetting_factor)
     with serial_blas():
         scores = model.solution.network.scores(chunk.backend, chunk.rows)
-    errors = model.responses.errors(scores, model.coding.encode(rest.y))
-    trend = trend.refitted(rest, errors, config.forgetting_factor**chunk.rows.count)
+    errors = model.responses.errors(scores, model.coding.encode(detrended.y))
+    trend = trend.refitted(detrended, errors, config.forgetting_factor**chunk.rows.count)
     state = replace(state, bounds=replace(state.bounds, date_trend=trend))
     return state, trend.removed_from(chunk)
 
 
-def _declared(config: Config, chunk: Dataset, classes: Any) -> Array | None:
+def _declared_classes(config: Config, chunk: Dataset, classes: Any) -> Array | None:
+    """Check the `classes` argument and return it sorted, or None if absent or y is multi-label."""
     if classes is None:
         return None
     if not config.classifies:
         raise ValueError("classes is for classifiers: give sample_weight by name")
     assert isinstance(chunk.coding, Labels)
-    return None if chunk.coding.multilabel else read_labels(list(classes), len(classes))[1].classes
+    if chunk.coding.multilabel:
+        return None
+    _, labels = read_labels(list(classes), len(classes))
+    return labels.classes
 
 
-def _knows(model: Model, classes: Array | None) -> bool:
+def _has_classes(model: Model, classes: Array | None) -> bool:
+    """Return whether the model already has all these classes, which holds if they are None."""
     return classes is None or model.coding.union(Labels(classes, multilabel=False)) is model.coding
 
 
 def _has_sums(state: State) -> bool:
+    """Return whether the state can go on from sums over its rows, rather than a curvature."""
     return isinstance(state, Stream) or (state.summary is not None and state.loss == "squared")
 
 
@@ -169,14 +177,15 @@ def _updates(config: Config, state: State) -> Updates:
     if isinstance(state, Model) and state.curvature:
         return Updates(config, state, state.curvature)
     model = state if isinstance(state, Model) else state.solved(config.resources)
-    of_loss, first = mean_curvature(model.solution, model.coding), model.features.blocks[0]
-    if isinstance(first, SparseLinks):
-        return Updates(config, model, SparseSketch.of_squares(first.squares, of_loss))
+    of_loss = mean_curvature(model.solution, model.coding)
+    first_block = model.features.blocks[0]
+    if isinstance(first_block, SparseLinks):
+        return Updates(config, model, SparseSketch.of_squares(first_block.squares, of_loss))
     if state.summary is None:
         raise ValueError(NO_STATISTICS)
     backend = config.resources.open()
     with serial_blas():
         sums = state.summary.resumed(backend).settled(backend, config.resources).statistics
     assert sums
-    curvature = of_sums(sums, model.features, of_loss, centred=config.fit_intercept)
+    curvature = curvature_of_sums(sums, model.features, of_loss, centred=config.fit_intercept)
     return Updates(config, model, curvature)

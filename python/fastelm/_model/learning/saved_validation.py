@@ -1,4 +1,4 @@
-"""What a fit's judges found, for a stream that goes on from it without them."""
+"""A fit's validation results, for a stream that continues from it without the validation rows."""
 
 from dataclasses import dataclass
 
@@ -10,27 +10,28 @@ from ..error_scale import ErrorScaleModel
 
 @dataclass(frozen=True, eq=False)
 class SavedValidation:
+    """The alpha and out-of-sample scores of a fit, with the coding that those scores are in."""
+
     coding: Coding
     found: Validation
-    validation: str  # how the judges were held out
+    validation: str  # how the validation rows were held out
     error_scale: ErrorScaleModel | None = None
 
     def in_coding(self, coding: Coding, fixed_alpha: float | None) -> Validation:
-        """For a model that may have gained or lost classes, and been given an alpha."""
+        """Return the results in another coding, which may have gained or lost classes.
+
+        A `fixed_alpha` replaces the saved alpha.
+        """
         alpha, alphas, held = self.found
         assert held
         columns, signs, constants = coding.in_terms_of(self.coding)
-        scores, targets = (
-            signs * each[:, columns] + constants for each in (held.scores, held.targets)
-        )
+        scores = signs * held.scores[:, columns] + constants
+        targets = signs * held.targets[:, columns] + constants
         held = OutOfSample(scores, targets, held.weights)
         if isinstance(coding, Labels) and not coding.multilabel and coding.width > 1:
-            kept = targets.max(axis=1) > 0
-            held = (
-                OutOfSample(scores[kept], targets[kept], held.weights[kept]) if kept.any() else held
-            )
-        return (
-            Validation(alpha, alphas, held)
-            if fixed_alpha is None
-            else Validation(fixed_alpha, None, held)
-        )
+            has_class = targets.max(axis=1) > 0  # false for the rows of a class that was lost
+            if has_class.any():
+                held = OutOfSample(scores[has_class], targets[has_class], held.weights[has_class])
+        if fixed_alpha is not None:
+            return Validation(fixed_alpha, None, held)
+        return Validation(alpha, alphas, held)

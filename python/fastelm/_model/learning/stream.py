@@ -39,18 +39,21 @@ from ..preparing.workspace import Workspace
 from .saved_validation import SavedValidation
 from .tracking import Tracker
 
-_STAGES = 16  # for n_stages="auto": the neurons are fixed first, and so many equal a default ELM
-_TRIANGLES = 3  # the statistics, their update, and a factor
-_ROWS_TO_SCALE = 8  # with fewer, a deviation is not known to within a quarter
-_WATCHED_ROWS, _SATURATION_MEMORY = 64, 256  # of a chunk, and of the stream: a few rows cannot warn
-_MAX_WAITING = 256  # chunks of a tracked stream: each update goes through the list of them
-_SPREAD_DAYS, _SPREAD_ROWS = 730, 256  # for the scale of the dates that a stream may come to see
-_SPANS_TO_COME = 256  # times that of the first rows' dates
-_OFTEN = 0.01  # of the features: calibration leaves under a tenth of that beyond their range
+# For n_stages="auto": a stream's neurons are fixed first, and this many stages equal a default ELM.
+_AUTO_STAGES = 16
+_GRAM_COPIES = 3  # triangles held at once: the statistics, their update, and a factor
+_MIN_ROWS_TO_SCALE = 8  # with fewer, a deviation is not known to within a quarter
+_SATURATION_SAMPLE_ROWS = 64  # rows of each chunk whose codes are checked for saturation
+_SATURATION_WINDOW_ROWS = 256  # of the running mean, so that a few rows cannot cause a warning
+_MAX_SATURATION = 0.01  # share of the codes: calibration leaves under a tenth of that saturated
+_MAX_WAITING_CHUNKS = 256  # in a tracked stream, since each update goes through the list of them
+_FUTURE_DAYS = 730  # the period over which the first rows' dates are spread, to scale their cycles
+_MIN_FUTURE_ROWS = 256  # in that sample of spread dates
+_FUTURE_SPAN_RATIO = 256  # the expected span of a stream's dates over that of its first rows
 
 
 class _Solved(NamedTuple):
-    """What solving a stream has found, for its next update to go on from."""
+    """The result of solving a stream, from which its next update continues."""
 
     model: Model
     tracker: Tracker | None
@@ -59,7 +62,7 @@ class _Solved(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Stream:
-    """A model whose solve waits until a result is asked for. Each update returns another."""
+    """A summary of rows, solved only when a result is needed. Updates return a new stream."""
 
     encoding: Encoding
     summary: Summary
@@ -72,52 +75,54 @@ class Stream:
     saved_validation: SavedValidation | None = None  # if it goes on from a fit
     importance_sample: ImportanceSample | None = None
     tracker: Tracker | None = None  # never saved
-    _solved: list[_Solved] = field(default_factory=list, init=False, repr=False)  # once it is
+    _solved: list[_Solved] = field(default_factory=list, init=False, repr=False)  # a cache
 
     @classmethod
     def prepare(cls, config: Config, first: Data) -> "Stream":
-        """Only rules look at the targets of the first rows."""
-        if need := _needs_second_pass(config):
-            raise ValueError(f"{need} needs a second pass over the rows, which a stream has not")
-        config = config.with_layer(stages=_STAGES) if config.grows else config
+        """Return an empty stream whose encoding and features are fixed by the `first` rows.
+
+        Their targets are used only to choose rules.
+        """
+        setting = _setting_needing_second_pass(config)
+        if setting:
+            raise ValueError(f"{setting} needs a second pass over the rows, which a stream has not")
+        if config.grows:
+            config = config.with_layer(stages=_AUTO_STAGES)
         unlabelled = read_unlabelled(config, first.X)
         rows = unlabelled.rows
-        extent, drifts = config.extent(rows.shape), config.forgetting_factor < 1
-        chosen = precision.for_stream(
+        extent = config.extent(rows.shape)
+        drifts = config.forgetting_factor < 1
+        stream_precision = precision.for_stream(
             config.precision, rows.count, extent, classes=config.classifies, drifts=drifts
         )
-        needed = Sizes(unlabelled, extent, chosen).gram_bytes(_TRIANGLES)
+        needed = Sizes(unlabelled, extent, stream_precision).gram_bytes(_GRAM_COPIES)
         config.resources.memory.require(needed, f"A stream of {extent.width:,} features")
         _warn_of_thin_rows(config, rows)
         with serial_blas():
             workspace = Workspace.learn(config, _with_years_of_dates(unlabelled))
-            (_, data, sample), encoding = workspace, workspace.data.rows.encoding
+            _, data, sample = workspace
+            encoding = data.rows.encoding
             if config.has_rules and first.y is not None:
-                workspace = workspace._replace(
-                    data=read_dataset(config, first, encoding, whole=False)
-                )
-            features = Concat.draw(
-                with_rules(workspace, config.blocks), data.backend, sample, chosen
-            )
-        bounds, importance_sample = (
-            Bounds.of_constants(sample),
-            ImportanceSample.of(sample, encoding),
-        )
+                labelled = read_dataset(config, first, encoding, whole=False)
+                workspace = workspace._replace(data=labelled)
+            blocks = with_rules(workspace, config.blocks)
+            features = Concat.draw(blocks, data.backend, sample, stream_precision)
         return cls(
             encoding,
             Summary(features),
             *_settings(config),
-            bounds=bounds,
-            importance_sample=importance_sample,
+            bounds=Bounds.of_constants(sample),
+            importance_sample=ImportanceSample.of(sample, encoding),
         )
 
     @classmethod
     def resume(cls, config: Config, state: "Model | Stream") -> "Stream":
-        """A fitted model or a stream, to be updated under `config`."""
+        """Return a stream that continues from a fitted model or a stream, under `config`."""
         if isinstance(state, Stream):
-            solver, extrapolates, balances = settings = _settings(config)
+            settings = _settings(config)
             if settings == (state.solver, state.extrapolates, state.balances_classes):
                 return state
+            solver, extrapolates, balances = settings
             return replace(
                 state,
                 solver=solver,
@@ -128,24 +133,30 @@ class Stream:
         assert state.summary
         width = state.features.width  # a fit of few rows has needed no Gram matrix so far
         backend = config.resources.open()
-        needed = _TRIANGLES * backend.triangle_bytes(width)
+        needed = _GRAM_COPIES * backend.triangle_bytes(width)
         config.resources.memory.require(needed, f"A stream of {width:,} features")
         with serial_blas():
-            summary, fitted = state.summary.resumed(backend), state.solution
-        found = Validation(fitted.alpha, fitted.alphas, fitted.out_of_sample)
-        stream = cls(state.encoding, summary, *_settings(config), bounds=state.bounds)
-        saved_validation = SavedValidation(state.coding, found, state.validation, state.error_scale)
-        return replace(
-            stream, saved_validation=saved_validation, importance_sample=state.importance_sample
+            summary = state.summary.resumed(backend)
+        fitted = state.solution
+        result = Validation(fitted.alpha, fitted.alphas, fitted.out_of_sample)
+        saved = SavedValidation(state.coding, result, state.validation, state.error_scale)
+        return cls(
+            state.encoding,
+            summary,
+            *_settings(config),
+            bounds=state.bounds,
+            saved_validation=saved,
+            importance_sample=state.importance_sample,
         )
 
     @property
     def features(self) -> Concat:
+        """The feature map whose outputs the stream sums."""
         return self.summary.features
 
     @property
     def known_model(self) -> Model | None:
-        """The model of all the rows so far, if that takes no solve."""
+        """The model of all the rows so far, or None if finding it would take a solve."""
         if self.tracker and not self._solved:
             model, spare_rows, online, rotations, _ = self.tracker
             if self.bounds:
@@ -155,12 +166,13 @@ class Stream:
         return self._solved[0].model if self._solved else None
 
     def solved(self, resources: Resources) -> Model:
-        """Return the model of all the rows so far, which is found when it is first asked for."""
+        """Return the model of all the rows so far, solving for it on the first call."""
         if self.known_model is None:
             self._solved.append(self._solved_afresh(resources))
         return self._solved[0].model
 
     def _solved_afresh(self, resources: Resources) -> _Solved:
+        """Sum any waiting rows and solve in full. Return the model, its tracker and the summary."""
         with serial_blas():
             summary = self.summary.settled(resources.open(), resources)
             model = self._solve(summary, resources)
@@ -170,7 +182,7 @@ class Stream:
         return _Solved(model, Tracker.of(model, self.solver, summary.statistics.count), summary)
 
     def learned(self, config: Config, chunk: Dataset, classes: Array | None) -> "Stream":
-        """Return the stream with this chunk, and with room for these classes."""
+        """Return the stream with this chunk added, and with an output for each of `classes`."""
         declared = _union(self.declared, classes)
         if declared is not None:
             chunk = replace(chunk, coding=chunk.coding.union(Labels(declared, multilabel=False)))
@@ -180,14 +192,17 @@ class Stream:
         summary = self._solved[0].summary if tracker and self._solved else self.summary
         if config.forgetting_factor != summary.forgetting_factor:
             summary = summary.settled(chunk.backend, chunk.resources)
-            summary, tracker = replace(summary, forgetting_factor=config.forgetting_factor), None
+            summary = replace(summary, forgetting_factor=config.forgetting_factor)
+            tracker = None
         # A chunk that waits to be summed is encoded now, so that it is refused now if it is bad.
-        is_encoded = tracker or summary.has_room_for(chunk)
-        tile = self.features.encode(chunk.backend, chunk.rows, slice(None)) if is_encoded else None
-        summary, saturation = summary.added(chunk), self._watch_saturation(chunk, tile)
+        tile = None
+        if tracker or summary.has_room_for(chunk):
+            tile = self.features.encode(chunk.backend, chunk.rows, slice(None))
+        summary = summary.added(chunk)
+        saturation = self._watch_saturation(chunk, tile)
         bounds = self.bounds and self.bounds.after(chunk)
         if tracker and tile:
-            summary, tracker = self._tracked(tracker, summary, chunk, tile, 1)
+            summary, tracker = self._tracked(tracker, summary, chunk, tile, sign=1)
         return copy_with(
             self,
             summary=summary,
@@ -199,6 +214,10 @@ class Stream:
         )
 
     def without(self, config: Config, chunk: Dataset) -> "Stream":
+        """Return the stream with this chunk subtracted.
+
+        Raise a ValueError if what is left shows that the chunk was never learned.
+        """
         earlier = self.summary.recoded(chunk.coding).settled(chunk.backend, chunk.resources)
         summary = earlier.without(chunk)
         if summary.coding is None:
@@ -206,17 +225,15 @@ class Stream:
         tracker = None if _loses_a_class(summary) else self._tracker_for(chunk)
         if tracker:
             tile = self.features.encode(chunk.backend, chunk.rows, slice(None))
-            summary, tracker = self._tracked(tracker, summary, chunk, tile, -1)
-        if tracker and tracker.rotations:  # the rows could be rotated out, so the sums are possible
-            return replace(self, summary=summary, tracker=tracker)
-        if (
-            summary.hash_cutoff == 1 and not self.encoding.tails
-        ):  # the sample has vouched for every row
+            summary, tracker = self._tracked(tracker, summary, chunk, tile, sign=-1)
+        # Either of these already shows that the remaining sums are possible.
+        was_rotated_out = tracker and tracker.rotations
+        sample_has_every_row = summary.hash_cutoff == 1 and not self.encoding.tails
+        if was_rotated_out or sample_has_every_row:
             return replace(self, summary=summary, tracker=tracker)
         with serial_blas():
-            design = self._design(
-                summary, config.resources, getattr(summary.coding, "classes", None)
-            )
+            classes = getattr(summary.coding, "classes", None)
+            design = self._design(summary, config.resources, classes)
             assert earlier.statistics
             before = Primal(design, True, earlier.statistics.on(design.backend))
             if not Primal(design, True).is_possible(before) and before.is_possible(before):
@@ -224,15 +241,15 @@ class Stream:
         return replace(self, summary=summary, tracker=tracker)
 
     def without_rows(self, resources: Resources) -> "Stream":
-        """Return the stream with its rows summed, and what validation found in their place."""
+        """Return the stream with sums and validation results in place of any stored rows."""
         if self.summary.coding is None:
             return replace(self, importance_sample=None)
         model = self.solved(resources)
         with serial_blas():
             summary = self.summary.settled(resources.open(), resources).without_rows()
         solution = model.solution
-        found = Validation(solution.alpha, solution.alphas, solution.out_of_sample)
-        saved_validation = SavedValidation(model.coding, found, model.validation)
+        result = Validation(solution.alpha, solution.alphas, solution.out_of_sample)
+        saved_validation = SavedValidation(model.coding, result, model.validation)
         return replace(
             self,
             summary=summary,
@@ -242,6 +259,7 @@ class Stream:
         )
 
     def merged(self, other: "Stream", resources: Resources) -> "Stream":
+        """Return a stream of the rows of both this stream and `other`."""
         summary = self.summary.merged(other.summary, resources.open(), resources)
         declared = _union(self.declared, other.declared)
         bounds = self.bounds and self.bounds.merged(other.bounds)
@@ -255,17 +273,19 @@ class Stream:
         )
 
     def _tracker_for(self, chunk: Dataset) -> Tracker | None:
-        """Return the latest tracker, if it is to learn this chunk."""
+        """Return the latest tracker, or None if this chunk is not to be learned row by row."""
         tracker = self._solved[0].tracker if self._solved else self.tracker
         return tracker if tracker and tracker.takes(chunk) else None
 
     def _tracked(
         self, tracker: Tracker, summary: Summary, chunk: Dataset, tile: Tile, sign: int
     ) -> tuple[Summary, Tracker | None]:
-        """Return the summary and the tracker, with the chunk added or taken out. The summary has
-        that already, and comes back settled if a new factor needed its sums."""
+        """Return the summary, and the tracker with the chunk added (`sign` 1) or removed (-1).
+
+        `summary` already reflects the chunk. It comes back settled if a new factor needed its sums.
+        """
         fading = summary.forgetting_factor
-        if len(summary.waiting) < _MAX_WAITING:
+        if len(summary.waiting) < _MAX_WAITING_CHUNKS:
             updated = tracker.updated(chunk, tile.joined(chunk.backend), sign, fading)
             if updated:
                 return summary, updated
@@ -276,28 +296,30 @@ class Stream:
             return summary, tracker.refactored(design, self.solver, fading, chunk.rows.count)
 
     def _solve(self, summary: Summary, resources: Resources) -> Model:
-        """A fit's judges stand while most rows are its own, or if a random sample won't do."""
-        saved_validation = self.saved_validation
+        """Return the model that a settled summary gives.
+
+        The saved validation of a fit is reused while most rows are that fit's own, or if a random
+        sample cannot validate the model. Otherwise the stream's sample of rows validates it.
+        """
+        saved = self.saved_validation
         design = self._design(summary, resources, self.declared, balanced=self.balances_classes)
-        known = None
-        coding, validation = (
-            design.data.coding,
-            saved_validation.validation if saved_validation else "random",
-        )
-        if saved_validation and (validation != "random" or not summary.is_mostly_sampled):
-            known = saved_validation.in_coding(coding, self.solver.fixed_alpha)
+        coding = design.data.coding
+        validation = saved.validation if saved else "random"
+        reused = None
+        error_scale = None
+        if saved and (validation != "random" or not summary.is_mostly_sampled):
+            reused = saved.in_coding(coding, self.solver.fixed_alpha)
+            error_scale = saved.error_scale
         elif not summary.sample:
             raise ValueError(
                 "the stream holds no rows to calibrate on: give partial_fit some first"
             )
-        solution = self.solver.solve(design, known)
+        solution = self.solver.solve(design, reused)
         bounds = self.bounds and self.bounds.still_needed()
         model = Model(self.encoding, coding, solution, self.extrapolates, None, bounds, validation)
-        error_scale = saved_validation.error_scale if saved_validation and known else None
-        if not known and self.solver.fixed_alpha is None:
-            error_scale = fit_error_scale(
-                design.data, solution.out_of_sample, self.features.blocks[0].fill
-            )
+        if reused is None and self.solver.fixed_alpha is None:
+            fill = self.features.blocks[0].fill
+            error_scale = fit_error_scale(design.data, solution.out_of_sample, fill)
         return replace(model, importance_sample=self.importance_sample, error_scale=error_scale)
 
     def _design(
@@ -308,19 +330,20 @@ class Stream:
         *,
         balanced: bool = False,
     ) -> Design:
+        """Return the design that a solver needs, made from a summary's sums and sample."""
         n_inputs = math.prod(self.encoding.input_shape)
         return summary.design(resources.open(), resources, classes, n_inputs, balanced=balanced)
 
     def _watch_saturation(self, chunk: Dataset, tile: Tile | None) -> float:
-        """Return the share of recent codes that saturate, and warn as it grows large."""
+        """Return the running share of codes that saturate, and warn when it passes the limit."""
         if not self.features.blocks[0].saturates:
             return 0.0
-        watched = chunk.sample_index(_WATCHED_ROWS)
+        watched = chunk.sample_index(_SATURATION_SAMPLE_ROWS)
         tile = tile[watched] if tile else self.features.encode(chunk.backend, chunk.rows, watched)
         share = float(np.mean(chunk.backend.to_host(tile.parts[0]) == HIGHEST_CODE))
-        pull = min(chunk.rows.count / _SATURATION_MEMORY, 1)
-        saturation = self.saturation + pull * (share - self.saturation)
-        if saturation > _OFTEN >= self.saturation:
+        chunk_weight = min(chunk.rows.count / _SATURATION_WINDOW_ROWS, 1)
+        saturation = self.saturation + chunk_weight * (share - self.saturation)
+        if saturation > _MAX_SATURATION >= self.saturation:
             warnings.warn(
                 f"{saturation:.0%} of recent 8-bit features are beyond their prepared range: "
                 "the stream has drifted. Prepare on rows like these, or use precision='float32'.",
@@ -330,13 +353,15 @@ class Stream:
 
 
 def _settings(config: Config) -> tuple[Solver, bool, bool]:
-    """Under loss="auto", a fit that kept its sums has taken the squared loss."""
+    """Return a stream's `solver`, `extrapolates` and `balances_classes` under this config."""
+    # Under loss="auto", a fit that kept its sums has taken the squared loss.
     solver = config.ridge if isinstance(config.solver, Likelihood) else config.solver
     extrapolates = precision.extrapolates(config.precision, classes=config.classifies)
     return solver, extrapolates, config.balances_classes
 
 
-def _needs_second_pass(config: Config) -> str | None:
+def _setting_needing_second_pass(config: Config) -> str | None:
+    """Name a setting that needs a second pass over the rows. Return None if there is none."""
     if config.validation == "time":
         return "validation='time'"
     if config.bounded:
@@ -355,55 +380,67 @@ def _needs_second_pass(config: Config) -> str | None:
 
 
 def _with_years_of_dates(data: Dataset) -> Dataset:
-    """Return a sample of the first rows with their dates spread over the years to come, so that
-    the features have every cycle, each at its true scale."""
+    """Return a sample of the first rows with their dates spread over the years to come.
+
+    The features then have every cycle, each at its true scale. Return `data` itself if it has no
+    date column that lacks the yearly cycle.
+    """
     encoding = data.rows.encoding
     dates = {j: column for j, column in encoding.expanded if isinstance(column, Date)}
-    brief = {j: date for j, date in dates.items() if date.span and "year" not in date.cycles}
-    if not brief:
+    brief_dates = {j: date for j, date in dates.items() if date.span and "year" not in date.cycles}
+    if not brief_dates:
         return data
     index = row_numbers(data.sample_index(SAMPLE_ROWS), data.rows.count)
-    index = index.repeat(math.ceil(_SPREAD_ROWS / len(index)))
-    values, columns = data.rows.source_values(index), list(encoding.columns)
-    random, trends = np.random.default_rng(0), {}
-    for j, date in brief.items():
+    index = index.repeat(math.ceil(_MIN_FUTURE_ROWS / len(index)))
+    values = data.rows.source_values(index)
+    columns = list(encoding.columns)
+    random = np.random.default_rng(0)
+    trends = {}
+    for j, date in brief_dates.items():
         has_times = "day" in date.cycles or bool(np.nanmax(values[:, j] % DAY, initial=0))
-        days = random.uniform(0, _SPREAD_DAYS, len(index))
+        days = random.uniform(0, _FUTURE_DAYS, len(index))
         # The trend itself keeps a scale on which the next chunks differ from this one.
-        expected = min(
-            _SPANS_TO_COME * (date.span[1] - date.span[0]) or math.inf, _SPREAD_DAYS * DAY
-        )
-        trends[j] = (values[:, j] + random.uniform(0, expected, len(index))) / DAY
+        first_span = date.span[1] - date.span[0]
+        expected_span: float = _FUTURE_DAYS * DAY
+        if first_span:
+            expected_span = min(_FUTURE_SPAN_RATIO * first_span, expected_span)
+        trends[j] = (values[:, j] + random.uniform(0, expected_span, len(index))) / DAY
         values[:, j] += DAY * (days if has_times else np.floor(days))
         columns[j] = replace(date, cycles=covered_cycles(math.inf, has_times_of_day=has_times))
     encoding = replace(encoding, columns=tuple(columns))
     inputs = encoding.apply(np, values, {})
     for j, trend in trends.items():
-        inputs[:, np.argmax(encoding.origins == j)] = trend
+        first_input = np.argmax(encoding.origins == j)
+        inputs[:, first_input] = trend
     return replace(data, rows=data.rows.with_encoding(encoding).holding(index, inputs))
 
 
 def _warn_of_thin_rows(config: Config, rows: Rows) -> None:
-    if rows.count < _ROWS_TO_SCALE and config.scale:
+    """Warn if the first rows are too few to fix the inputs' scale or a category's levels."""
+    if rows.count < _MIN_ROWS_TO_SCALE and config.scale:
         message = f"Only {rows.count} row(s) fix the inputs' scale: call prepare(X) with more."
         warnings.warn(message, stacklevel=4)
     for j, column in rows.encoding.expanded:
-        if isinstance(column, Category) and (
-            not column.levels or column.shown < len(column.levels)
-        ):
+        if not isinstance(column, Category):
+            continue
+        if not column.levels or column.shown < len(column.levels):
             name = rows.source.labels[j]
             message = f"A stream knows only {column.shown} levels of column {name!r}: the commonest"
             warnings.warn(f"{message} of those that repeat in these rows.", stacklevel=4)
 
 
 def _loses_a_class(summary: Summary) -> bool:
+    """Return whether some class of the summary's coding has no rows left in its sums."""
     coding, sums = summary.coding, summary.statistics
-    return (
-        isinstance(coding, Labels)
-        and sums is not None
-        and coding.present(sums.totals, None) is not coding
-    )
+    if not isinstance(coding, Labels) or sums is None:
+        return False
+    return coding.present(sums.totals, None) is not coding
 
 
 def _union(first: Array | None, second: Array | None) -> Array | None:
-    return first if second is None else second if first is None else np.union1d(first, second)
+    """Return the union of two arrays of classes, either of which may be None."""
+    if second is None:
+        return first
+    if first is None:
+        return second
+    return np.union1d(first, second)

@@ -19,25 +19,26 @@ from ..._solvers.uncertainty.calibration import of_log_odds
 from ..._types import Array
 from ..model import Model
 from .curvature import Curvature, Operator
-from .descent import ChunkLoss, best_move, solved
+from .descent import ChunkLoss, best_move, solve_linear
 from .saved_validation import SavedValidation
 
-_MIN_SHARE_LEFT = 0.5  # of the curvature, under a step that forgets
-# Of its share of a curvature that a sample gave: with less, a step along a direction overshoots.
+_MIN_SHARE_LEFT = 0.5  # a step that forgets assumes that this share of the curvature remains
+# Of a direction's share of a curvature from a sample: with less left, a step along it overshoots.
 _MIN_DIRECTION_LEFT = 0.4
 _MAX_LOG_ODDS_CHANGE = 5  # the prior's deviation for a row's score: with more, new rows overfit
-_PINNED = 1e12  # times the rows' weight: the penalty on an intercept that may not move
+_FIXED_INTERCEPT_PENALTY = 1e12  # times the rows' weight, on an intercept that may not move
 
 
 @dataclass(frozen=True)
 class Updates:
-    """Each method returns another model."""
+    """Learning, forgetting and merging for a model with a curvature. Each returns a new model."""
 
     config: Config
     model: Model
     curvature: Curvature
 
     def __post_init__(self) -> None:
+        """Refuse an alpha that the model cannot take, or an update that would not fit in memory."""
         if self.config.ridge.alphas is not None and not self.model.features.is_one_solve:
             raise ValueError(
                 f"A model with {self._fixed_part} keeps the alpha of its fit: fit it again to "
@@ -48,6 +49,7 @@ class Updates:
         self.config.resources.memory.require(needed, f"An update of {n_features:,} features")
 
     def learned(self, chunk: Dataset, declared: Array | None) -> Model:
+        """Return the model moved to suit this chunk, with an output for each `declared` class."""
         fading = self.config.forgetting_factor**chunk.rows.count
         coding = self.model.coding
         if declared is not None:
@@ -59,83 +61,102 @@ class Updates:
         chunk = replace(chunk, coding=model.coding)
 
         with serial_blas():
-            loss, earlier = self._loss_of(model, chunk), self.curvature.scaled(max(fading, 1e-30))
+            loss = self._chunk_loss(model, chunk)
+            earlier = self.curvature.scaled(max(fading, 1e-30))
             columns, centre = loss.features.columns, loss.features.centre
             total = earlier.added(loss.features)
-            fitted = self._penalties(model, columns)
+            old_penalties = self._penalties(model, columns)
             model = self._with_given_alpha(model)
-            penalties, times = self._penalties(model, columns), earlier.times(columns)
+            penalties = self._penalties(model, columns)
+            earlier_times = earlier.times(columns)
             # At the fit, the earlier rows' slope balanced the penalty's. Fading undoes that.
             pull = np.zeros_like(penalties)
             if model.features.is_one_solve:
-                pull[:-1] = (penalties - fading * fitted)[:-1] * _coef(model, columns, centre)[:-1]
+                pull[:-1] = (penalties - fading * old_penalties)[:-1]
+                pull[:-1] *= _coef_and_intercept(model, columns, centre)[:-1]
 
-            def saved_validation(move: Array) -> Array:
-                return earlier.of_loss * times(move) + penalties * move
+            def prior(move: Array) -> Array:
+                """Multiply a move by the curvature of the earlier rows' loss and the penalty."""
+                return earlier.of_loss * earlier_times(move) + penalties * move
 
-            move = best_move(loss, saved_validation, pull, _solver(total, columns, penalties))
+            move = best_move(loss, prior, pull, _inverse_curvature(total, columns, penalties))
         if not self.config.classifies:
-            model = _with_fresh_errors(model, loss, 1 - earlier.weight / total.weight)
+            chunk_share = 1 - earlier.weight / total.weight
+            model = _with_fresh_errors(model, loss, chunk_share)
         bounds = model.bounds and model.bounds.after(chunk).still_needed()
         return replace(self._moved(model, columns, centre, move, total), bounds=bounds)
 
     def without(self, chunk: Dataset) -> Model:
-        """It takes one Newton step, since the loss of rows of negative weight has no minimum."""
-        model, curvature, chunk = self.model, self.curvature, _weighed_rows(chunk)
-        share = 1 - float(chunk.row_weights(slice(None)).sum()) / curvature.weight
-        if model.coding.union(chunk.coding) is not model.coding or share < -1e-9:
+        """Return the model with this chunk forgotten, and warn if that is only in part.
+
+        It takes one Newton step, since the loss of rows of negative weight has no minimum.
+        """
+        model, curvature = self.model, self.curvature
+        chunk = _weighed_rows(chunk)
+        share_left = 1 - float(chunk.row_weights(slice(None)).sum()) / curvature.weight
+        has_new_class = model.coding.union(chunk.coding) is not model.coding
+        if has_new_class or share_left < -1e-9:
             raise ValueError(NEVER_LEARNED)
-        if share < 1e-9:
+        if share_left < 1e-9:
             raise ValueError("forget cannot take all the rows out of this model: fit a new one")
         with serial_blas():
-            loss = self._loss_of(model, replace(chunk, coding=model.coding))
+            loss = self._chunk_loss(model, replace(chunk, coding=model.coding))
             columns, centre = loss.features.columns, loss.features.centre
             penalties = self._penalties(model, columns)
             alpha = float(np.min(penalties[:-1], initial=np.inf)) / curvature.of_loss
             min_left = _MIN_DIRECTION_LEFT if model.features.is_one_solve else 0
-            left = curvature.without(loss.features, alpha, min_left)
-            is_damped = left is None or share < _MIN_SHARE_LEFT
-            left = left or curvature.scaled(share)
+            remaining = curvature.without(loss.features, alpha, min_left)
+            is_damped = remaining is None or share_left < _MIN_SHARE_LEFT
+            if remaining is None:
+                remaining = curvature.scaled(share_left)
             # The step is kept short of where it could overshoot.
-            stepping = curvature.scaled(_MIN_SHARE_LEFT) if share < _MIN_SHARE_LEFT else left
-            caution = curvature.of_loss / loss.loss.max_curvature
+            step_curvature = remaining
+            if share_left < _MIN_SHARE_LEFT:
+                step_curvature = curvature.scaled(_MIN_SHARE_LEFT)
+            step_length = curvature.of_loss / loss.loss.max_curvature
             gradient = loss.gradient(loss.evaluate(loss.scores)[1])
-            move = caution * _solver(stepping, columns, penalties)(gradient)
-        self._warn_of_what_is_left(is_damped)
-        return self._moved(model, columns, centre, move, left)
+            move = step_length * _inverse_curvature(step_curvature, columns, penalties)(gradient)
+        self._warn_of_partial_forgetting(is_damped)
+        return self._moved(model, columns, centre, move, remaining)
 
     def merged(self, other: "Updates") -> Model:
+        """Return the model that best suits the rows of both models, by their two curvatures."""
         with serial_blas():
             coding = self.model.coding.union(other.model.coding)
-            model, other_model = (
-                _in_coding(each.model, coding, each.curvature.weight) for each in (self, other)
-            )
+            model = _in_coding(self.model, coding, self.curvature.weight)
+            other_model = _in_coding(other.model, coding, other.curvature.weight)
             total = self.curvature.merged(other.curvature)
             columns, centre = total.all_columns(model.features)
             penalties = self._penalties(model, columns)
-            own_times = self.curvature.times(columns)
+            self_times = self.curvature.times(columns)
             other_times = other._times_about(columns, centre)
             # The other's rows pull toward its coefficients.
-            other_coef = _coef(other_model, columns, centre)
-            pull = total.of_loss * other_times(other_coef - _coef(model, columns, centre))
+            other_coef = _coef_and_intercept(other_model, columns, centre)
+            pull = total.of_loss * other_times(
+                other_coef - _coef_and_intercept(model, columns, centre)
+            )
             if model.features.is_one_solve:  # both were penalised, and the merged model is once
                 pull[:-1] += penalties[:-1] * other_coef[:-1]
 
-            def both(move: Array) -> Array:
-                return total.of_loss * (own_times(move) + other_times(move)) + penalties * move
+            def total_times(move: Array) -> Array:
+                """Multiply a move by the curvature of both models' losses and the penalty."""
+                return total.of_loss * (self_times(move) + other_times(move)) + penalties * move
 
-            move = solved(both, pull, _solver(total, columns, penalties))
+            move = solve_linear(total_times, pull, _inverse_curvature(total, columns, penalties))
         bounds = model.bounds and model.bounds.merged(other_model.bounds)
         return replace(self._moved(model, columns, centre, move, total), bounds=bounds)
 
     def _times_about(self, columns: Array, centre: Array) -> Operator:
-        """Return the product with its curvature, for features that are less another centre."""
-        times, features = self.curvature.times(columns), self.model.features
+        """Return the product with the curvature, for features centred on `centre` instead."""
+        times = self.curvature.times(columns)
+        features = self.model.features
         if features.is_sparse:  # which are never centred
             return times
-        shift = self.curvature.all_columns(features)[1] - centre
+        _, old_centre = self.curvature.all_columns(features)
+        shift = old_centre - centre
 
         def shifted(move: Array) -> Array:
+            """Express a move about the old centre, multiply it, and convert the product back."""
             product = times(np.vstack([move[:-1], move[-1] + shift @ move[:-1]]))
             product[:-1] += np.outer(shift, product[-1])
             return product
@@ -144,7 +165,7 @@ class Updates:
 
     @property
     def _fixed_part(self) -> str | None:
-        """What the fit learned from the rows that no update changes."""
+        """The name of what the fit learned that no update changes, or None if there is none."""
         features = self.model.features
         if not features.is_one_solve:
             return "trees" if features.has_forest else "prototypes"
@@ -152,7 +173,8 @@ class Updates:
             return "trend in the date"
         return "target means" if self.model.encoding.has_target_means else None
 
-    def _warn_of_what_is_left(self, is_damped: bool) -> None:
+    def _warn_of_partial_forgetting(self, is_damped: bool) -> None:
+        """Warn, with the cause and some advice, if the model forgets rows only in part."""
         config, model = self.config, self.model
         if self._fixed_part:
             cause = f"This model's {self._fixed_part} cannot forget"
@@ -165,20 +187,25 @@ class Updates:
         else:
             return
         advice = "To be rid of them, fit it again without them."
-        lasting = model.features.is_sparse or model.encoding.has_target_means
-        lasting |= bool(model.bounds and model.bounds.date_trend)
-        if not (
-            lasting or config.loss not in ("squared", "auto") or config.keep_statistics is True
-        ):
+        has_trend = bool(model.bounds and model.bounds.date_trend)
+        is_never_exact = (
+            model.features.is_sparse
+            or model.encoding.has_target_means
+            or has_trend
+            or config.loss not in ("squared", "auto")
+        )
+        if not is_never_exact and config.keep_statistics is not True:
             advice += " A fit with keep_statistics=True forgets exactly."
         warnings.warn(f"{cause}, so it forgets these rows only in part. {advice}", stacklevel=7)
 
-    def _loss_of(self, model: Model, chunk: Dataset) -> ChunkLoss:
+    def _chunk_loss(self, model: Model, chunk: Dataset) -> ChunkLoss:
+        """Return the chunk's loss under the model, with the features that the chunk may move."""
         scores = model.solution.network.scores(chunk.backend, chunk.rows)
         moving = self.curvature.moving(chunk, model.features)
         return ChunkLoss.of(moving, loss_named(model.loss, model.coding), scores)
 
     def _with_given_alpha(self, model: Model) -> Model:
+        """Return the model with the config's fixed alpha, or unchanged if there is none."""
         alpha = self.config.ridge.fixed_alpha
         if alpha is None:
             return model
@@ -198,32 +225,40 @@ class Updates:
                 alphas = np.maximum(alphas, curvature.mean_square / _MAX_LOG_ODDS_CHANGE**2)
         penalties = np.empty((len(columns) + 1, model.coding.width))
         penalties[:-1] = alphas
-        penalties[-1] = 0 if self.config.fit_intercept else _PINNED * curvature.weight
+        penalties[-1] = (
+            0 if self.config.fit_intercept else _FIXED_INTERCEPT_PENALTY * curvature.weight
+        )
         return penalties
 
     def _moved(
         self, model: Model, columns: Array, centre: Array, move: Array, curvature: Curvature
     ) -> Model:
-        network, coef = model.solution.network, model.solution.network.coef.copy()
+        """Return the model with `move` added to these columns' coefficients and the intercept.
+
+        The move is for features less `centre`. The new model keeps `curvature`.
+        """
+        network = model.solution.network
+        coef = network.coef.copy()
         coef[columns] += move[:-1]
         network = replace(network, coef=coef)
         if self.config.fit_intercept:
             network = replace(network, intercept=network.intercept + move[-1] - centre @ move[:-1])
         solution = replace(model.solution, network=network)
-        if stages := solution.stages:  # a cascade's last stage is its network
+        stages = solution.stages
+        if stages:  # a cascade's last stage is its network
             coefs = np.concatenate([stages.coef[:-1], coef[None]])
             intercepts = np.vstack([stages.intercept[:-1], network.intercept])
             solution = replace(solution, stages=Stages(coefs, intercepts))
         return replace(model, solution=solution, summary=None, curvature=curvature, is_updated=True)
 
 
-def _solver(curvature: Curvature, columns: Array, penalties: Array) -> Operator:
+def _inverse_curvature(curvature: Curvature, columns: Array, penalties: Array) -> Operator:
     """Return the inverse of the whole objective's curvature, at the outputs' largest penalty."""
     solve = curvature.solver(columns, penalties.max(axis=1) / curvature.of_loss)
     return lambda side: solve(side) / curvature.of_loss
 
 
-def _coef(model: Model, columns: Array, centre: Array) -> Array:
+def _coef_and_intercept(model: Model, columns: Array, centre: Array) -> Array:
     """Return these columns' coefficients, and then the intercept for features less `centre`."""
     network = model.solution.network
     return np.vstack([network.coef[columns], network.intercept + centre @ network.coef[columns]])
@@ -240,23 +275,29 @@ def _weighed_rows(chunk: Dataset) -> Dataset:
 
 
 def _with_fresh_errors(model: Model, loss: ChunkLoss, share: float) -> Model:
-    """Return the model with this share of its out-of-sample scores taken from new rows, which it
-    has yet to learn. So its intervals follow a change in the noise."""
-    held, chunk, error_scale = model.solution.out_of_sample, loss.features.data, model.error_scale
-    index = chunk.sample_index(min(math.ceil(share * len(held.scores)), len(held.scores)) or 1)
-    scores, weights = loss.scores[index], chunk.row_weights(index)
-    count, weights = len(scores), weights * held.weights.mean() / weights.mean()
+    """Return the model with this share of its out-of-sample scores replaced by those of new rows.
+
+    The model has yet to learn those rows, so its intervals follow a change in the noise.
+    """
+    held = model.solution.out_of_sample
+    chunk = loss.features.data
+    n_wanted = min(math.ceil(share * len(held.scores)), len(held.scores))
+    index = chunk.sample_index(n_wanted or 1)
+    scores = loss.scores[index]
+    weights = chunk.row_weights(index)
+    weights = weights * held.weights.mean() / weights.mean()
+    n_replaced = len(scores)
     held = OutOfSample(
-        np.concatenate([held.scores[count:], scores]),
-        np.concatenate([held.targets[count:], chunk.targets(index)]),
-        np.concatenate([held.weights[count:], weights]),
+        np.concatenate([held.scores[n_replaced:], scores]),
+        np.concatenate([held.targets[n_replaced:], chunk.targets(index)]),
+        np.concatenate([held.weights[n_replaced:], weights]),
     )
+    error_scale = model.error_scale
     if error_scale:
         scales = error_scale.scales(chunk.backend, chunk.rows.subset(index), scores)
         error_scale = error_scale.with_later_rows(scales, len(held.scores))
-    return replace(
-        model, solution=replace(model.solution, out_of_sample=held), error_scale=error_scale
-    )
+    solution = replace(model.solution, out_of_sample=held)
+    return replace(model, solution=solution, error_scale=error_scale)
 
 
 def _in_coding(model: Model, coding: Coding, weight: float) -> Model:
@@ -270,14 +311,15 @@ def _in_coding(model: Model, coding: Coding, weight: float) -> Model:
         if model.coding.width == 1 and coding.width > 1:  # each class takes half of the log-odds
             signs = signs / 2
     solution, network = model.solution, model.solution.network
-    coef, intercept = network.coef[:, columns] * signs, network.intercept[columns] * signs
+    coef = network.coef[:, columns] * signs
+    intercept = network.intercept[columns] * signs
     if model.loss == "log" and model.coding.width > 1:  # a softmax's scores may share any level
         is_new = signs == 0
         coef[:, is_new] = network.coef.mean(axis=1, keepdims=True)
         intercept[is_new] = network.intercept.mean()
     network = replace(network, coef=coef, intercept=intercept + constants)
-    found = Validation(solution.alpha, None, solution.out_of_sample)
-    held = SavedValidation(model.coding, found, model.validation).in_coding(coding, None).held
+    result = Validation(solution.alpha, None, solution.out_of_sample)
+    held = SavedValidation(model.coding, result, model.validation).in_coding(coding, None).held
     assert held
     solution = replace(solution, network=network, out_of_sample=held, alphas=None)
     pieces = of_log_odds(coding) if isinstance(coding, Labels) and model.loss == "log" else None
