@@ -17,7 +17,10 @@ File = str | os.PathLike[str] | BinaryIO
 
 
 def write_arrays(file: File, arrays: dict[str, Any]) -> None:
-    """A path is replaced whole or not at all. A file object is written from where it stands."""
+    """Write the arrays as an uncompressed .npz file.
+
+    A path is replaced whole or not at all. A file object is written from its current position.
+    """
     if not isinstance(file, str | os.PathLike):
         np.savez(file, **arrays)
         return
@@ -34,6 +37,7 @@ def write_arrays(file: File, arrays: dict[str, Any]) -> None:
     except OSError as error:
         if error.errno is None:
             raise
+        # Name the caller's path, not the temporary one.
         raise OSError(error.errno, error.strerror, os.fspath(file)) from None
     finally:
         with suppress(OSError):
@@ -41,7 +45,10 @@ def write_arrays(file: File, arrays: dict[str, Any]) -> None:
 
 
 def read_arrays(file: BinaryIO) -> dict[str, Array]:
-    """Unlike `np.load`, never allocates more than the file holds, and checks every checksum."""
+    """Return the arrays of an .npz file, by name.
+
+    Unlike `np.load`, this never allocates more than the file holds, and checks every checksum.
+    """
     file = file if file.seekable() else io.BytesIO(file.read())
     size = file.seek(0, os.SEEK_END)
     with zipfile.ZipFile(file) as archive:
@@ -51,16 +58,19 @@ def read_arrays(file: BinaryIO) -> dict[str, Array]:
         if sum(max(member.file_size, member.compress_size) for member in members) > size:
             raise ValueError("it declares more data than it holds")
         return {
-            member.filename.removesuffix(".npy"): _parse(archive.read(member)) for member in members
+            member.filename.removesuffix(".npy"): _parse_npy(archive.read(member))
+            for member in members
         }
 
 
-def _parse(content: bytes) -> Array:
+def _parse_npy(content: bytes) -> Array:
+    """Return the array in the bytes of an .npy file, after checking the size that it declares."""
     stream = io.BytesIO(content)
     if np.lib.format.read_magic(stream) != (1, 0):
         raise ValueError("an array has an unknown layout")
     shape, _, dtype = np.lib.format.read_array_header_1_0(stream)
-    if not dtype.itemsize or math.prod(shape) * dtype.itemsize != len(content) - stream.tell():
+    declared_bytes = math.prod(shape) * dtype.itemsize
+    if not dtype.itemsize or declared_bytes != len(content) - stream.tell():
         raise ValueError("an array is not of the size that it declares")
     stream.seek(0)
     return np.lib.format.read_array(stream, allow_pickle=False)

@@ -8,12 +8,14 @@ from .._types import Array
 
 
 def write_coding(coding: Coding) -> Fields:
+    """Return the fields that store a coding of labels, responses or counts."""
     if isinstance(coding, Labels):
         return {"classes": coding.classes, "multilabel": coding.multilabel}
     return {"shift": coding.shift, "flat": coding.flat, "counts": isinstance(coding, Counts)}
 
 
 def read_coding(record: Record, task: str) -> Coding:
+    """Return the stored coding: labels for classification, and otherwise responses or counts."""
     if task == "classification":
         return Labels(read_classes(record, "classes"), record.value("multilabel", bool))
     kind = Counts if "counts" in record and record.value("counts", bool) else Responses
@@ -21,6 +23,7 @@ def read_coding(record: Record, task: str) -> Coding:
 
 
 def read_classes(record: Record, name: str) -> Array:
+    """Return the classes in the field `name`, which must be sorted, distinct and not empty."""
     classes = record.any_array(name)
     record.require(len(classes) and np.array_equal(np.unique(classes), classes), name)
     return classes

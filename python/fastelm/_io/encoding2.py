@@ -8,7 +8,7 @@ import numpy as np
 from .._input.encoding import Encoding
 from .._input.series_guard import SeriesGuard
 from .._input.sparse import BUCKETS, SparseInput
-from .._input.tables.columns import KINDS, Date
+from .._input.tables.columns import KINDS, Column, Date
 from .._input.tails import Limits, Tails
 from .._input.text import Vocabulary
 from .._input.views import AUGMENTS
@@ -16,95 +16,128 @@ from .._record import Fields, Record
 
 
 def write_encoding(encoding: Encoding) -> Fields:
-    limits, tails = encoding.limits, encoding.tails
+    """Return the fields that store an encoding."""
     return {
         "shape": list(encoding.shape),
         "names": encoding.names,
         "channel_axis": encoding.channel_axis,
         "columns": [{"kind": column.kind, **column.write()} for column in encoding.columns],
         "time_axis": encoding.time_axis,
-        "sparse": encoding.sparse
-        and {
-            "buckets": encoding.sparse.buckets,
-            "outsize": list(encoding.sparse.outsize),
-            "factors": list(encoding.sparse.factors),
-            "centres": list(encoding.sparse.centres),
-        },
+        "sparse": encoding.sparse and _write_sparse(encoding.sparse),
         "series": encoding.series and encoding.series.write(),
         "vocabulary": encoding.vocabulary and encoding.vocabulary.write(),
         "by_name": encoding.by_name,
         "brightest": encoding.brightest,
         "flagged": list(encoding.flagged),
-        "limits": limits
-        and {
-            "columns": list(limits.columns),
-            "ends": np.array([limits.lows, limits.highs, limits.slacks]),
-        },
-        "tails": tails
-        and {
-            "columns": list(tails.columns),
-            "centres": np.array(tails.centres),
-            "units": np.array(tails.units),
-        },
+        "limits": encoding.limits and _write_limits(encoding.limits),
+        "tails": encoding.tails and _write_tails(encoding.tails),
         "augment": encoding.augment,
     }
 
 
 def read_encoding(record: Record) -> Encoding:
-    shape, flagged = record.values("shape", int), record.values("flagged", int)
+    """Return the stored encoding, after checking that its parts agree with its shape."""
+    shape = record.values("shape", int)
+    flagged = record.values("flagged", int)
     record.require(len(shape) in (1, 2, 3) and min(shape) > 0 and math.prod(shape) < 2**31, "shape")
     names = list(record.values("names", str, int, bool)) if "names" in record else None
     record.require(names is None or (len(names),) == shape, "names")
-    kinds = tuple(
-        KINDS[each.choice("kind", KINDS)].read(each) for each in record.records("columns")
-    )
-    record.require(not kinds or (len(kinds),) == shape, "columns")
-    dates = {j for j, kind in enumerate(kinds) if isinstance(kind, Date)}
-    followed = {kind.follows for kind in kinds if isinstance(kind, Date)}
-    record.require(followed <= {None, *dates}, "columns")
+    columns = _read_columns(record, shape)
     record.require(all(len(shape) == 1 and 0 <= j < shape[0] for j in flagged), "flagged")
     augment = record.choice("augment", AUGMENTS if len(shape) == 3 else [None])
     channel_axis = record.value("channel_axis", bool)
-    encoding = Encoding(shape, names, channel_axis, kinds, flagged, augment=augment)
+    encoding = Encoding(shape, names, channel_axis, columns, flagged, augment=augment)
     brightest = record.number("brightest") if "brightest" in record else None
-    encoding = replace(encoding, by_name=record.value("by_name", bool), brightest=brightest)
-    encoding = replace(
-        encoding, time_axis=record.choice("time_axis", (1, 2) if len(shape) == 2 else [None])
-    )
+    by_name = record.value("by_name", bool)
+    time_axis = record.choice("time_axis", (1, 2) if len(shape) == 2 else [None])
+    encoding = replace(encoding, brightest=brightest, by_name=by_name, time_axis=time_axis)
     if "series" in record:
-        record.require(encoding.time_axis, "series")
+        record.require(time_axis, "series")
         encoding = replace(encoding, series=SeriesGuard.read(record["series"], shape[0]))
     if "vocabulary" in record:
         vocabulary = Vocabulary.read(record["vocabulary"])
-        record.require(vocabulary.hashes.shape == shape and not kinds, "vocabulary")
+        record.require(vocabulary.hashes.shape == shape and not columns, "vocabulary")
         encoding = replace(encoding, vocabulary=vocabulary)
     if "sparse" in record:
-        part = record["sparse"]
-        outsize, factors = part.values("outsize", int), part.values("factors", float)
-        part.require(len(outsize) == len(factors) and len(shape) == 1, "factors")
-        centres = part.values("centres", float) if "centres" in part else ()
-        part.require(all(0 < factor < math.inf for factor in factors), "factors")
-        part.require(len(centres) in (0, len(outsize)) and np.isfinite(centres).all(), "centres")
-        part.require(not outsize or read_inputs(part, "outsize", Encoding(shape)), "outsize")
-        encoding = replace(
-            encoding,
-            sparse=SparseInput(part.choice("buckets", (0, BUCKETS)), outsize, factors, centres),
-        )
+        encoding = replace(encoding, sparse=_read_sparse(record["sparse"], shape))
     record.require(len(shape) == 1 or not ("limits" in record or "tails" in record), "shape")
     if "limits" in record:
-        columns = read_inputs(record["limits"], "columns", encoding)
-        ends = record["limits"].array("ends", 3, len(columns)).tolist()
-        encoding = replace(encoding, limits=Limits(columns, *map(tuple, ends)))
+        encoding = replace(encoding, limits=_read_limits(record["limits"], encoding))
     if "tails" in record:
-        columns = read_inputs(record["tails"], "columns", encoding)
-        centres = record["tails"].array("centres", len(columns)).tolist()
-        units = record["tails"].array("units", len(columns), positive=True).tolist()
-        encoding = replace(encoding, tails=Tails(columns, tuple(centres), tuple(units)))
+        encoding = replace(encoding, tails=_read_tails(record["tails"], encoding))
     return encoding
 
 
 def read_inputs(record: Record, name: str, encoding: Encoding) -> tuple[int, ...]:
-    inputs, count = record.values(name, int), math.prod(encoding.input_shape)
+    """Return the field `name`, which must be one or more increasing indices of inputs."""
+    inputs = record.values(name, int)
+    n_inputs = math.prod(encoding.input_shape)
     record.require(inputs and list(inputs) == sorted(set(inputs)), name)
-    record.require(inputs[0] >= 0 and inputs[-1] < count, name)
+    record.require(inputs[0] >= 0 and inputs[-1] < n_inputs, name)
     return inputs
+
+
+def _read_columns(record: Record, shape: tuple[int, ...]) -> tuple[Column, ...]:
+    """Return how each column of a table is encoded, or an empty tuple if none was stored."""
+    columns = tuple(
+        KINDS[column.choice("kind", KINDS)].read(column) for column in record.records("columns")
+    )
+    record.require(not columns or (len(columns),) == shape, "columns")
+    dates = {j for j, column in enumerate(columns) if isinstance(column, Date)}
+    followed = {column.follows for column in columns if isinstance(column, Date)}
+    record.require(followed <= {None, *dates}, "columns")
+    return columns
+
+
+def _write_sparse(sparse: SparseInput) -> Fields:
+    """Return the fields that store how sparse input is hashed and rescaled."""
+    return {
+        "buckets": sparse.buckets,
+        "outsize": list(sparse.outsize),
+        "factors": list(sparse.factors),
+        "centres": list(sparse.centres),
+    }
+
+
+def _read_sparse(record: Record, shape: tuple[int, ...]) -> SparseInput:
+    """Return the stored hashing and rescaling of sparse input of this shape."""
+    outsize = record.values("outsize", int)
+    factors = record.values("factors", float)
+    record.require(len(outsize) == len(factors) and len(shape) == 1, "factors")
+    centres = record.values("centres", float) if "centres" in record else ()
+    record.require(all(0 < factor < math.inf for factor in factors), "factors")
+    record.require(len(centres) in (0, len(outsize)) and np.isfinite(centres).all(), "centres")
+    record.require(not outsize or read_inputs(record, "outsize", Encoding(shape)), "outsize")
+    return SparseInput(record.choice("buckets", (0, BUCKETS)), outsize, factors, centres)
+
+
+def _write_limits(limits: Limits) -> Fields:
+    """Return the fields that store the limits on some inputs' outliers."""
+    return {
+        "columns": list(limits.columns),
+        "ends": np.array([limits.lows, limits.highs, limits.slacks]),
+    }
+
+
+def _read_limits(record: Record, encoding: Encoding) -> Limits:
+    """Return the stored limits on the outliers of some of the encoding's inputs."""
+    columns = read_inputs(record, "columns", encoding)
+    lows, highs, slacks = record.array("ends", 3, len(columns)).tolist()
+    return Limits(columns, tuple(lows), tuple(highs), tuple(slacks))
+
+
+def _write_tails(tails: Tails) -> Fields:
+    """Return the fields that store how some inputs' heavy tails are compressed."""
+    return {
+        "columns": list(tails.columns),
+        "centres": np.array(tails.centres),
+        "units": np.array(tails.units),
+    }
+
+
+def _read_tails(record: Record, encoding: Encoding) -> Tails:
+    """Return the stored compression of the heavy tails of some of the encoding's inputs."""
+    columns = read_inputs(record, "columns", encoding)
+    centres = record.array("centres", len(columns)).tolist()
+    units = record.array("units", len(columns), positive=True).tolist()
+    return Tails(columns, tuple(centres), tuple(units))

@@ -17,10 +17,12 @@ from .labels import read_label, write_label
 from .version3 import State
 
 VERSION = 3
-_MAX_USES = 4  # of an array, on average: blocks share their fill, and little else
+_MAX_USES_PER_ARRAY = 4  # on average: blocks share their fill, and little else
 
 
 class Saved(NamedTuple):
+    """The contents of a model file or pickle, in the format version that it was written in."""
+
     estimator: str  # its class's name
     parameters: dict[str, Any]
     version: Any
@@ -29,12 +31,12 @@ class Saved(NamedTuple):
 
 
 def to_fields(state: State) -> Fields:
-    """The state in the current format version."""
+    """Return the fields that store the state in the current format version."""
     return version3.write(state)
 
 
 def from_fields(saved: Saved, task: str | None) -> State:
-    """The state of an estimator for this task, from any format version."""
+    """Return the state of an estimator for this task, from the fields of any format version."""
     fields = saved.fields
     if saved.version == 1:
         fields = version1.upgrade(fields, saved.parameters, task)
@@ -52,7 +54,11 @@ def write_file(
     solved: Any,
     files: frozenset[str],
 ) -> None:
-    """`solved` is the present solution of a state that is a stream, and otherwise None."""
+    """Write a model file of an estimator's class name, parameters and state.
+
+    `solved` is the present model of a state that is a stream, and otherwise None. `files` holds the
+    fingerprints of earlier files whose rows the state has.
+    """
     arrays: dict[str, Any] = {}
     header = {"format": "fastelm", "version": VERSION, "estimator": estimator}
     # A parameter's dict may have keys that JSON has not.
@@ -69,14 +75,18 @@ def write_file(
 
 
 def read_file(file: Any) -> Saved:
+    """Return the contents of an open model file. Raise a ValueError if its header is unusable."""
     arrays = read_arrays(file)
     if "header" not in arrays:
         raise ValueError("it has no header")
     uses: Counter[str] = Counter()
-    header = json.loads(arrays["header"].item(), object_hook=lambda n: _unpack(n, arrays, uses))
+    header = json.loads(
+        arrays["header"].item(), object_hook=lambda node: _unpack(node, arrays, uses)
+    )
     # Each use of an array may be copied, so a small file could otherwise ask for gigabytes.
-    used = sum(count * arrays[path].nbytes for path, count in uses.items())
-    if used > _MAX_USES * sum(array.nbytes for array in arrays.values()):
+    used_bytes = sum(count * arrays[path].nbytes for path, count in uses.items())
+    stored_bytes = sum(array.nbytes for array in arrays.values())
+    if used_bytes > _MAX_USES_PER_ARRAY * stored_bytes:
         raise ValueError("it repeats its arrays too often")
     if header["format"] != "fastelm":
         raise ValueError("it is in another format")
@@ -88,21 +98,24 @@ def read_file(file: Any) -> Saved:
 
 
 def _check_version(version: Any) -> None:
+    """Raise a ValueError unless this release can read the format version."""
     if version not in range(1, VERSION + 1):
         raise ValueError(f"its format version is {version}, so it needs a newer fastelm")
 
 
 def _pack(value: Any, path: str, arrays: dict[str, Any]) -> Any:
-    """The value as JSON's types. Its arrays go into `arrays`, under their paths."""
+    """Return the value in JSON's types, and put its arrays into `arrays` under their paths."""
 
-    def each(items: Any) -> list[Any]:
+    def pack_items(items: Any) -> list[Any]:
+        """Return the items packed, each under its position in this path."""
         return [_pack(item, f"{path}.{i}", arrays) for i, item in enumerate(items)]
 
     match value:
         case np.ndarray() if value.dtype.kind in "OT":
-            return {"objects": each(value)}
+            return {"objects": pack_items(value)}
         case np.ndarray():
-            path = next((known for known, array in arrays.items() if array is value), path[1:])
+            # An array that is used twice is stored once, under its first path.
+            path = next((stored for stored, array in arrays.items() if array is value), path[1:])
             arrays[path] = value
             return {"array": path}
         case np.generic():
@@ -112,17 +125,19 @@ def _pack(value: Any, path: str, arrays: dict[str, Any]) -> Any:
         case None | bool() | int() | float() | str():
             return value
         case tuple():
-            return {"tuple": each(value)}
+            return {"tuple": pack_items(value)}
         case dict():
             return {name: _pack(part, f"{path}.{name}", arrays) for name, part in value.items()}
-    if label := write_label(value):
-        return {"label": each(label)}
+    label = write_label(value)
+    if label:
+        return {"label": pack_items(label)}
     if not isinstance(value, abc.Iterable):
         raise ValueError(f"A model file cannot hold a {type(value).__name__}: pickle the model")
-    return each(value)
+    return pack_items(value)
 
 
 def _unpack(node: dict[str, Any], arrays: dict[str, Any], uses: Counter[str]) -> Any:
+    """Return the value that a JSON object stands for, and count each array's use in `uses`."""
     match node:
         case {"array": path}:
             uses[path] += 1

@@ -34,7 +34,7 @@ _PICKLED_NAMES = {
 
 
 def provide_pickled_names() -> None:
-    """Gives each name that is gone an empty class, for `pickle` to fill with the old fields.
+    """Give each name that is gone an empty class, for `pickle` to fill with the old fields.
 
     Call it once the pipeline is imported, so that no module that still exists is hidden.
     """
@@ -48,14 +48,20 @@ _Extent = namedtuple("_Extent", "width links weights fan_in operations least_blo
 
 
 def upgrade(old: Any, parameters: dict[str, Any], task: str | None) -> Fields:
+    """Return the fields in version 2 of a version 1 mapping, model or stream."""
     state = _as_fields(old)
     solution, stream = state.get("solution"), state.get("stream")
-    features = (solution["network"] if solution else stream or state)["features"]
+    if solution:
+        features = solution["network"]["features"]
+    elif stream:
+        features = stream["features"]
+    else:
+        features = state["features"]
     fields = {
-        "encoding": _encoding(state["schema"]),
-        "blocks": _blocks(features),
+        "encoding": _upgrade_encoding(state["schema"]),
+        "blocks": _upgrade_blocks(features),
         "extrapolates": task == "regression" and parameters["precision"] == "auto",
-        "summary": stream and _summary(stream),
+        "summary": stream and _upgrade_summary(stream),
     }
     if solution:
         solution |= solution["network"] | {"route": solution["solver"]}
@@ -66,7 +72,7 @@ def upgrade(old: Any, parameters: dict[str, Any], task: str | None) -> Fields:
             "knots": np.array(_KNOTS),
         }
     if stream:
-        solver = _solver(_as_fields(parameters))
+        solver = _upgrade_solver(_as_fields(parameters))
         return fields | {
             "solver": solver,
             "declared": state.get("declared"),
@@ -76,6 +82,7 @@ def upgrade(old: Any, parameters: dict[str, Any], task: str | None) -> Fields:
 
 
 def _as_fields(value: Any) -> Any:
+    """Return the value with fastelm's objects as dicts, tuples as lists, and plain scalars."""
     match value:
         case np.generic():
             return value.item()
@@ -88,38 +95,47 @@ def _as_fields(value: Any) -> Any:
     return value
 
 
-def _encoding(schema: Fields) -> Fields:
+def _upgrade_encoding(schema: Fields) -> Fields:
+    """Return the fields of the encoding that a version 1 schema stands for."""
     schema = {"encoding": None, "tails": None, "channel_axis": True} | schema
-    columns, tails = schema["encoding"] or {"categories": [], "flagged": []}, schema["tails"]
-    has_categories = any(known is not None for known in columns["categories"])
-    return schema | {
-        "columns": [_column(known) for known in columns["categories"] if has_categories],
-        "by_name": False,
-        "flagged": [j for j, flagged in enumerate(columns["flagged"]) if flagged],
-        "tails": tails
-        and tails | {name: np.array(tails[name], float) for name in ("centres", "units")},
-    }
+    table = schema["encoding"] or {"categories": [], "flagged": []}
+    columns = []
+    if any(levels is not None for levels in table["categories"]):
+        columns = [_upgrade_column(levels) for levels in table["categories"]]
+    flagged = [j for j, is_flagged in enumerate(table["flagged"]) if is_flagged]
+    tails = schema["tails"]
+    if tails:
+        tails = tails | {name: np.array(tails[name], float) for name in ("centres", "units")}
+    return schema | {"columns": columns, "by_name": False, "flagged": flagged, "tails": tails}
 
 
-def _column(levels: list[str] | None) -> Fields:
+def _upgrade_column(levels: list[str] | None) -> Fields:
+    """Return the fields of a category with these levels, or of a number if they are None."""
     if levels is None:
         return {"kind": "number", "words": []}
     # How often a level was unknown in training was not kept, so none is warned of.
-    known = {"levels": list(map(str, levels)), "shown": len(levels), "ranks": []}
-    return {"kind": "category", **known, "rare": 1.0, "exact": True}
+    return {
+        "kind": "category",
+        "levels": list(map(str, levels)),
+        "shown": len(levels),
+        "ranks": [],
+        "rare": 1.0,
+        "exact": True,
+    }
 
 
-def _blocks(features: Fields) -> list[Fields]:
+def _upgrade_blocks(features: Fields) -> list[Fields]:
+    """Return the fields of each block of a version 1 feature map: its layer, and any links."""
     layer = features["layer"] | {"weight_levels": 127}
     if "filters" in layer:
         return [{"threshold": 0.0, "contrast_floor": 0.0} | layer | {"kind": "convolution"}]
     layer = layer | {"fill": layer["centre"]}
-    return [
-        layer | {"kind": kind} for kind in ("dense", "identity")[: 1 + features["direct_links"]]
-    ]
+    kinds = ("dense", "identity") if features["direct_links"] else ("dense",)
+    return [layer | {"kind": kind} for kind in kinds]
 
 
-def _summary(stream: Fields) -> Fields:
+def _upgrade_summary(stream: Fields) -> Fields:
+    """Return the fields of the summary that a version 1 stream stands for."""
     statistics, sample = stream["statistics"], stream["sample"]
     return stream | {
         "unsampled": 0.0,
@@ -130,9 +146,13 @@ def _summary(stream: Fields) -> Fields:
     }
 
 
-def _solver(parameters: Fields) -> Fields:
-    """A version 1 stream was solved with whatever its parameters were at the time."""
-    alpha, topology = parameters["alpha"], parameters.get("topology", "shallow")
+def _upgrade_solver(parameters: Fields) -> Fields:
+    """Return the fields of a stream's solver, from the estimator's parameters.
+
+    A version 1 stream was solved with whatever its parameters were at the time.
+    """
+    alpha = parameters["alpha"]
+    topology = parameters.get("topology", "shallow")
     n_neurons = parameters.get("n_neurons")
     return {
         "kind": "ridge" if topology == "shallow" else "cascade",

@@ -9,6 +9,11 @@ def upgrade(fields: Any) -> Any:
         return fields
     loss = "squared" if fields["solution"].get("squared") is None else "log"
     blocks = fields.get("blocks")
-    if isinstance(blocks, list) and any(isinstance(b, dict) and b.get("hinged") for b in blocks):
+    if isinstance(blocks, list) and any(map(_is_hinged, blocks)):
         loss = "hinge"
     return fields | {"solution": fields["solution"] | {"loss": loss}}
+
+
+def _is_hinged(block: Any) -> bool:
+    """Return whether a block's fields, which are still unchecked, mark it as of the hinge loss."""
+    return isinstance(block, dict) and bool(block.get("hinged"))

@@ -21,8 +21,13 @@ from .._solvers.ridge import Ridge
 from .._types import Array
 from .glossary import KERNELS
 
+# In float64: the triangle, the square, and two more squares while that is made symmetric or whole.
+_GRAM_BYTES_PER_ENTRY = 28
+
 
 class RidgeResult(NamedTuple):
+    """The coefficients and intercept that `ridge` found, and the alpha and solver it used."""
+
     coef: Array
     intercept: Array | float
     alpha: float
@@ -45,12 +50,12 @@ def gram(
     >>> kernels.gram(np.int8([[1, 2], [3, 4]])).tolist()
     [[10, 14], [14, 20]]
     """
-    design = _design(
-        H, np.zeros(Rows.of(H, name="H").count) if Y is None else Y, sample_weight, n_jobs
-    )
-    backend, width, precision = design.backend, design.features.width, design.features.precision
-    # The triangle, the square, and two more while that is made symmetric or whole.
-    design.data.resources.memory.require(28 * width**2, f"The Gram matrix of {width:,} features")
+    targets = np.zeros(Rows.of(H, name="H").count) if Y is None else Y
+    design = _design(H, targets, sample_weight, n_jobs)
+    backend = design.backend
+    width, precision = design.features.width, design.features.precision
+    needed = _GRAM_BYTES_PER_ENTRY * width**2
+    design.data.resources.memory.require(needed, f"The Gram matrix of {width:,} features")
     square = backend.to_square(design.statistics.gram)
     if not np.isfinite(square.diagonal()).all():
         raise ValueError(f"the squares of H overflow {precision}")
@@ -88,9 +93,9 @@ def ridge(
     """
     problem = Ridge.checked(alpha, solver, fit_intercept)
     design = _design(H, Y, sample_weight, n_jobs, centre=fit_intercept)
-    asked = for_given_features(design.features.precision, searching=problem.alphas is None)
+    precision = for_given_features(design.features.precision, searching=problem.alphas is None)
     with serial_blas():
-        design, solution = solve_precisely(problem, design, asked)
+        design, solution = solve_precisely(problem, design, precision)
     coef, intercept = solution.network.coef, solution.network.intercept
     return RidgeResult(
         like(H, coef[:, 0] if design.data.y.ndim == 1 else coef),
@@ -101,6 +106,7 @@ def ridge(
 
 
 def _design(H: Any, Y: Any, sample_weight: Any, n_jobs: int | None, centre: bool = False) -> Design:
+    """Check the arguments, and return a design whose features are the columns of H as they are."""
     resources = Resources("auto", n_jobs, MemoryLimit())
     backend = resources.open(H)
     rows = Rows.of(H, name="H", in_place=(np.float64, np.float32, np.int8), otherwise=np.float64)

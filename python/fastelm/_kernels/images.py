@@ -60,14 +60,17 @@ def convolve(
     >>> kernels.convolve(np.ones((1, 3, 3)), np.ones((1, 2, 2)))[0, ..., 0].tolist()
     [[4.0, 4.0], [4.0, 4.0]]
     """
-    rows, bank = Rows.of(images, name="images"), Rows.of(filters, name="filters")
+    rows = Rows.of(images, name="images")
+    bank = Rows.of(filters, name="filters")
     shape = image.image_shape(rows.shape, "images")
-    if bank.shape != (bank.shape[0], bank.shape[0], shape[2]):
-        raise ValueError(f"filters must be square, with {shape[2]} channel(s), not {bank.shape}")
+    filter_size, channels = bank.shape[0], shape[2]
+    if bank.shape != (filter_size, filter_size, channels):
+        raise ValueError(f"filters must be square, with {channels} channel(s), not {bank.shape}")
     filters = on_host(bank.take(slice(None))).astype(np.float64)
     if not np.isfinite(filters).all():
         raise bank.not_finite(slice(None))
-    geometry = image.check_geometry(Geometry(*shape, bank.count, bank.shape[0], 1, 1, 0))
+    # The fused layer only convolves if its pooling window is one pixel and its scaling is none.
+    geometry = image.check_geometry(Geometry(*shape, bank.count, filter_size, 1, 1, 0))
     step = np.ones(math.prod(geometry.pooled_shape))
     layer = ImageLayer(
         precision=np.result_type(rows.source.dtype, np.float32).name,
@@ -84,9 +87,8 @@ def convolve(
     )
     backend = open_backend("auto", images, n_jobs)
     encode = partial(backend.encode, layer)
-    return fill(
-        out, (rows.count, *geometry.pooled_shape), layer.precision, images, rows, backend, encode
-    )
+    out_shape = (rows.count, *geometry.pooled_shape)
+    return fill(out, out_shape, layer.precision, images, rows, backend, encode)
 
 
 @documented(KERNELS)
@@ -118,16 +120,16 @@ def sqrt_pool(
         raise ValueError(
             f"maps must be (n, height, width, n_maps), not {(rows.count, *rows.shape)}"
         )
-    height, width, count = rows.shape
+    height, width, n_maps = rows.shape
     geometry = image.read_geometry(
-        (height, width, count), count, 1, pool_size, pool_stride, padding
+        (height, width, n_maps), n_maps, 1, pool_size, pool_stride, padding
     )
 
-    def pool(some: DeviceArray, pooled: DeviceArray) -> None:
-        backend.sqrt_pool(some, geometry, pooled)
+    def pool(piece: DeviceArray, pooled: DeviceArray) -> None:
+        """Pool a piece of the maps into `pooled`, and raise if any result is not finite."""
+        backend.sqrt_pool(piece, geometry, pooled)
         if not backend.xp.isfinite(pooled).all():
             raise NotFiniteError
 
-    return fill(
-        out, (rows.count, *geometry.pooled_shape), rows.source.dtype.name, maps, rows, backend, pool
-    )
+    out_shape = (rows.count, *geometry.pooled_shape)
+    return fill(out, out_shape, rows.source.dtype.name, maps, rows, backend, pool)

@@ -65,18 +65,20 @@ def project(
     >>> kernels.project([[1.0, 2.0]], [[1.0, -1.0], [1.0, -1.0]], bias=0.5)
     array([[3.5, 0. ]])
     """
-    backend, rows = open_backend("auto", X, n_jobs), Rows.of(X)
+    backend = open_backend("auto", X, n_jobs)
+    rows = Rows.of(X)
     matrix = Rows.of(weights, name="weights", in_place=(np.float64, np.float32))
     if len(rows.shape) > 1 or len(matrix.shape) > 1:
         raise ValueError("X and weights must be 2-D")
     if (matrix.count,) != rows.shape:
         raise ValueError(f"X has {rows.shape[0]} columns, but weights has {matrix.count} rows")
-    weights, (n_neurons,) = on_host(matrix.take(slice(None))), matrix.shape
+    weights = on_host(matrix.take(slice(None)))
+    (n_neurons,) = matrix.shape
     if not np.isfinite(weights).all():
         raise matrix.not_finite(slice(None))
-    real = np.result_type(rows.source.dtype, weights.dtype).name
+    float_precision = np.result_type(rows.source.dtype, weights.dtype).name
     layer = DenseLayer(
-        precision=real if step is None else "int8",
+        precision=float_precision if step is None else "int8",
         offset=_per_neuron("offset", offset, n_neurons),
         step=_per_neuron("step", 1.0 if step is None else step, n_neurons),
         centre=np.zeros(rows.shape),
@@ -93,7 +95,9 @@ def project(
 
 
 def _per_neuron(name: str, value: Any, n_neurons: int) -> Array:
+    """Check that `value` is one finite number or one for each neuron. Return (n_neurons,)."""
     array = on_host(value)
+    # Complex values become NaN, so that they are refused below.
     array = np.asarray(np.nan if array.dtype.kind == "c" else array, np.float64)
     if array.shape not in ((), (n_neurons,)) or not np.isfinite(array).all():
         raise ValueError(f"{name} must be a finite number, or {n_neurons} of them")
