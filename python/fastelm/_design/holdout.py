@@ -16,7 +16,7 @@ _MAX_SCORES = 500_000  # validation rows times outputs: 4 MB
 _MIN_VALIDATION_ROWS = 256  # however many the outputs are
 _ENOUGH_GROUPS = 100  # to give a 90% quantile to 3%: up to a third are held out to get so many
 _BLOCKS = 32  # their spread gives a standard error to an eighth
-# The usual one standard error suits models with no penalty. On the tables of docs/accuracy.md, half
+# The usual one standard error suits models with no penalty. On the tables of bench/results.md, half
 # of one costs the small ones 2% of their error, and a quarter costs the whole nothing.
 _STANDARD_ERRORS = 0.25
 

@@ -111,7 +111,7 @@ def _attribute_trees(
 
 
 @attribute.register
-def _of_series(
+def _attribute_series(
     block: SeriesFilters, host: CpuBackend, x: Array, typical: Array, coef: Array
 ) -> Attribution:
     """Give each filter's part to the values under its taps, where it passes its threshold most.

@@ -213,7 +213,8 @@ class Rows:
         if len(self.shape) == 2:
             empty = np.isnan(rows).all(axis=1)
             if empty.any() and np.isnan(value):
-                return ValueError(f"Series {numbers[empty][0]} of X is empty, or all NaN")
+                first_empty = self.source.first_row + numbers[empty][0]
+                return ValueError(f"Series {first_empty} of X is empty, or all NaN")
             where = f"series {row}"
         elif len(self.shape) > 1:
             where = f"image {row}, at {tuple(map(int, np.unravel_index(j, self.shape)))}"

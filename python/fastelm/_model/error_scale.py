@@ -132,14 +132,22 @@ def _likeliest_stretch(log_scales: Array, errors: Array) -> Array:
 
 
 def _independent_units(data: Dataset, rows: Index, count: int) -> Array:
-    """Return a number for each validation row, shared by rows whose errors are not independent."""
+    """Return a number for each validation row, shared by rows whose errors are not independent.
+
+    If the rows are in time order, the numbers rise with time.
+    """
     groups = data.copies if data.groups is None else data.groups
-    if groups is not None:
-        return np.unique(groups[rows], return_inverse=True)[1]
     if not data.ordered:
-        return np.arange(count)
+        if groups is None:
+            return np.arange(count)
+        return np.unique(groups[rows], return_inverse=True)[1]
+
     times = data.times_of(row_numbers(rows, data.rows.count))
-    return np.argsort(np.argsort(times, kind="stable")) // _ROWS_PER_RUN
+    by_time = np.argsort(times, kind="stable")
+    if groups is None:
+        return np.argsort(by_time) // _ROWS_PER_RUN
+    labels, first_places = np.unique(groups[rows][by_time], return_index=True)
+    return np.argsort(np.argsort(first_places))[np.searchsorted(labels, groups[rows])]
 
 
 def _are_slow(inputs: Array, runs_in_time: Array) -> Array:

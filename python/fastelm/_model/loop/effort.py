@@ -1,4 +1,4 @@
-"""What each effort means. The settings were chosen on the tables and images of docs/accuracy.md."""
+"""What each effort means. The settings were chosen on the tables and images of bench/results.md."""
 
 from typing import NamedTuple
 
