@@ -11,13 +11,16 @@ from .._types import Array
 from .systems.primal import Primal
 from .systems.system import Factor
 
-_MAX_DRIFT = 1.04  # of the factor's penalty from alpha: a refinement then leaves 4% of the error
+_MAX_PENALTY_RATIO = 1.04  # between the factor's and alpha: a refinement leaves 4% of the error
 _TOLERANCE = 1e-7  # of the coefficients
 
 
 class OnlineRidge:
-    """A ridge solution that is updated in place. Only the model's one writer may use it: readers
-    get the networks that it returns, which never change."""
+    """A ridge solution that is updated in place.
+
+    Only the model's one writer may use it: readers get the networks that it returns, which never
+    change.
+    """
 
     def __init__(self, system: Primal, factor: Factor, alpha: float, penalty: float) -> None:
         """Start from the factor of the system with `penalty` on its diagonal."""
@@ -43,8 +46,10 @@ class OnlineRidge:
     ) -> "OnlineRidge | None":
         """Return the solver of a design's sums, or None if they have no accurate factor."""
         system = Primal(design, fit_intercept)
-        penalty = alpha * _MAX_DRIFT if fades else alpha
-        factor = system.factorise(penalty) if alpha >= system.least_alpha else None
+        penalty = alpha * _MAX_PENALTY_RATIO if fades else alpha
+        if alpha < system.least_alpha:
+            return None
+        factor = system.factorise(penalty)
         return cls(system, factor, alpha, penalty) if factor else None
 
     def learn(self, codes: Array, targets: Array, weights: Array, fading: float) -> Network | None:
@@ -54,7 +59,7 @@ class OnlineRidge:
         """
         self.n_rows += len(codes)
         self._penalty *= fading ** len(codes)
-        if self._penalty < self._alpha / _MAX_DRIFT:
+        if self._penalty < self._alpha / _MAX_PENALTY_RATIO:
             return None
         solution = self._native.learn(
             codes, targets, self._target_means, self._feature_means, weights, fading, _TOLERANCE

@@ -1,4 +1,4 @@
-"""The squared loss: takes the quickest route that fits in memory."""
+"""The solver for the squared loss, which takes the quickest route that fits in memory."""
 
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
@@ -25,13 +25,18 @@ ROUTES: dict[str, Route] = {
 
 @dataclass(frozen=True)
 class Ridge(Objective):
+    """The `Solver` that minimises ``Σ wᵢ ‖yᵢ − intercept − hᵢ β‖² + alpha ‖β‖²``.
+
+    H is (rows, features), y is (rows, outputs), and β is (features, outputs).
+    """
+
     kind: ClassVar[str] = "ridge"
 
     @classmethod
     def checked(
         cls, alpha: object, solver: object, fit_intercept: object, keep: bool | str = False
     ) -> Self:
-        """From the public parameters."""
+        """Check the public parameters, and return the solver that they describe."""
         route = parameters.one_of("solver", solver, ("auto", *ROUTES))
         fit_intercept = parameters.flag("fit_intercept", fit_intercept)
         return cls(parameters.alphas(alpha), route, fit_intercept, keep)
@@ -43,19 +48,20 @@ class Ridge(Objective):
     def plan(self, data: Dataset, extent: Extent, precision: str) -> Route:
         return self._choose(Sizes(data, extent, precision))
 
-    def solve(self, design: Design, known: Validation | None = None) -> Solution:
+    def solve(self, design: Design, validation: Validation | None = None) -> Solution:
         sizes = Sizes(design.data, design.features.extent, design.features.precision)
         if design.streamed or (self.route == "auto" and Statistics in design.sums):
             route = next(route for route in ROUTES.values() if not route.needs_rows)
         else:
             route = self._choose(sizes)
-        known = known or route.validate(design, sizes, self)
-        solution = route.solve(design, sizes, self, known)
-        for alpha, outputs in known.by_alpha()[1:]:
-            _take_outputs(
-                solution, route.solve(design, sizes, self, known._replace(alpha=alpha)), outputs
-            )
-        return solution if known.alphas is None else replace(solution, alphas=known.alphas)
+        validation = validation or route.validate(design, sizes, self)
+        solution = route.solve(design, sizes, self, validation)
+        for alpha, outputs in validation.by_alpha()[1:]:
+            at_alpha = validation._replace(alpha=alpha)
+            _copy_outputs(solution, route.solve(design, sizes, self, at_alpha), outputs)
+        if validation.alphas is None:
+            return solution
+        return replace(solution, alphas=validation.alphas)
 
     def write(self) -> Fields:
         alpha = self.alphas or "auto"
@@ -67,21 +73,30 @@ class Ridge(Objective):
         return cls.checked(alpha, record.value("route", str), record.value("fit_intercept", bool))
 
     def _choose(self, sizes: Sizes) -> Route:
+        """Return the quickest allowed route that fits in memory, or raise MemoryError."""
         routes = [ROUTES[self.route]] if self.route != "auto" else self._automatic_routes()
         costs = {route: route.cost(sizes, self) for route in routes}
-        least = min(cost.bytes for cost in costs.values())
-        sizes.memory.require(least, f"A fit of {sizes.rows:,} rows and {sizes.width:,} features")
+        min_bytes = min(cost.bytes for cost in costs.values())
+        sizes.memory.require(
+            min_bytes, f"A fit of {sizes.rows:,} rows and {sizes.width:,} features"
+        )
         routes.sort(key=lambda route: costs[route].operations)
         return next(route for route in routes if sizes.memory.allows(costs[route].bytes))
 
     def _automatic_routes(self) -> list[Route]:
+        """Return the routes that ``solver="auto"`` may take."""
         must_sum = self.keep_statistics is True
-        return [r for r in ROUTES.values() if r.automatic and not (must_sum and r.needs_rows)]
+        return [
+            route
+            for route in ROUTES.values()
+            if route.automatic and not (must_sum and route.needs_rows)
+        ]
 
 
-def _take_outputs(solution: Solution, other: Solution, outputs: Array | slice) -> None:
-    solution.network.coef[:, outputs] = other.network.coef[:, outputs]
-    solution.network.intercept[outputs] = other.network.intercept[outputs]
-    ours, theirs = solution.out_of_sample, other.out_of_sample
-    if ours is not theirs and np.array_equal(ours.targets, theirs.targets):
-        ours.scores[:, outputs] = theirs.scores[:, outputs]
+def _copy_outputs(target: Solution, source: Solution, outputs: Array | slice) -> None:
+    """Overwrite some outputs of `target`, and their validation scores, with those of `source`."""
+    target.network.coef[:, outputs] = source.network.coef[:, outputs]
+    target.network.intercept[outputs] = source.network.intercept[outputs]
+    held, source_held = target.out_of_sample, source.out_of_sample
+    if held is not source_held and np.array_equal(held.targets, source_held.targets):
+        held.scores[:, outputs] = source_held.scores[:, outputs]

@@ -24,6 +24,8 @@ class Stages:
 
 @dataclass(frozen=True, eq=False)
 class Solution:
+    """A fitted network, with the alpha and route that gave it, and its validation scores."""
+
     network: Network
     alpha: float
     route: str
@@ -34,18 +36,19 @@ class Solution:
 
 
 class Validation(NamedTuple):
-    """What the judges found."""
+    """The alpha that the validation rows chose, and their scores at it."""
 
     alpha: float
     alphas: Array | None = None  # of each output, if `alpha` does not suit them all
     held: OutOfSample | None = None  # None if the solve is to find these itself
 
     def by_alpha(self) -> list[tuple[float, Array | slice]]:
-        """Each alpha with its outputs. The first is for all, and the others then override it."""
+        """Return each alpha with its outputs. The first is for all, and the others override it."""
         if self.alphas is None:
             return [(self.alpha, slice(None))]
         others = set(self.alphas.tolist()) - {self.alpha}
-        return [(self.alpha, slice(None)), *((a, np.flatnonzero(self.alphas == a)) for a in others)]
+        overrides = [(alpha, np.flatnonzero(self.alphas == alpha)) for alpha in others]
+        return [(self.alpha, slice(None)), *overrides]
 
 
 class Solver(Protocol):
@@ -55,18 +58,25 @@ class Solver(Protocol):
 
     @property
     def needs_rows(self) -> bool:
-        """Whether the statistics alone are not enough."""
+        """Return whether it needs the rows themselves, and not only their statistics."""
 
     def plan(self, data: Dataset, extent: Extent, precision: str) -> object:
-        """Raises MemoryError, before any work, if it cannot keep within the limit."""
+        """Check before any work that the solve fits in memory, and raise MemoryError if not.
+
+        What it returns is for the solver's own use.
+        """
 
     @property
-    def fixed_alpha(self) -> float | None: ...
+    def fixed_alpha(self) -> float | None:
+        """Return the alpha that the caller fixed, or None if there is one to choose."""
 
-    def solve(self, design: Design, known: Validation | None = None) -> Solution:
-        """With `known`, no rows are asked to judge."""
+    def solve(self, design: Design, validation: Validation | None = None) -> Solution:
+        """Fit the design's targets. If `validation` is given, take alpha from it, with no
+        search."""
 
-    def write(self) -> Fields: ...
+    def write(self) -> Fields:
+        """Return the fields that describe this solver in a model file."""
 
     @classmethod
-    def read(cls, record: Record) -> Self: ...
+    def read(cls, record: Record) -> Self:
+        """Return the solver that `write` described."""

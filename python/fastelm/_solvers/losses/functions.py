@@ -42,7 +42,7 @@ class Loss:
         raise NotImplementedError
 
     def targets(self, coded: Array) -> Array:
-        """Return what the means should be, for targets as the coding gives them."""
+        """Convert targets as the coding gives them into the values that the means should have."""
         return coded
 
     def scores(self, means: Array) -> Array:
@@ -54,11 +54,11 @@ class Loss:
         return self.scores(means)
 
     def curvature_times(self, means: Array, change: Array) -> Array:
-        """Return how the means follow a small change in the scores."""
+        """Return the change in the means for a small change in the scores: the Hessian times it."""
         return self.curvatures(means) * change
 
     def curvatures(self, means: Array) -> Array:
-        """Return how each mean follows its own score."""
+        """Return the derivative of each mean by its own score: the Hessian's diagonal."""
         return np.ones_like(means)
 
     def scale_of_ridge(self, ridge: OutOfSample, constant: Array) -> tuple[Array, Array]:

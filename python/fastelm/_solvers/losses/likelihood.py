@@ -6,7 +6,7 @@ first guess at the curvature. A step is two products with the cached codes.
 
 import warnings
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -28,18 +28,29 @@ from ..uncertainty import calibration
 from .functions import Loss, loss_named
 
 KNOTS = np.zeros(1)  # log-odds need little calibration
-_HISTORY = 8
-_STEPS, _LAST_STEPS, _MAX_STEPS = 6, 8, 1000  # at each alpha; with the judges; at a given alpha
-_FALL, _MAX_FALLS = 4.0, 8  # of alpha, from a quarter of the ridge's: its equal at even odds
-_TOLERANCE = 1e-8  # of the objective, that a step at a given alpha must gain
-# Of the classes' variance explained. With less, calibration does as well, most of all for two.
-_MIN_SKILL, _MIN_SKILL_OF_TWO = 0.35, 0.6
-_CLEAR_GAIN = 0.985  # of the judges' Brier score, for the log loss to be worth going on with
-_MAX_OPTIONAL = 3e10  # rows x features x outputs: the steps then take about a minute
+_HISTORY = 8  # steps that L-BFGS remembers
+_STEPS_PER_ALPHA = 6  # at each alpha of the automatic path
+_FINAL_STEPS = 8  # at the best of those alphas, with the validation rows put back
+_MAX_STEPS = 1000  # at an alpha that the caller gave
+# Each alpha of the path is this many times smaller than the last. For the log loss it starts from
+# a quarter of the ridge's alpha, which is its equal at even odds.
+_ALPHA_RATIO = 4.0
+_LAST_ALPHA_STEP = 8  # the path ends so many such steps below the ridge's alpha
+_MAX_ERROR_RATIO = 0.998  # of an alpha's validation error to the best so far, for the path to go on
+_TOLERANCE = 1e-8  # the share of the objective that a step at a given alpha must gain
+_SUFFICIENT_DECREASE = 1e-4  # Armijo's condition: the share of its promise that a step must gain
+# The share of the classes' variance that the ridge must explain. With less, calibration does as
+# well as the log loss, most of all for two classes.
+_MIN_SKILL = 0.35
+_MIN_BINARY_SKILL = 0.6
+_MAX_BRIER_RATIO = 0.985  # of the log loss's Brier score to the ridge's, to be worth going on with
+_MAX_OPTIONAL_SIZE = 3e10  # rows x features x outputs: the steps then take about a minute
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
+    """A `Solver` that minimises the penalised deviance, starting from a ridge solve."""
+
     kind: ClassVar[str] = "likelihood"
     needs_rows: ClassVar[bool] = True
 
@@ -54,37 +65,36 @@ class Likelihood:
     def plan(self, data: Dataset, extent: Extent, precision: str) -> object:
         if not self.optional:
             what = f"loss={self.loss!r} with {data.rows.count:,} rows and {extent.width:,} features"
-            data.resources.memory.require(_bytes(Sizes(data, extent, precision)), what)
+            data.resources.memory.require(_bytes_needed(Sizes(data, extent, precision)), what)
         return self.ridge.plan(data, extent, precision)
 
-    def solve(self, design: Design, known: Validation | None = None) -> Solution:
+    def solve(self, design: Design, validation: Validation | None = None) -> Solution:
         data = design.data
         sizes = Sizes(design.data, design.features.extent, design.features.precision)
         coding, memory = data.coding, data.resources.memory
-        needed = _bytes(sizes) + sizes.rows * sizes.row_bytes
+        needed = _bytes_needed(sizes) + sizes.rows * sizes.row_bytes
         affordable = memory.permits(needed) and data.rows.partitions is None
-        squared = self.ridge.solve(design, known)
+
+        squared = self.ridge.solve(design, validation)
         if isinstance(coding, Labels) and len(coding.classes) < 2:
             return squared
         brier = np.inf
         if self.optional:
             assert isinstance(coding, Labels)
-            brier = _brier(squared.out_of_sample, coding, None)
+            brier = _brier_score(squared.out_of_sample, coding, None)
             if not (affordable and _may_pay(sizes, squared.out_of_sample, brier)):
                 return squared
+
         if affordable and memory.allows(needed):
             design.cache(design.count)
-        found = self._descend(design, squared.alpha, brier)
-        if self.optional:
-            verdict = (
-                "the squared loss, which does as well"
-                if found is None
-                else "the log loss, which does better"
-            )
-            data.resources.say(f"Took {verdict} on held-out rows.")
-        if found is None:
+        solution = self._descend(design, squared.alpha, brier)
+        if solution is None:
+            if self.optional:
+                data.resources.say("Took the squared loss, which does as well on held-out rows.")
             return squared
-        return replace(found, route=squared.route)
+        if self.optional:
+            data.resources.say("Took the log loss, which does better on held-out rows.")
+        return replace(solution, route=squared.route)
 
     def write(self) -> Fields:
         return self.ridge.write()
@@ -94,29 +104,36 @@ class Likelihood:
         return cls(Ridge.read(record))
 
     def _descend(self, design: Design, ridge_alpha: float, brier: float) -> Solution | None:
-        """Down a path of alphas without the judges, and then on from the best with them."""
-        (left_out, validation_rows), given = design.holdout.split(), self.ridge.alphas
+        """Follow a path of alphas on the training rows, then go on from the best with all rows.
+
+        Return None if the best is not clearly better than `brier`, the ridge's Brier score.
+        """
+        left_out, validation_rows = design.holdout.split()
+        given = self.ridge.alphas
         loss = loss_named(self.loss, design.data.coding)
-        descent = _Descent(design, loss, left_out, ridge_alpha, self.ridge.fit_intercept)
-        steps = np.arange(loss.first_alpha_step, _MAX_FALLS + 1)
-        alphas = given[::-1] if given else ridge_alpha / _FALL**steps
+        descent = _LBFGS(design, loss, left_out, ridge_alpha, self.ridge.fit_intercept)
+        steps = np.arange(loss.first_alpha_step, _LAST_ALPHA_STEP + 1)
+        alphas = given[::-1] if given else ridge_alpha / _ALPHA_RATIO**steps
+
         best = None
         for alpha in alphas:
-            descent.run(alpha, _MAX_STEPS if given else _STEPS, 1e4 * _TOLERANCE)
+            descent.run(alpha, _MAX_STEPS if given else _STEPS_PER_ALPHA, 1e4 * _TOLERANCE)
             held = design.holdout.judged(
                 validation_rows, descent.scores[validation_rows.rows].copy()
             )
             error = _validation_error(held, design.data.coding, loss)
-            if best and error > 0.998 * best[0] and not given:
+            if best and error > _MAX_ERROR_RATIO * best.error and not given:
                 break
-            if best is None or error < best[0]:
-                best = error, float(alpha), held, descent.coef, descent.scores
+            if best is None or error < best.error:
+                best = _Checkpoint(error, float(alpha), held, descent.coef, descent.scores)
         assert best
         error, alpha, held, descent.coef, descent.scores = best
-        if error > _CLEAR_GAIN * brier:
+        if error > _MAX_BRIER_RATIO * brier:
             return None
+
         descent.take_all()
-        if not descent.run(alpha, _MAX_STEPS if given else _LAST_STEPS, _TOLERANCE) and given:
+        converged = descent.run(alpha, _MAX_STEPS if given else _FINAL_STEPS, _TOLERANCE)
+        if given and not converged:
             from sklearn.exceptions import ConvergenceWarning
 
             message = (
@@ -126,13 +143,28 @@ class Likelihood:
         return Solution(descent.network(), alpha, "", held, loss=self.loss)
 
 
-class _Descent:
-    """The last row of `coef` is the intercept, for centred features."""
+class _Checkpoint(NamedTuple):
+    """The state of the descent at one alpha, with its validation error."""
+
+    error: float
+    alpha: float
+    held: OutOfSample
+    coef: Array
+    scores: Array
+
+
+class _LBFGS:
+    """L-BFGS on the penalised deviance. Each run goes on from the last.
+
+    `coef` is (features + 1, outputs), and its last row is the intercept, for centred features.
+    `scores` is (rows, outputs). Rows in `left_out` have no weight until `take_all`.
+    """
 
     def __init__(
         self, design: Design, loss: Loss, left_out: Array, alpha: float, fit_intercept: bool
     ) -> None:
-        self._design, self._row_loss = design, loss
+        self._design = design
+        self._row_loss = loss
         system = RoughPrimal(design, fit_intercept)
         alpha = max(alpha, 100 * system.least_alpha)
         while (factor := system.factorise(alpha)) is None:
@@ -145,102 +177,127 @@ class _Descent:
         self.coef = np.zeros((system.size + 1, design.data.coding.width))
         self.coef[-1] = self._row_loss.scores(shares) if fit_intercept else 0
         self.scores = np.tile(self.coef[-1], (design.count, 1))
-        self._history: list[tuple[Array, Array]] = []  # steps, and what they did to the slope
+        self._history: list[tuple[Array, Array]] = []  # steps, and what they did to the gradient
 
     def take_all(self) -> None:
+        """Give the rows that were left out their weight back."""
         self._weights = self._design.data.row_weights(slice(None))[:, None]
 
     def network(self) -> Network:
+        """Return the network that has the current coefficients."""
         return self._centring._replace(targets=self.coef[-1]).network(self.coef[:-1].copy())
 
-    def run(self, alpha: float, most_steps: int, tolerance: float) -> bool:
-        """Says whether it converged."""
+    def run(self, alpha: float, max_steps: int, tolerance: float) -> bool:
+        """Take up to `max_steps` steps at this alpha. Return whether it converged."""
         penalty = np.append(np.full(len(self.coef) - 1, alpha), 0)[:, None]
-        loss, means = self._loss(self.scores)
-        objective, slope = loss + np.vdot(penalty * self.coef, self.coef) / 2, self._slope(means)
-        for _ in range(most_steps):
-            gradient = slope + penalty * self.coef
-            step = -self._newton(gradient, penalty, means)
-            moved, promised = self._times(step), -np.vdot(step, gradient)
+        loss, means = self._data_loss(self.scores)
+        objective = loss + np.vdot(penalty * self.coef, self.coef) / 2
+        data_gradient = self._data_gradient(means)
+        for _ in range(max_steps):
+            gradient = data_gradient + penalty * self.coef
+            step = -self._inverse_hessian_times(gradient, penalty, means)
+            score_change = self._score_change(step)
+            promised = -np.vdot(step, gradient)
             if promised <= tolerance * objective:
                 return True
-            for length in 0.4 ** np.arange(30):
-                coef, scores = self.coef + length * step, self.scores + length * moved
-                loss, means = self._loss(scores)
+            for length in 0.4 ** np.arange(30):  # a backtracking line search
+                coef = self.coef + length * step
+                scores = self.scores + length * score_change
+                loss, means = self._data_loss(scores)
                 reached = loss + np.vdot(penalty * coef, coef) / 2
-                if reached <= objective - 1e-4 * length * promised:
+                if reached <= objective - _SUFFICIENT_DECREASE * length * promised:
                     break
-            earlier, slope = slope, self._slope(means)
-            self._history = [*self._history[1 - _HISTORY :], (length * step, slope - earlier)]
+            previous_gradient = data_gradient
+            data_gradient = self._data_gradient(means)
+            latest = (length * step, data_gradient - previous_gradient)
+            self._history = [*self._history[1 - _HISTORY :], latest]
             self.coef, self.scores, objective = coef, scores, reached
         return False
 
-    def _newton(self, gradient: Array, penalty: Array, means: Array) -> Array:
-        """The two loops of L-BFGS. Each output's curvature is taken as its mean over the rows."""
-        changes = [(step, change + penalty * step) for step, change in self._history]
-        pairs = [(s, y, product) for s, y in changes if (product := np.vdot(s, y)) > 0]
-        rest, amounts = gradient.copy(), []
-        for s, y, product in reversed(pairs):
-            amounts.append(np.vdot(s, rest) / product)
-            rest -= amounts[-1] * y
+    def _inverse_hessian_times(self, gradient: Array, penalty: Array, means: Array) -> Array:
+        """Return the gradient times an estimate of the inverse Hessian, by L-BFGS's two loops.
+
+        The first guess is the ridge's factor, times each output's mean curvature over the rows.
+        """
+        pairs = []
+        for step, data_change in self._history:
+            change = data_change + penalty * step
+            product = np.vdot(step, change)
+            if product > 0:
+                pairs.append((step, change, product))
+
+        remainder = gradient.copy()
+        amounts = []
+        for step, change, product in reversed(pairs):
+            amounts.append(np.vdot(step, remainder) / product)
+            remainder -= amounts[-1] * change
+
         curvatures = self._weights[:, 0] @ self._row_loss.curvatures(means) / self._weights.sum()
         curvatures += curvatures.mean() / 2 + 1e-12
-        sides = np.hstack([rest, pairs[-1][1]]) if pairs else rest
-        solved = np.vstack([self._factor.solve(sides[:-1]), self._centring.leverage * sides[-1]])
-        result = solved[:, : len(curvatures)] / curvatures
+        n_outputs = len(curvatures)
+        # The latest change in the gradient goes through the same solve, to scale the first guess.
+        rhs = np.hstack([remainder, pairs[-1][1]]) if pairs else remainder
+        solved = np.vstack([self._factor.solve(rhs[:-1]), self._centring.leverage * rhs[-1]])
+        result = solved[:, :n_outputs] / curvatures
         if pairs:
-            result *= pairs[-1][2] / np.vdot(
-                pairs[-1][1], solved[:, len(curvatures) :] / curvatures
-            )
-        for (s, y, product), amount in zip(pairs, reversed(amounts), strict=True):
-            result += (amount - np.vdot(y, result) / product) * s
+            _, change, product = pairs[-1]
+            result *= product / np.vdot(change, solved[:, n_outputs:] / curvatures)
+
+        for (step, change, product), amount in zip(pairs, reversed(amounts), strict=True):
+            result += (amount - np.vdot(change, result) / product) * step
         return result
 
-    def _loss(self, scores: Array) -> tuple[float, Array]:
-        """Half the first term of the objective, and the rows' means."""
+    def _data_loss(self, scores: Array) -> tuple[float, Array]:
+        """Return half the weighted deviance of these scores, and the rows' means."""
         losses, means = self._row_loss.evaluate(scores, self._truth)
         return float(np.sum(self._weights * losses)), means
 
-    def _times(self, step: Array) -> Array:
+    def _score_change(self, step: Array) -> Array:
+        """Return what a step in `coef` adds to the scores of all the rows."""
         return self._centring.times(self._design, slice(None), step[:-1]) + step[-1]
 
-    def _slope(self, means: Array) -> Array:
-        design, residuals = self._design, (means - self._truth) * self._weights
-        sums, totals = np.zeros((design.features.width, residuals.shape[1])), residuals.sum(axis=0)
+    def _data_gradient(self, means: Array) -> Array:
+        """Return the gradient of `_data_loss` in `coef`, given the rows' means."""
+        design = self._design
+        residuals = (means - self._truth) * self._weights
+        sums = np.zeros((design.features.width, residuals.shape[1]))
+        totals = residuals.sum(axis=0)
         for index in runs(design.count, design.tile_rows):
-            for own, part in design.tile(index).columns():
-                sums[own] += design.backend.product(part.T, residuals[index])
+            for columns, part in design.tile(index).columns():
+                sums[columns] += design.backend.product(part.T, residuals[index])
         centred = design.features.step[:, None] * sums - np.outer(self._centring.origin, totals)
-        return np.vstack([centred, totals * (self._centring.leverage > 0)])
+        of_intercept = totals if self._centring.leverage > 0 else 0 * totals
+        return np.vstack([centred, of_intercept])
 
 
-def _bytes(sizes: Sizes) -> float:
-    """The Gram matrix and its factor, the scores with their copies, and the history."""
+def _bytes_needed(sizes: Sizes) -> float:
+    """Return the bytes of the Gram matrix, its factor, the scores' copies and the history."""
     return sizes.gram_bytes(2) + 8 * sizes.outputs * (9 * sizes.rows + 4 * _HISTORY * sizes.width)
 
 
 def _may_pay(sizes: Sizes, held: OutOfSample, brier: float) -> bool:
+    """Return whether an optional log loss is worth trying: the ridge must have skill, and the
+    problem must be small, with no fewer rows than features."""
     shares = np.average(held.targets > 0, 0, held.weights)
-    least = _MIN_SKILL if len(shares) > 1 else _MIN_SKILL_OF_TWO
-    skilled = 0 < brier < (1 - least) * np.sum(shares * (1 - shares))
-    small = sizes.rows * sizes.width * (4 + sizes.outputs) < _MAX_OPTIONAL
+    min_skill = _MIN_SKILL if len(shares) > 1 else _MIN_BINARY_SKILL
+    skilled = 0 < brier < (1 - min_skill) * np.sum(shares * (1 - shares))
+    small = sizes.rows * sizes.width * (4 + sizes.outputs) < _MAX_OPTIONAL_SIZE
     return bool(skilled and small and sizes.rows >= sizes.width)
 
 
 def _validation_error(held: OutOfSample, coding: Coding, loss: Loss) -> float:
     """Return the Brier score for classes, whose probabilities are calibrated, or else the loss."""
     if isinstance(coding, Labels):
-        return _brier(held, coding, KNOTS)
+        return _brier_score(held, coding, KNOTS)
     losses = loss.evaluate(held.scores, loss.targets(held.targets))[0]
     return float(np.average(losses.sum(axis=1), weights=held.weights))
 
 
-def _brier(held: OutOfSample, labels: Labels, knots: Array | None) -> float:
-    """Of calibrated probabilities."""
-    pieces = calibration.fit_pieces(
-        held, labels, calibration.choose_knots(held, labels) if knots is None else knots
-    )
-    chances = calibration.probabilities(held.scores, pieces, labels)[:, -labels.width :]
-    return float(
-        np.average(((chances - (held.targets > 0)) ** 2).sum(axis=1), weights=held.weights)
-    )
+def _brier_score(held: OutOfSample, labels: Labels, knots: Array | None) -> float:
+    """Return the Brier score after calibration with these knots, or if None, with chosen ones."""
+    if knots is None:
+        knots = calibration.choose_knots(held, labels)
+    pieces = calibration.fit_pieces(held, labels, knots)
+    probabilities = calibration.probabilities(held.scores, pieces, labels)[:, -labels.width :]
+    squared_errors = ((probabilities - (held.targets > 0)) ** 2).sum(axis=1)
+    return float(np.average(squared_errors, weights=held.weights))

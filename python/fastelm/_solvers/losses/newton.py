@@ -16,13 +16,16 @@ from ..._input.sampling import runs
 from ..._types import Array, DeviceArray
 from ..systems.system import Factor
 
-_ROWS_A_NEURON = 4  # in the sample: all the rows gain a tenth of a point, in twice the time
+_ROWS_PER_NEURON = 4  # in the sample: all the rows gain a tenth of a point, in twice the time
 _IDLE_CURVATURE = 0.1  # of the mean, for a row with none: the step may give it some
 _LINE_SEARCH_STEPS = 2  # the second allows for the rows that the first takes across their margin
 
 
 class Problem(NamedTuple):
-    """`targets` and `scores` are (rows, outputs), and `weights` is (rows,)."""
+    """The targets that a stage is to fit, and the scores that it starts from.
+
+    `targets` and `scores` are (rows, outputs), and `weights` is (rows,).
+    """
 
     targets: Array
     scores: Array
@@ -30,19 +33,23 @@ class Problem(NamedTuple):
     hinged: bool  # whether a score that is past its target of ±1 has no residual
 
     def residuals(self, change: Array | float = 0.0) -> Array:
+        """Return the residuals that would be left if `change` were added to the scores."""
         residuals = self.targets - self.scores
         residuals -= change
         if self.hinged:
-            residuals *= residuals * self.targets > 0
+            residuals *= residuals * self.targets > 0  # a mask: 0 for scores past their targets
         return residuals
 
 
 class Step(NamedTuple):
+    """The read-out of a stage, and what it adds to the scores."""
+
     coef: Array  # of the codes: (neurons, outputs)
     intercept: Array
     change: Array  # in each row's scores
 
     def times(self, lengths: Array | float) -> "Step":
+        """Return this step scaled by a length, which may differ for each output."""
         return Step(*(part * lengths for part in self))
 
 
@@ -52,18 +59,22 @@ class Codes:
     def __init__(
         self, backend: Backend, layer: DenseLayer, inputs: DeviceArray, room: DeviceArray
     ) -> None:
-        self.backend, self.width = backend, len(layer.step)
-        self._layer, self._inputs = layer, inputs
+        self.backend = backend
+        self.width = len(layer.step)
+        self._layer = layer
+        self._inputs = inputs
         self._kept = backend.encode(layer, inputs[: len(room)], room[:, : self.width])
 
     def take(self, index: Array | slice) -> DeviceArray:
+        """Compute and return the codes of some rows."""
         inputs = self._inputs[index]
         out = self.backend.empty_codes(len(inputs), self.width, "int8")
         return self.backend.encode(self._layer, inputs, out)
 
     def transposed_times(self, values: Array) -> Array:
         """Return ``[codes, 1]ᵀ values``."""
-        backend, zeros = self.backend, self.backend.xp.zeros((self.width + 1, values.shape[1]))
+        backend = self.backend
+        zeros = backend.xp.zeros((self.width + 1, values.shape[1]))
         values = backend.to_device(values)
         total = sum(
             backend.sweep(tile, zeros, values[index], None) for index, tile in self._tiles()
@@ -72,14 +83,18 @@ class Codes:
 
     def times(self, factors: Array) -> Array:
         """Return ``[codes, 1] factors``, to 16 bits."""
-        backend, factors = self.backend, self.backend.to_device(factors)
+        backend = self.backend
+        factors = backend.to_device(factors)
         product = backend.xp.empty((len(self._inputs), factors.shape[1]))
         for index, tile in self._tiles():
             backend.sweep(tile, factors, None, None, product[index])
         return backend.to_host(product)
 
     def _tiles(self) -> Iterator[tuple[slice, DeviceArray]]:
-        n_kept, tile_rows = len(self._kept), self.backend.most_tile_bytes // (8 * self.width)
+        """Yield the rows and codes of each tile: first the kept ones, then the rest, computed
+        anew."""
+        n_kept = len(self._kept)
+        tile_rows = self.backend.most_tile_bytes // (8 * self.width)
         yield slice(n_kept), self._kept
         for run in runs(len(self._inputs) - n_kept, tile_rows):
             index = slice(n_kept + run.start, n_kept + run.stop)
@@ -87,7 +102,7 @@ class Codes:
 
 
 def newton_step(codes: Codes, problem: Problem, penalty: float) -> Step | None:
-    """Return the step, or None if no row has a residual or no code varies.
+    """Return a Newton step for these codes, or None if no row has a residual or no code varies.
 
     Alpha is `penalty` times the mean of the curvature's diagonal.
     """
@@ -95,11 +110,12 @@ def newton_step(codes: Codes, problem: Problem, penalty: float) -> Step | None:
     curvatures = problem.weights * _active(problem, residuals).mean(axis=1)
     if not curvatures.any():
         return None
-    chances = curvatures + _IDLE_CURVATURE * curvatures.sum() * _shares(problem.weights)
-    sample = _resampled(chances, _ROWS_A_NEURON * codes.width)
-    if not (found := _factorised(codes, sample, penalty)):
+    chances = curvatures + _IDLE_CURVATURE * curvatures.sum() * _normalised(problem.weights)
+    sample = _resampled(chances, _ROWS_PER_NEURON * codes.width)
+    factorised = _factorised(codes, sample, penalty)
+    if factorised is None:
         return None
-    factor, mean, alpha = found
+    factor, mean, alpha = factorised
 
     sums = codes.transposed_times(problem.weights[:, None] * residuals)
     coef = factor.solve(sums[:-1] - np.outer(mean, sums[-1]))
@@ -111,24 +127,29 @@ def newton_step(codes: Codes, problem: Problem, penalty: float) -> Step | None:
 
 
 def _active(problem: Problem, residuals: Array) -> Array:
-    """Return where the loss has curvature."""
+    """Return a mask, (rows, outputs), of where the loss has curvature."""
     return residuals != 0 if problem.hinged else np.broadcast_to(True, residuals.shape)
 
 
-def _shares(weights: Array) -> Array:
+def _normalised(weights: Array) -> Array:
+    """Return the weights scaled to sum to 1."""
     return weights / weights.sum()
 
 
 def _resampled(chances: Array, count: int) -> Array:
-    """Return so many rows, each as often as its chance says, to within one."""
+    """Return `count` row numbers, each as often as its chance says, to within one."""
     ends = np.cumsum(chances)
     return np.searchsorted(ends, (np.arange(count) + 0.5) / count * ends[-1])
 
 
 def _factorised(codes: Codes, sample: Array, penalty: float) -> tuple[Factor, Array, float] | None:
-    """Return the factor of the sample's penalised scatter matrix, its mean codes, and alpha."""
+    """Return the factor of the sample's penalised scatter matrix, its mean codes, and alpha.
+
+    Return None if there is no factor.
+    """
     backend, xp = codes.backend, codes.backend.xp
-    gram, sums = backend.triangle(codes.width), xp.zeros((codes.width, 1))
+    gram = backend.triangle(codes.width)
+    sums = xp.zeros((codes.width, 1))
     for run in runs(len(sample), backend.most_tile_bytes // codes.width):
         tile = codes.take(sample[run])
         backend.add_sums(tile, xp.ones((len(tile), 1)), 1, gram, sums)
@@ -143,10 +164,13 @@ def _factorised(codes: Codes, sample: Array, penalty: float) -> tuple[Factor, Ar
 
 def _best_lengths(problem: Problem, change: Array, stiffness: Array) -> Array:
     """Return how far each output should go along its change, under a penalty of `stiffness`."""
-    lengths, weighted = np.zeros(len(stiffness)), problem.weights[:, None] * change
+    lengths = np.zeros(len(stiffness))
+    weighted = problem.weights[:, None] * change
     for _ in range(_LINE_SEARCH_STEPS if problem.hinged else 1):
         residuals = problem.residuals(lengths * change)
         slopes = np.einsum("ik,ik->k", weighted, residuals) - stiffness * lengths
-        bends = np.einsum("ik,ik->k", weighted, change * _active(problem, residuals)) + stiffness
-        lengths += slopes / bends.clip(1e-300)
+        curvatures = (
+            np.einsum("ik,ik->k", weighted, change * _active(problem, residuals)) + stiffness
+        )
+        lengths += slopes / curvatures.clip(1e-300)
     return lengths

@@ -17,10 +17,12 @@ from ..systems.system import System
 from .alpha import Search
 from .paths import HeldOutPath, Path
 
-_PROBES = 6  # for a trace: they count a hundred parameters to within six
+_TRACE_PROBES = 6  # they count a hundred parameters to within six
 
 
 class FoldFit(NamedTuple):
+    """The alpha that suits all the folds, and the ridges that were fitted without each."""
+
     found: Validation  # with the scores of the folds' rows, in the order of the rows
     networks: list[Network]  # of the fit without each fold
 
@@ -33,7 +35,8 @@ class _FoldsPath(Path):
     def __init__(self, paths: list[HeldOutPath], folds: list[Split]) -> None:
         rows = np.concatenate([fold.validation_rows.rows for fold in folds])
         counts = np.concatenate([np.asarray(fold.validation_rows.counts) for fold in folds])
-        self._paths, self.order = paths, np.argsort(rows)
+        self._paths = paths
+        self.order = np.argsort(rows)
         scored = ValidationRows(rows[self.order], counts[self.order])
         super().__init__(paths[0].system, paths[0].holdout, scored)
 
@@ -63,20 +66,23 @@ def fit_folds(
         joined = _FoldsPath(paths, folds)
         if near is not None:
             joined.start = max(near, joined.system.least_alpha)
-        found = Search(joined, None).each()
-        solutions = [path.solution(found) for path in paths]
+        validation = Search(joined, None).per_output()
+        solutions = [path.solution(validation) for path in paths]
         scores = [path.fitted(solution) for path, solution in zip(paths, solutions, strict=True)]
         held = replace(joined.truth, scores=np.concatenate(scores)[joined.order])
-        networks = [path.system.network(s) for path, s in zip(paths, solutions, strict=True)]
-        return FoldFit(found._replace(held=held), networks)
+        networks = [
+            path.system.network(solution) for path, solution in zip(paths, solutions, strict=True)
+        ]
+        return FoldFit(validation._replace(held=held), networks)
 
 
-def refit(design: Design, fit_intercept: bool, found: Validation) -> Network | None:
+def refit(design: Design, fit_intercept: bool, validation: Validation) -> Network | None:
     """Return the ridge on all the design's rows, or None if these alphas leave it singular."""
     system = _system(design, fit_intercept)
     solution = np.empty_like(system.rhs)
-    for alpha, outputs in found.by_alpha():
-        if (factor := system.factorise(alpha)) is None:
+    for alpha, outputs in validation.by_alpha():
+        factor = system.factorise(alpha)
+        if factor is None:
             return None
         solution[:, outputs] = factor.solve(system.rhs[:, outputs])
     return system.network(solution)
@@ -86,13 +92,15 @@ def degrees_of_freedom(design: Design, fit_intercept: bool, alpha: float) -> flo
     """Estimate how many parameters a ridge on all the design's rows has in effect."""
     system = _system(design, fit_intercept)
     alpha = max(alpha, system.least_alpha)
-    if (factor := system.factorise(alpha)) is None:
+    factor = system.factorise(alpha)
+    if factor is None:
         return system.size
-    probes = np.sign(system.backend.probes(system.size, _PROBES))
+    probes = np.sign(system.backend.probes(system.size, _TRACE_PROBES))
     return system.size - alpha * float(factor.inverse_form(probes).mean())
 
 
 def _system(design: Design, fit_intercept: bool) -> System:
+    """Return the smaller of the design's primal and dual systems."""
     if design.count < design.features.width:
         return Dual(design, fit_intercept, design.features.width)
     return RoughPrimal(design, fit_intercept)

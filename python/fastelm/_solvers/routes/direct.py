@@ -15,7 +15,11 @@ from .route import Cost, Objective, Sizes
 
 
 class Cholesky:
-    name, automatic, needs_rows = "cholesky", True, False
+    """The `Route` that factors HᵀH + alpha I, or takes a safer solve if that is inaccurate."""
+
+    name = "cholesky"
+    automatic = True
+    needs_rows = False
 
     def cost(self, sizes: Sizes, objective: Objective) -> Cost:
         return Cost(sizes.gram_bytes(2), sizes.rows * (sizes.width**2 + sizes.extent.operations))
@@ -25,18 +29,23 @@ class Cholesky:
         return validate(design, objective, sizes.width, system_of)
 
     def solve(
-        self, design: Design, sizes: Sizes, objective: Objective, known: Validation
+        self, design: Design, sizes: Sizes, objective: Objective, validation: Validation
     ) -> Solution:
         system = Primal(design, objective.fit_intercept)
-        if solution := _factored(system, known, self.name, objective):
+        solution = _solve_by_cholesky(system, validation, self.name, objective)
+        if solution:
             return solution
         if design.streamed:
-            return solve_by_eigenvalues(system, known)
-        return solve_orthogonally(design, objective.fit_intercept, known, by_svd=False)
+            return solve_by_eigenvalues(system, validation)
+        return solve_orthogonally(design, objective.fit_intercept, validation, by_svd=False)
 
 
 class DualCholesky:
-    name, automatic, needs_rows = "dual", True, True
+    """The `Route` that factors HHᵀ + alpha I, or takes the SVD if that is inaccurate."""
+
+    name = "dual"
+    automatic = True
+    needs_rows = True
 
     def cost(self, sizes: Sizes, objective: Objective) -> Cost:
         operations = sizes.rows * (sizes.rows * sizes.width + sizes.extent.operations)
@@ -46,28 +55,35 @@ class DualCholesky:
         return validate(design, objective, sizes.rows, partial(_dual, sizes, objective))
 
     def solve(
-        self, design: Design, sizes: Sizes, objective: Objective, known: Validation
+        self, design: Design, sizes: Sizes, objective: Objective, validation: Validation
     ) -> Solution:
-        if solution := _factored(_dual(sizes, objective, design), known, self.name, objective):
+        solution = _solve_by_cholesky(
+            _dual(sizes, objective, design), validation, self.name, objective
+        )
+        if solution:
             return solution
         design.shared.clear()
-        return solve_orthogonally(design, objective.fit_intercept, known, by_svd=True)
+        return solve_orthogonally(design, objective.fit_intercept, validation, by_svd=True)
 
 
 def _dual(sizes: Sizes, objective: Objective, design: Design) -> Dual:
-    """With as many features at a time as memory allows."""
-    needed, columns = dual_bytes(sizes, sizes.rows), sizes.width
+    """Return the design's dual system, which holds as many features at a time as memory allows."""
+    needed = dual_bytes(sizes, sizes.rows)
+    columns = sizes.width
     if not sizes.memory.allows(needed + sizes.rows * sizes.row_bytes):
-        spare = int(sizes.memory.bytes - needed) // (sizes.rows * sizes.code_bytes)
-        columns = min(sizes.extent.unit_width + spare, sizes.width - 1)
+        spare_columns = int(sizes.memory.bytes - needed) // (sizes.rows * sizes.code_bytes)
+        columns = min(sizes.extent.unit_width + spare_columns, sizes.width - 1)
     return Dual(design, objective.fit_intercept, columns)
 
 
-def _factored(
-    system: System, known: Validation, name: str, objective: Objective
+def _solve_by_cholesky(
+    system: System, validation: Validation, name: str, objective: Objective
 ) -> Solution | None:
-    """None if rounding would spoil the solution and the caller allows a safer route."""
-    alpha, _, held = known
+    """Solve a system by its Cholesky factor. Return None if rounding would spoil the solution.
+
+    If the caller asked for this route by name, raise LinAlgError instead.
+    """
+    alpha, _, held = validation
     # Without a penalty the dual system is singular, and has no leave-one-out residuals.
     factor = system.factorise(alpha) if alpha or name != "dual" else None
     if factor and system.is_accurate(factor, alpha):

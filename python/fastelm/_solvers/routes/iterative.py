@@ -22,39 +22,46 @@ from .route import Cost, Objective, Route, Sizes
 
 MAX_PASSES = 200  # a well-posed problem takes 3 to 10, or up to 50 where memory is short
 _TOLERANCE = 5e-3  # of the objective: the root mean square error is then within 0.25%
-_CLOSE_TOLERANCE = 1e-4  # where no exact route fits: the scores are then within about 1%
-_NAMED_TOLERANCE = 1e-5  # under solver="iterative", which is not asked for to save time
-_JUDGED_TOLERANCE = 2e-2  # of the fit that the judges score: as near as 4,096 of them can tell
-_MIN_SKETCH = 256  # rows in a preconditioner: one panel of a triangle
-_ROWS_A_FEATURE = (3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # that a sample may have
-_MAX_CACHED = 2 << 30  # bytes, unless a memory_limit allows more: most machines can spare so many
+_NO_EXACT_ROUTE_TOLERANCE = 1e-4  # where no exact route fits: the scores are then within about 1%
+_REQUESTED_TOLERANCE = 1e-5  # under solver="iterative", which is not asked for to save time
+_VALIDATION_TOLERANCE = 2e-2  # of the fit that is validated: as near as 4,096 rows can tell
+_MIN_SKETCH_ROWS = 256  # rows in a preconditioner: one panel of a triangle
+_ROWS_PER_FEATURE = (3, 4, 6, 8, 12, 16, 24, 32, 48, 64)  # that a sample may have
+_MAX_CACHED_BYTES = 2 << 30  # unless a memory_limit allows more: most machines can spare this
 _CACHING_COST = 32  # operations a byte of codes in each pass, with its share of mapping them
-_CLEAR_GAIN = 1.4  # over an exact route: exactness has a worth
+_MIN_SPEEDUP = 1.4  # over an exact route: exactness has a worth
 _OVERHEAD = 3e10  # operations that take as long as the route's own steps: a tenth of a second
 
 
 class Plan(NamedTuple):
+    """How many rows the route would sample and cache, and what that would cost."""
+
     sampled: int  # rows
     cached: int
     bytes: float  # without the cache
     passes: float
-    a_pass: float  # operations
+    pass_operations: float  # of one pass
     operations: float
 
 
 class Iterative:
-    name, automatic, needs_rows = "iterative", True, True
+    """The `Route` of conjugate gradients, preconditioned by a sample of the rows."""
+
+    name = "iterative"
+    automatic = True
+    needs_rows = True
 
     def cost(self, sizes: Sizes, objective: Objective) -> Cost:
-        needed, data = _sketch_bytes(sizes, min(sizes.rows, _MIN_SKETCH)), sizes.data
+        data = sizes.data
+        needed = _sketch_bytes(sizes, min(sizes.rows, _MIN_SKETCH_ROWS))
         # On tensor cores the Gram matrix is far cheaper, beside a pass, than this plan assumes.
         cheap_passes = data.rows.source.in_memory and data.backend is data.backend.host
         small = sizes.rows * sizes.width**2 < _OVERHEAD
         if small or not cheap_passes or objective.keep_statistics not in (False, "approximate"):
             return Cost(needed, math.inf)
         first_encoding = sizes.rows * sizes.extent.operations  # which every route has
-        own = max(_plan(sizes).operations - first_encoding, 0)
-        return Cost(needed, first_encoding + _CLEAR_GAIN * own + _OVERHEAD)
+        later_operations = max(_plan(sizes).operations - first_encoding, 0)
+        return Cost(needed, first_encoding + _MIN_SPEEDUP * later_operations + _OVERHEAD)
 
     def validate(self, design: Design, sizes: Sizes, objective: Objective) -> Validation:
         if objective.fixed_alpha is not None:
@@ -62,86 +69,118 @@ class Iterative:
         return _sketch(design, sizes, objective).validate(objective)
 
     def solve(
-        self, design: Design, sizes: Sizes, objective: Objective, known: Validation
+        self, design: Design, sizes: Sizes, objective: Objective, validation: Validation
     ) -> Solution:
-        """First without the judges, to get their scores, and then on from there with them."""
-        sketch, exact = _sketch(design, sizes, objective), _exact_route(sizes, objective)
-        tolerance, most_passes = _NAMED_TOLERANCE if exact else _CLOSE_TOLERANCE, float(MAX_PASSES)
-        if objective.route == "auto" and exact:  # at worst, the fit then takes twice as long
-            tolerance = _TOLERANCE
-            most_passes = min(
-                exact.cost(sizes, objective).operations / _plan(sizes).a_pass, most_passes
-            )
+        """Solve without the validation rows, to score them, and then go on with all the rows.
 
-        moments, (left_out, validation_rows) = design.moments(), design.holdout.split()
+        If that does not converge, take an exact route, or warn if none fits in memory.
+        """
+        sketch = _sketch(design, sizes, objective)
+        exact = _exact_route(sizes, objective)
+        tolerance, max_passes = _stopping_rule(sizes, objective, exact)
+
+        moments = design.moments()
+        left_out, validation_rows = design.holdout.split()
         centring = Centring.of(
             design.features, moments.codes, moments.totals, objective.fit_intercept
         )
-        descent = Descent(centring, known.alpha, sketch.preconditioner(centring, known))
+        descent = Descent(centring, validation.alpha, sketch.preconditioner(centring, validation))
         with design.without(left_out) as rest:
             descent.take(rest)
-            if not descent.seems_within(_JUDGED_TOLERANCE):
-                descent.run(rest, _JUDGED_TOLERANCE, most_passes)
+            if not descent.seems_within(_VALIDATION_TOLERANCE):
+                descent.run(rest, _VALIDATION_TOLERANCE, max_passes)
         scores = centring.times(design, validation_rows.rows, descent.coef) + centring.targets
         descent.take(design, left_out)
-        if not descent.run(design, tolerance, most_passes):
+        if not descent.run(design, tolerance, max_passes):
             if exact:
                 del descent, sketch
                 return _solve_exactly(
-                    exact, design, sizes, replace(objective, alphas=[known.alpha], route="auto")
+                    exact,
+                    design,
+                    sizes,
+                    replace(objective, alphas=[validation.alpha], route="auto"),
                 )
             _warn_unconverged()
         held = design.holdout.judged(validation_rows, scores)
-        return Solution(centring.network(descent.coef), known.alpha, self.name, held)
+        return Solution(centring.network(descent.coef), validation.alpha, self.name, held)
+
+
+def _stopping_rule(sizes: Sizes, objective: Objective, exact: Route | None) -> tuple[float, float]:
+    """Return the tolerance and the limit on passes, given the exact route to fall back on."""
+    if exact is None:
+        return _NO_EXACT_ROUTE_TOLERANCE, float(MAX_PASSES)
+    if objective.route != "auto":
+        return _REQUESTED_TOLERANCE, float(MAX_PASSES)
+    # Stop at the cost of the exact route: at worst, the fit then takes twice as long.
+    break_even = exact.cost(sizes, objective).operations / _plan(sizes).pass_operations
+    return _TOLERANCE, min(break_even, float(MAX_PASSES))
 
 
 def _plan(sizes: Sizes) -> Plan:
-    """A larger sample costs more to sum, and saves passes."""
+    """Return the quickest plan, with its sample shrunk if that does not fit in memory.
 
+    A larger sample costs more to sum, and saves passes.
+    """
     rows = sizes.data.rows
-    shared = rows.views > 1 and as_shifts(rows.shape, rows.encoding.augment)
-    encoding = sizes.extent.operations / (rows.views if shared else 1)  # one convolution for all
+    shares_convolution = rows.views > 1 and as_shifts(rows.shape, rows.encoding.augment)
+    encoding = sizes.extent.operations / (rows.views if shares_convolution else 1)
 
-    def plan(sampled: int) -> Plan:
-        needed, width = _sketch_bytes(sizes, sampled), sizes.width
-        spared = sizes.memory.given or sizes.memory.on_device
-        cached = sizes.rows if spared else min(sizes.rows, _MAX_CACHED // sizes.row_bytes)
-        if not sizes.memory.allows(needed + cached * (sizes.row_bytes + 64)):
-            cached = max(int(sizes.memory.bytes - needed) // (sizes.row_bytes + 64), 0)
-        # As measured, in the operations of a Gram matrix that take as long.
-        a_code = 24 + 6 * sizes.outputs if sizes.code_bytes == 1 else 80 * max(sizes.outputs, 6)
-        a_row = width * a_code + sizes.extent.float64_width * 200 * max(sizes.outputs, 6)
-        # A row's codes come again from fresh memory, or are made again: whichever is quicker.
-        from_cache = min(encoding, _CACHING_COST * sizes.row_bytes)
-        a_pass = sizes.rows * a_row + cached * from_cache + (sizes.rows - cached) * encoding
-        a_pass += min(width, sampled) ** 2 * (150 + 20 * sizes.outputs)
-        # Each step leaves about the share of the error that the features are of the sample.
-        rate = min(width / sampled, 0.8)
-        passes = 1.5 + math.log(_TOLERANCE) / math.log(rate) - (rate < _JUDGED_TOLERANCE)
-        summing = sampled * width * min(width, sampled) * (0.6 if width >= COARSE_WIDTH else 1)
-        return Plan(
-            sampled,
-            cached,
-            needed,
-            passes,
-            a_pass,
-            summing + passes * a_pass + cached * encoding,
-        )
-
-    plans = [plan(min(each * sizes.width, sizes.rows)) for each in _ROWS_A_FEATURE]
-    best = min(plans, key=lambda each: each.operations)
-    while best.sampled > _MIN_SKETCH and not sizes.memory.allows(best.bytes):
-        best = plan(max(min(best.sampled, sizes.width) * 15 // 16, _MIN_SKETCH))
+    sample_sizes = [min(ratio * sizes.width, sizes.rows) for ratio in _ROWS_PER_FEATURE]
+    plans = [_plan_for(sizes, sampled, encoding) for sampled in sample_sizes]
+    best = min(plans, key=lambda plan: plan.operations)
+    while best.sampled > _MIN_SKETCH_ROWS and not sizes.memory.allows(best.bytes):
+        fewer = min(best.sampled, sizes.width) * 15 // 16
+        best = _plan_for(sizes, max(fewer, _MIN_SKETCH_ROWS), encoding)
     return best
 
 
+def _plan_for(sizes: Sizes, sampled: int, encoding: float) -> Plan:
+    """Return the plan that samples so many rows. Encoding a row takes `encoding` operations."""
+    width = sizes.width
+    needed = _sketch_bytes(sizes, sampled)
+    cached = _rows_to_cache(sizes, needed)
+    rank = min(width, sampled)
+
+    # As measured, in the operations of a Gram matrix that take as long.
+    per_code = 24 + 6 * sizes.outputs if sizes.code_bytes == 1 else 80 * max(sizes.outputs, 6)
+    per_row = width * per_code + sizes.extent.float64_width * 200 * max(sizes.outputs, 6)
+    # A row's codes come again from fresh memory, or are made again: whichever is quicker.
+    from_cache = min(encoding, _CACHING_COST * sizes.row_bytes)
+    per_pass = sizes.rows * per_row + cached * from_cache + (sizes.rows - cached) * encoding
+    per_pass += rank**2 * (150 + 20 * sizes.outputs)
+
+    # Each step leaves about the share of the error that the features are of the sample.
+    rate = min(width / sampled, 0.8)
+    passes = 1.5 + math.log(_TOLERANCE) / math.log(rate)
+    if rate < _VALIDATION_TOLERANCE:  # the sample's solution can be validated as it is
+        passes -= 1
+    summing = sampled * width * rank * (0.6 if width >= COARSE_WIDTH else 1)
+    operations = summing + passes * per_pass + cached * encoding
+    return Plan(sampled, cached, needed, passes, per_pass, operations)
+
+
+def _rows_to_cache(sizes: Sizes, other_bytes: float) -> int:
+    """Return how many rows' codes can be cached beside so many other bytes."""
+    memory = sizes.memory
+    cached = sizes.rows
+    if not (memory.given or memory.on_device):
+        cached = min(cached, _MAX_CACHED_BYTES // sizes.row_bytes)
+    row_bytes = sizes.row_bytes + 64
+    if memory.allows(other_bytes + cached * row_bytes):
+        return cached
+    return max(int(memory.bytes - other_bytes) // row_bytes, 0)
+
+
 def _sketch_bytes(sizes: Sizes, n_rows: int) -> float:
+    """Return the memory that a sketch of so many rows needs."""
     if n_rows >= sizes.width:
-        return sizes.gram_bytes(2) + 8 * sizes.rows * (sizes.data.weights is not None)
+        weight_bytes = 0 if sizes.data.weights is None else 8 * sizes.rows
+        return sizes.gram_bytes(2) + weight_bytes
     return dual_bytes(sizes, n_rows) + n_rows * sizes.row_bytes
 
 
 def _sketch(design: Design, sizes: Sizes, objective: Objective) -> Sketch:
+    """Return the design's sketch, which is made on first use and kept in `design.shared`."""
     if "sketch" not in design.shared:
         plan, intercept = _plan(sizes), objective.fit_intercept
         design.moments(plan.cached, plan.passes)
@@ -156,7 +195,8 @@ def _sketch(design: Design, sizes: Sizes, objective: Objective) -> Sketch:
 
 def estimated_statistics(design: Design) -> Statistics | None:
     """Return the sums that preconditioned the design's solve, or None if it had none."""
-    if not isinstance(sketch := design.shared.pop("sketch", None), PrimalSketch):
+    sketch = design.shared.pop("sketch", None)
+    if not isinstance(sketch, PrimalSketch):
         return None
     shrinkage = design.backend.to_device(sketch.shrinkage / design.features.step**2)
     sketch.statistics.gram.add_diagonal(shrinkage)
@@ -164,11 +204,13 @@ def estimated_statistics(design: Design) -> Statistics | None:
 
 
 def _exact_route(sizes: Sizes, objective: Objective) -> Route | None:
+    """Return the smaller of the two Cholesky routes, or None if it does not fit in memory."""
     route: Route = Cholesky() if sizes.rows >= sizes.width else DualCholesky()
     return route if sizes.memory.allows(route.cost(sizes, objective).bytes) else None
 
 
 def _solve_exactly(route: Route, design: Design, sizes: Sizes, objective: Objective) -> Solution:
+    """Free the sketch, and the cache if memory is short, and solve by an exact route."""
     del design.shared["sketch"]
     if not sizes.memory.allows(
         route.cost(sizes, objective).bytes + design.cached * sizes.row_bytes
@@ -178,6 +220,7 @@ def _solve_exactly(route: Route, design: Design, sizes: Sizes, objective: Object
 
 
 def _warn_unconverged() -> None:
+    """Warn that the passes ran out before the solve converged."""
     from sklearn.exceptions import ConvergenceWarning
 
     warnings.warn(

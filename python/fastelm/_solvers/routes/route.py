@@ -14,14 +14,14 @@ from ..._features.drawing.sample import MIN_SAMPLED_ROWS
 from ..._features.feature_map import Extent
 from ..solution import Solution, Validation
 
-_MAX_KEPT = 256 << 20  # bytes of statistics in a model, unless they are asked for: 8,000 features
+_MAX_KEPT_BYTES = 256 << 20  # of statistics in a model, unless they are asked for: 8,000 features
 
 
 @dataclass(frozen=True)
 class Objective:
-    """``Σ wᵢ ‖yᵢ − intercept − hᵢ β‖² + alpha ‖β‖²``, and what the caller asked of its solve."""
+    """What the caller asked of the solve of ``Σ wᵢ ‖yᵢ − intercept − hᵢ β‖² + alpha ‖β‖²``."""
 
-    alphas: list[float] | None = None  # None for any
+    alphas: list[float] | None = None  # the candidates, or None for a free search
     route: str = "auto"
     fit_intercept: bool = True
     keep_statistics: bool | str = False
@@ -31,26 +31,38 @@ class Objective:
 
     @property
     def fixed_alpha(self) -> float | None:
+        """Return the only candidate for alpha, or None if there is a choice."""
         return self.alphas[0] if self.alphas and len(self.alphas) == 1 else None
 
 
 class Cost(NamedTuple):
+    """The memory and time that a route expects to take."""
+
     bytes: float  # an upper estimate of the least that the route can work in
     operations: float  # in int8; infinite for a last resort
 
 
 class Sizes:
-    """The sizes of a problem, which are known before its features are drawn."""
+    """The sizes of a problem, which are known before its features are drawn.
+
+    `base` is the memory, in bytes, that a fit needs on any route.
+    """
 
     def __init__(self, data: Dataset, extent: Extent, precision: str) -> None:
-        self.data, self.extent, self.memory = data, extent, data.resources.memory
-        self.rows, self.width, self.outputs = data.rows.count, extent.width, data.coding.width
-        self.code_bytes, self.row_bytes = np.dtype(precision).itemsize, extent.row_bytes(precision)
-        self.tile_rows = tile_rows = min(
-            self.rows, extent.tile_rows(data.backend, precision, self.outputs)
-        )
+        self.data = data
+        self.extent = extent
+        self.memory = data.resources.memory
+        self.rows = data.rows.count
+        self.width = extent.width
+        self.outputs = data.coding.width
+        self.code_bytes = np.dtype(precision).itemsize
+        self.row_bytes = extent.row_bytes(precision)
+        self.tile_rows = min(self.rows, extent.tile_rows(data.backend, precision, self.outputs))
+
         # A tile and two packings of twice its size; links and targets, with their copies.
-        tile = tile_rows * (5 * self.row_bytes + 160 * extent.float64_width + 25 * self.outputs)
+        tile = self.tile_rows * (
+            5 * self.row_bytes + 160 * extent.float64_width + 25 * self.outputs
+        )
         # A piece of the input as it is read and as it is encoded, and the sample of the rows.
         inputs = 4 * min(self.rows * data.rows.size * 8, data.backend.piece_bytes)
         if len(data.rows.shape) == 2:  # however long series are, the sample has a few dozen, twice
@@ -62,28 +74,35 @@ class Sizes:
         self.base = data.own_bytes + weights + inputs + tile + vectors + scores
 
     def gram_bytes(self, triangles: int) -> float:
-        """With three panels for the factorisation to work in."""
-        each = self.data.backend.triangle_bytes(self.width)
-        return self.base + triangles * each + 3 * 8 * BLOCK * self.width
+        """Return the bytes of a fit that holds so many triangles the size of HᵀH.
+
+        That includes three panels for the factorisation to work in.
+        """
+        triangle_bytes = self.data.backend.triangle_bytes(self.width)
+        return self.base + triangles * triangle_bytes + 3 * 8 * BLOCK * self.width
 
 
 class Route(Protocol):
-    """`name` is its value of ``solver=``. "auto" considers those that are `automatic`."""
+    """One way to solve a ridge problem."""
 
-    name: str
-    automatic: bool
+    name: str  # its value of ``solver=``
+    automatic: bool  # whether ``solver="auto"`` considers it
     needs_rows: bool  # False if it works from the statistics, and so leaves them to be kept
 
-    def cost(self, sizes: Sizes, objective: Objective) -> Cost: ...
+    def cost(self, sizes: Sizes, objective: Objective) -> Cost:
+        """Estimate the memory and time that this route takes for a problem of these sizes."""
 
-    def validate(self, design: Design, sizes: Sizes, objective: Objective) -> Validation: ...
+    def validate(self, design: Design, sizes: Sizes, objective: Objective) -> Validation:
+        """Choose alpha, and return it with any validation scores that the choice gave."""
 
     def solve(
-        self, design: Design, sizes: Sizes, objective: Objective, known: Validation
+        self, design: Design, sizes: Sizes, objective: Objective, validation: Validation
     ) -> Solution:
-        """For all outputs at `known.alpha`."""
+        """Return the ridge solution of all the outputs at `validation.alpha`."""
 
 
 def keeps_statistics(setting: bool | str, width: int) -> bool:
-    """What ``keep_statistics=setting`` means for a model of this width."""
-    return setting is True or (bool(setting) and 8 * Triangle.elements(width, BLOCK) <= _MAX_KEPT)
+    """Return whether a model of this width keeps its sums under ``keep_statistics=setting``."""
+    if setting is True:
+        return True
+    return bool(setting) and 8 * Triangle.elements(width, BLOCK) <= _MAX_KEPT_BYTES

@@ -21,27 +21,33 @@ _RUN_BYTES = 4096  # of a row of codes, copied or widened at a time: what the ke
 
 
 def dual_bytes(sizes: Sizes, n_rows: int) -> float:
-    """The least memory for a dual system of so many rows."""
+    """Return the minimum memory, in bytes, for a dual system of so many rows."""
     # A set of features; a run of its columns and two packings; the rows left out, three times.
-    least = sizes.extent.unit_width * sizes.code_bytes + 8 * sizes.extent.float64_width
-    row = least + 5 * min(sizes.width * sizes.code_bytes, _RUN_BYTES) + 24 * min(n_rows, 1024)
+    feature_set = sizes.extent.unit_width * sizes.code_bytes + 8 * sizes.extent.float64_width
+    row = feature_set + 5 * min(sizes.width * sizes.code_bytes, _RUN_BYTES) + 24 * min(n_rows, 1024)
     triangles = 2 * sizes.data.backend.triangle_bytes(n_rows)
     return sizes.base + triangles + n_rows * (row + 64 * sizes.outputs)
 
 
 class Dual(System):
-    """Holds `most_columns` features at a time. Rows are scaled by the roots of their weights."""
+    """The system in which A is the centred HHᵀ, (rows, rows), and b is the centred Y.
 
-    def __init__(self, design: Design, fit_intercept: bool, most_columns: int) -> None:
-        self.design, self.backend, self._most_columns = design, design.backend, most_columns
-        self._fit_intercept, offset = fit_intercept, design.features.offset
+    Rows are scaled by the roots of their weights. It holds `max_columns` features at a time.
+    """
+
+    def __init__(self, design: Design, fit_intercept: bool, max_columns: int) -> None:
+        self.design, self.backend = design, design.backend
+        self._max_columns = max_columns
+        self._fit_intercept = fit_intercept
+        offset = design.features.offset
         if "kernel" not in design.shared:
             design.shared["kernel"] = self._sum_kernel()
         self._kernel, to_offset = design.shared["kernel"]
         self._weights = weights = design.data.row_weights(slice(None))
-        self._targets, self._roots = design.data.targets(slice(None)), np.sqrt(weights)
+        self._targets = design.data.targets(slice(None))
+        self._roots = np.sqrt(weights)
         self.weight = weights.sum()
-        self.leverage = fit_intercept / self.weight
+        self.leverage = 1 / self.weight if fit_intercept else 0.0
         self.mean = self.leverage * np.einsum("i,ik->k", weights, self._targets)
         self.rhs = self._roots[:, None] * (self._targets - self.mean)
         # Centred, rows i and j have the product kernel[i, j] - shift[i] - shift[j].
@@ -58,8 +64,10 @@ class Dual(System):
         return centring.network(coef)
 
     def transposed_times(self, solution: Array) -> tuple[Array, Centring]:
-        """``Hᵀ solution`` for H weighted and centred, and from the same pass, the centring."""
-        features, amounts = self.design.features, self._roots[:, None] * solution
+        """Return ``Hᵀ solution`` for H weighted and centred, and from the same pass, the
+        centring."""
+        features = self.design.features
+        amounts = self._roots[:, None] * solution
         factors = np.column_stack([amounts, self._weights])
         sums = np.empty((features.width, factors.shape[1]))
         for columns, codes in self._column_sets("solving"):
@@ -76,7 +84,8 @@ class Dual(System):
         return scores - self._shift[index, None] * amounts.sum(axis=0) - self._shift @ amounts
 
     def rotated(self, index: Index, eigenvalues: Array, vectors: Array) -> tuple[Array, Array]:
-        singular, projected = np.sqrt(eigenvalues), self.backend.host.product(vectors.T, self.rhs)
+        singular = np.sqrt(eigenvalues)
+        projected = self.backend.host.product(vectors.T, self.rhs)
         return vectors[index] * singular / self._roots[index, None], singular[:, None] * projected
 
     def leverage_vectors(self, index: Index) -> Array:
@@ -90,7 +99,8 @@ class Dual(System):
         return (1 - alphas * forms) / self._weight_of_copies(index)[:, None]
 
     def leave_one_out(self, factor: Factor, alpha: float, solution: Array) -> OutOfSample:
-        index, _ = validation_rows = exact_sample(self.design, self.size)
+        validation_rows = exact_sample(self.design, self.size)
+        index = validation_rows.rows
         fitted = self._targets[index] - alpha * solution[index] / self._roots[index, None]
         forms = factor.inverse_form(self.leverage_vectors(index))[:, None]
         leverage = self.leverages(index, forms, np.array(alpha))[:, 0]
@@ -98,29 +108,37 @@ class Dual(System):
 
     @property
     def _copies(self) -> Array:
+        """Return a number for each row, which it shares only with its copies."""
         holdout = self.design.holdout
         alone = holdout.groups is None or holdout.multiples is None
         return np.arange(self.size) if alone else np.asarray(holdout.groups)
 
     def _weight_of_copies(self, index: Index) -> Array:
+        """Return the weight of each of these rows together with its copies."""
         return np.bincount(self._copies, self._weights)[self._copies[index]]
 
     def _column_sets(self, purpose: str) -> Iterator[tuple[Index, DeviceArray]]:
+        """Yield sets of columns, each with its codes for all the rows.
+
+        `purpose` labels the pass in the progress report.
+        """
         design = self.design
-        if self._most_columns >= design.features.width:
+        if self._max_columns >= design.features.width:
             design.cache(design.count)
             yield from design.tile(slice(None)).columns()
             return
-        sets = design.features.select(self._most_columns)
+        sets = design.features.select(self._max_columns)
         for run in design.data.resources.progress(runs(len(sets), 1), purpose):
-            columns, some = sets[run.start]
-            yield columns, some.encode(self.backend, design.data.rows, slice(None)).parts[0]
+            columns, subset = sets[run.start]
+            yield columns, subset.encode(self.backend, design.data.rows, slice(None)).parts[0]
             sets[run.start] = columns, design.features  # frees its packed weights
 
     def _sum_kernel(self) -> tuple[Triangle, Array]:
-        """The rows' products with one another, and with the offsets, before offsets are added."""
+        """Return the rows' products with one another and with the offsets, before those are
+        added."""
         features, count = self.design.features, self.design.count
-        kernel, to_offset = self.backend.triangle(count), np.zeros(count)
+        kernel = self.backend.triangle(count)
+        to_offset = np.zeros(count)
         for columns, codes in self._column_sets("fitting"):
             step = features.step[columns]
             self._add_kernel(codes, step, kernel)
@@ -131,18 +149,22 @@ class Dual(System):
         return kernel, to_offset
 
     def _add_kernel(self, codes: DeviceArray, step: Array, kernel: Triangle) -> None:
-        """Columns that share a step are summed together, which keeps 8-bit codes in integers."""
+        """Add the rows' products over these columns to `kernel`.
+
+        Columns that share a step are summed together, which keeps 8-bit codes in integers.
+        """
         for level in np.unique(step):
             columns = np.flatnonzero(step == level)
             for run in runs(len(columns), _RUN_BYTES // codes.dtype.itemsize):
-                some = codes.take(self.backend.to_device(columns[run]), axis=1)
-                self.backend.add_gram(some.T, level * level, kernel)
+                block = codes.take(self.backend.to_device(columns[run]), axis=1)
+                self.backend.add_gram(block.T, level * level, kernel)
 
     def _widened_times(self, codes: DeviceArray, amounts: Array) -> Array:
+        """Return ``codesᵀ amounts``, with float32 codes widened to float64 first."""
         if codes.dtype != np.float32:
             return self.backend.product(codes.T, amounts)
         # The amounts are large and nearly cancel, which float32 sums would not survive.
         widened = (
             codes[:, run].astype(np.float64) for run in runs(codes.shape[1], _RUN_BYTES // 4)
         )
-        return np.concatenate([self.backend.product(some.T, amounts) for some in widened])
+        return np.concatenate([self.backend.product(block.T, amounts) for block in widened])

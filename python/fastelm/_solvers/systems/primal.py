@@ -13,16 +13,18 @@ from .system import SINGLE, Centring, Factor, System, median_above_zero
 
 ROUGH_NOISE = 1e-6  # of the diagonal: what float32 updates may take from a pivot
 _CACHED_VALUES = 1 << 14  # so many, and their temporaries, stay in the L2 cache
-_SKETCH = 32  # random directions that give a leverage to within a quarter
-_ROWS_TO_SKETCH = 4  # for each feature: leverages are then under a quarter, and need no more
+_LEVERAGE_PROBES = 32  # random directions that give a leverage to within a quarter
+_MIN_ROWS_PER_FEATURE = 4  # to use probes: leverages are then under a quarter, and need no more
 
 
 class Primal(System):
+    """The system in which A is the centred HᵀH, (features, features), and b is HᵀY."""
+
     def __init__(
         self, design: Design, fit_intercept: bool, statistics: Statistics | None = None
     ) -> None:
         sums = statistics or design.statistics
-        self._take(
+        self._set_sums(
             design,
             fit_intercept,
             sums.gram,
@@ -32,7 +34,7 @@ class Primal(System):
         )
         self._count = sums.count
 
-    def _take(
+    def _set_sums(
         self,
         design: Design,
         fit_intercept: bool,
@@ -41,6 +43,7 @@ class Primal(System):
         totals: Array,
         squares: Array,
     ) -> None:
+        """Build the system from the sums of the codes. `gram` may be its diagonal alone."""
         features = design.features
         self.centring = Centring.of(features, cross[:, -1], totals, fit_intercept)
         _, origin, self.mean, self.leverage = self.centring
@@ -61,18 +64,22 @@ class Primal(System):
         """Turn rows of the codes' Gram matrix, from `start` on, into those of A, in place."""
         scale, u, v = (vector[: band.shape[1]] for vector in self._terms[1:])
         for run in runs(len(band), _CACHED_VALUES // band.shape[1]):
-            own = slice(start + run.start, start + run.stop)
-            band[run] *= np.outer(scale[own], scale)
-            band[run] -= np.outer(u[own], v) + np.outer(v[own], u)
+            span = slice(start + run.start, start + run.stop)
+            band[run] *= np.outer(scale[span], scale)
+            band[run] -= np.outer(u[span], v) + np.outer(v[span], u)
         return band
 
     def is_possible(self, earlier: "Primal") -> bool:
-        """Whether any rows have these sums, to within the rounding of earlier, larger ones: no
-        direction may have a negative variance, and no fit a negative squared error."""
+        """Return whether any rows could have these sums, within the rounding of `earlier`, larger
+        ones.
+
+        No direction may have a negative variance, and no fit a negative squared error.
+        """
         slack = max(
             1e-6 * median_above_zero(earlier.diagonal), earlier.least_alpha, 100 * earlier.noise
         )
-        if (factor := self.factorise(slack)) is None:
+        factor = self.factorise(slack)
+        if factor is None:
             return False
         unexplained = self.weight * self.target_variances - factor.inverse_form(self.rhs)
         squares = earlier.weight * (earlier.target_variances + earlier.mean**2)
@@ -94,36 +101,45 @@ class Primal(System):
         return forms + self.leverage
 
     def leave_one_out(self, factor: Factor, alpha: float, solution: Array) -> OutOfSample:
-        backend, holdout, outputs = self.backend, self.design.holdout, solution.shape[1]
-        if self.size > _SKETCH and self._count > _ROWS_TO_SKETCH * self.size:
+        holdout = self.design.holdout
+        if self.size > _LEVERAGE_PROBES and self._count > _MIN_ROWS_PER_FEATURE * self.size:
             validation_rows = holdout.sample()
-            probes = backend.probes(self.size, _SKETCH) / np.sqrt(_SKETCH)
-            directions = backend.substitute(factor.lower, probes, transposed=True)
-            both = self.scores(validation_rows.rows, np.concatenate([solution, directions], axis=1))
-            fitted, halves = both[:, :outputs], both[:, outputs:]
-            forms = np.einsum("ij,ij->i", halves, halves)
-            if len(
-                high := np.flatnonzero(
-                    forms * self.design.data.row_weights(validation_rows.rows) > 0.5
-                )
-            ):
-                # An error of a quarter in such a leverage could take it past 1.
-                high = high[: _most_exact(self.design, self.size)]
-                rows = row_numbers(validation_rows.rows, self.design.count)[high]
-                forms[high] = factor.inverse_form(self.leverage_vectors(rows))
+            fitted, forms = self._probe(factor, solution, validation_rows.rows)
         else:
             validation_rows = exact_sample(self.design, self.size)
             fitted = self.scores(validation_rows.rows, solution)
             forms = factor.inverse_form(self.leverage_vectors(validation_rows.rows))
         return holdout.left_out(validation_rows, fitted + self.mean, forms + self.leverage)
 
+    def _probe(self, factor: Factor, solution: Array, index: Index) -> tuple[Array, Array]:
+        """Return some rows' centred scores, and their leverages as estimated by random probes.
+
+        The leverages are for a weight of 1, and leave out the intercept's.
+        """
+        probes = self.backend.probes(self.size, _LEVERAGE_PROBES) / np.sqrt(_LEVERAGE_PROBES)
+        directions = self.backend.substitute(factor.lower, probes, transposed=True)
+        products = self.scores(index, np.concatenate([solution, directions], axis=1))
+        n_outputs = solution.shape[1]
+        fitted, projections = products[:, :n_outputs], products[:, n_outputs:]
+        forms = np.einsum("ij,ij->i", projections, projections)
+
+        # An error of a quarter could take a high leverage past 1, so those are found exactly.
+        high = np.flatnonzero(forms * self.design.data.row_weights(index) > 0.5)
+        if len(high):
+            high = high[: _max_exact_rows(self.design, self.size)]
+            rows = row_numbers(index, self.design.count)[high]
+            forms[high] = factor.inverse_form(self.leverage_vectors(rows))
+        return fitted, forms
+
 
 class RoughPrimal(Primal):
-    """The sums of rounded codes are factored in float32, which their own noise hides."""
+    """A primal system that factors 8-bit codes' sums in float32, which their own noise hides."""
 
     def factorise(self, alpha: float | Array, *, overwrite: bool = False) -> Factor | None:
-        """Return the factor, or None if there is none. If `overwrite`, it may take the place of
-        the sums, and the system is then of no more use."""
+        """Return the Cholesky factor of about ``A + alpha I``, or None if there is none.
+
+        If `overwrite`, it may take the place of the sums, and the system is then of no more use.
+        """
         gram = self._terms[0]
         assert isinstance(gram, Triangle)
         if gram.is_rough:  # each sum is off by a rounding, and those add up as in a random matrix
@@ -140,11 +156,21 @@ class RoughPrimal(Primal):
 
 
 def exact_sample(design: Design, size: int) -> ValidationRows:
-    return design.holdout.sample(_most_exact(design, size))
+    """Return validation rows few enough to get exact leverages in a system of this size."""
+    return design.holdout.sample(_max_exact_rows(design, size))
 
 
-def _most_exact(design: Design, size: int) -> int:
-    """Rows whose exact leverage is affordable. Each costs size² operations, so large systems get
-    fewer, down to the 512 that give a 90% quantile to 1.3%; and all are in float64 at once."""
-    most = SAMPLE_ROWS if size <= 512 else 1024 if size <= 2048 else 512
-    return max(min(most, design.backend.most_tile_bytes // (8 * size)), 1)
+def _max_exact_rows(design: Design, size: int) -> int:
+    """Return how many rows can be given their exact leverage.
+
+    Each costs size² operations, so large systems get fewer, down to the 512 that give a 90%
+    quantile to 1.3%. All of them are held in float64 at once.
+    """
+    if size <= 512:
+        affordable = SAMPLE_ROWS
+    elif size <= 2048:
+        affordable = 1024
+    else:
+        affordable = 512
+    in_one_tile = design.backend.most_tile_bytes // (8 * size)
+    return max(min(affordable, in_one_tile), 1)

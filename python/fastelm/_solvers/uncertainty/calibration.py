@@ -5,6 +5,8 @@ for every class. So the likeliest class is always the one with the highest score
 maximise the likelihood of out-of-sample scores, which is a convex problem.
 """
 
+import math
+
 import numpy as np
 from scipy.special import log_softmax, softmax
 
@@ -15,9 +17,10 @@ from ..._types import Array
 # Scores estimate 2p − 1, so the log-probability bends most just above −1.
 KNOTS = (-1.0, -0.75, -0.4, 0.2)
 _TYPICAL_SLOPE = 3.0  # the mode of a weak gamma prior, which also keeps slopes positive
-_TYPICAL_RISE = 0.75  # the same, over a whole piece: that of the first of those above
+_TYPICAL_RISE = 0.75  # the same over a whole piece: that from the first knot to the second
 _MAX_SCORES = 400_000  # ample for five slopes, and 16 MB once cut into pieces
-_RARE = 0.02  # a class with less has nearly all its scores at the very start of that piece
+_MAX_NEWTON_STEPS = 100
+_RARE_SHARE = 0.02  # a class with less has nearly all its scores just above the first knot
 
 Pieces = list[tuple[float, float, float]]  # the slope and ends of each piece of g
 
@@ -28,50 +31,66 @@ def of_log_odds(labels: Labels) -> Pieces:
 
 
 def choose_knots(held: OutOfSample, labels: Labels) -> Array:
-    """For a rare class, more knots follow the logarithm down to its share of the rows."""
-    shares = np.average(
-        _rivals(held.targets, labels).reshape(len(held.targets), -1) > 0, 0, held.weights
-    )
+    """Return the scores at which g may bend.
+
+    For a rare class, more knots follow the logarithm down to its share of the rows.
+    """
+    is_true = _rivals(held.targets, labels).reshape(len(held.targets), -1) > 0
+    shares = np.average(is_true, 0, held.weights)
     rarest = shares[shares > 0].min()
-    if rarest >= min(_RARE, shares.mean() / 4):
+    if rarest >= min(_RARE_SHARE, shares.mean() / 4):
         return np.array(KNOTS)
-    chances = rarest * 4.0 ** np.arange(np.ceil(np.log(_RARE / rarest) / np.log(4)))
+    n_knots = np.ceil(np.log(_RARE_SHARE / rarest) / np.log(4))
+    chances = rarest * 4.0 ** np.arange(n_knots)
     return np.union1d(KNOTS, 2 * np.append(chances, -2 * rarest) - 1)
 
 
 def fit_pieces(held: OutOfSample, labels: Labels, knots: Array) -> Pieces:
+    """Fit the slopes of g between these knots to out-of-sample scores, and return its pieces."""
     ends = np.concatenate([[-np.inf], knots, [np.inf]])
     typical = np.maximum(_TYPICAL_SLOPE, _TYPICAL_RISE / np.diff(ends))
-    step = -(-held.scores.size // _MAX_SCORES)
-    scores = _rivals(held.scores[::step], labels)
-    truth = _rivals(held.targets[::step], labels).argmax(axis=1)
+    stride = math.ceil(held.scores.size / _MAX_SCORES)
+    scores = _rivals(held.scores[::stride], labels)
+    truth = _rivals(held.targets[::stride], labels).argmax(axis=1)
     # A weight of 1 is one observation, unless the weights are on a much larger scale than that.
-    weights = held.weights[::step] / held.weights.min().clip(held.weights.mean() / 10)
+    weights = held.weights[::stride] / held.weights.min().clip(held.weights.mean() / 10)
     weights = np.repeat(weights, len(scores) // len(weights))
     parts = scores[..., None].clip(ends[:-1], ends[1:]).clip(-10, 10)
     parts -= parts[np.arange(len(truth)), truth, None]
+    slopes = _fit_slopes(parts, truth, weights, typical)
+    return list(zip(slopes, ends[:-1], ends[1:], strict=True))
+
+
+def _fit_slopes(parts: Array, truth: Array, weights: Array, typical: Array) -> Array:
+    """Return the most probable slopes, (pieces,), by Newton's method from the `typical` ones.
+
+    `parts` is (choices, rivals, pieces): each score cut into pieces, less those of the true rival.
+    """
 
     def loss(slopes: Array) -> float:
+        """Return the negative logarithm of the likelihood times the prior."""
         log_loss = -log_softmax(parts @ slopes, axis=1)[np.arange(len(truth)), truth]
         return (weights * log_loss).sum() + (slopes / typical - np.log(slopes)).sum()
 
     slopes = typical
-    for _ in range(100):
-        probabilities = softmax(parts @ slopes, axis=1)
-        expected = np.einsum("ik,ikp->ip", probabilities, parts)
-        spread = (parts - expected[:, None]) * np.sqrt(weights[:, None] * probabilities)[..., None]
+    for _ in range(_MAX_NEWTON_STEPS):
+        chances = softmax(parts @ slopes, axis=1)
+        expected = np.einsum("ik,ikp->ip", chances, parts)
+        spread = (parts - expected[:, None]) * np.sqrt(weights[:, None] * chances)[..., None]
         gradient = np.einsum("i,ip->p", weights, expected) + 1 / typical - 1 / slopes
         hessian = np.einsum("ikp,ikq->pq", spread, spread) + np.diag(slopes**-2)
-        move, before = np.linalg.solve(hessian, -gradient), loss(slopes)
-        while (slopes + move).min() <= 0 or loss(slopes + move) > before + 1e-9 * weights.sum():
-            move /= 2
-        slopes = slopes + move
-        if np.abs(move / typical).max() < 1e-9:
+        step = np.linalg.solve(hessian, -gradient)
+        max_loss = loss(slopes) + 1e-9 * weights.sum()
+        while (slopes + step).min() <= 0 or loss(slopes + step) > max_loss:
+            step /= 2
+        slopes = slopes + step
+        if np.abs(step / typical).max() < 1e-9:
             break
-    return list(zip(slopes, ends[:-1], ends[1:], strict=True))
+    return slopes
 
 
 def probabilities(scores: Array, pieces: Pieces, labels: Labels) -> Array:
+    """Return the probability of each class, or with multiple labels, that each one applies."""
     if len(labels.classes) == 1 and not labels.multilabel:
         return np.ones((len(scores), 1))
     rivals = _rivals(scores, labels)
@@ -81,7 +100,10 @@ def probabilities(scores: Array, pieces: Pieces, labels: Labels) -> Array:
 
 
 def _rivals(scores: Array, labels: Labels) -> Array:
-    """A row for each choice: of a class, or of whether one label applies."""
+    """Return the scores that compete, with a row for each choice.
+
+    A choice is among the classes, or of whether one label applies.
+    """
     if labels.multilabel or labels.width == 1:
         return scores.reshape(-1, 1) * [-1.0, 1.0]
     return scores

@@ -27,9 +27,11 @@ def quantiles(errors: Array, weights: Array, levels: Array) -> Array:
 
     Of n rows, the k-th smallest is the quantile k / (n + 1). Beyond the ends, it is the last one.
     """
-    found = np.empty((len(levels), errors.shape[1]))
-    for k, column in enumerate(errors.T):
+    result = np.empty((len(levels), errors.shape[1]))
+    for output, column in enumerate(errors.T):
         order = np.argsort(column)
         middles = weights[order].cumsum() + (weights.mean() - weights[order]) / 2
-        found[:, k] = np.interp(levels, middles / (weights.sum() + weights.mean()), column[order])
-    return found
+        result[:, output] = np.interp(
+            levels, middles / (weights.sum() + weights.mean()), column[order]
+        )
+    return result
