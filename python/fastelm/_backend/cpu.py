@@ -1,4 +1,4 @@
-"""The C++ kernels."""
+"""The CPU backend, which calls the C++ kernels."""
 
 import os
 import time
@@ -16,18 +16,21 @@ from .threads import thread_count
 from .triangle import Triangle
 
 _WIDENED_ROWS = 256  # to float64 at a time, which keeps them under the size of a tile
-_UNSHIFTED = Shifts(0, ((0, 0),))
-_TRANSPOSED_COLUMNS = 32
+_UNSHIFTED = Shifts(0, ((0, 0),))  # one view, which is the whole image
+_TRANSPOSED_COLUMNS = 32  # of a column-major matrix, copied to row-major order at a time
 _CACHE_LINE = 64  # bytes
-_WORTH_ALIGNING = 1 << 18  # bytes: finding an array's address takes two microseconds
-_LARGE = 4 << 20  # bytes: from so many, NumPy asks for huge pages
+_MIN_ALIGNED_BYTES = 1 << 18  # bytes: finding an array's address takes two microseconds
+_MIN_HUGE_PAGE_BYTES = 4 << 20  # bytes: from so many, NumPy asks for huge pages
 
-if _named := os.environ.get("FASTELM_KERNELS"):
-    _cpu.use_kernels(_named)
+if os.environ.get("FASTELM_KERNELS"):
+    _cpu.use_kernels(os.environ["FASTELM_KERNELS"])
 
 
 class CpuBackend(Backend):
-    device, xp = "cpu", np
+    """The primitives on the CPU, with up to `n_jobs` threads. Some have no GPU counterpart."""
+
+    device = "cpu"
+    xp = np
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self.threads = thread_count(n_jobs)
@@ -35,6 +38,7 @@ class CpuBackend(Backend):
 
     @property
     def host(self) -> "CpuBackend":
+        """Return the CPU's backend, which is this one."""
         return self
 
     def to_device(self, array: DeviceArray) -> Array:
@@ -46,15 +50,19 @@ class CpuBackend(Backend):
         return draws
 
     def orthonormalise(self, rows: Array) -> None:
-        """Make each run of as many rows as there are columns orthonormal."""
+        """Make the rows orthonormal in place, in runs of as many rows as there are columns."""
         _cpu.orthonormalise_rows(self._context, rows)
 
     def orthogonalise(self, matrix: Array) -> None:
-        """Set every singular value to 1."""
+        """Set every singular value of the matrix to 1, in place."""
         _cpu.orthogonalise(matrix)
 
     def summarise_columns(self, x: Array, weights: Array) -> Array:
-        """Mean, deviation, low, high and share at an extreme: see csrc/features/columns.h."""
+        """Return five weighted statistics of each column, as (5, columns).
+
+        They are the mean, the standard deviation, the lowest value, the highest value, and the
+        share of the weight at whichever of those two holds more. See csrc/features/columns.h.
+        """
         summary = np.empty((5, x.shape[1]))
         _cpu.summarise_columns(self._context, x, weights, summary)
         return summary
@@ -65,9 +73,10 @@ class CpuBackend(Backend):
         return distances
 
     def largest(self, values: Array, count: int) -> Array:
+        # Only the values that can be among the largest are sorted.
         rank = -min(count, len(values))
-        some = np.flatnonzero(values >= np.partition(values, rank)[rank])
-        return some[super().largest(values[some], count)]
+        candidates = np.flatnonzero(values >= np.partition(values, rank)[rank])
+        return candidates[super().largest(values[candidates], count)]
 
     def encode(self, layer: Layer, x: Array, out: Array | None = None) -> Array:
         kernels = _cpu.active_kernels()
@@ -79,6 +88,7 @@ class CpuBackend(Backend):
         return out
 
     def run_layer(self, compiled: _cpu.Layer, x: Array, out: Array) -> None:
+        """Write a compiled layer's codes for x to `out`, or raise NotFiniteError."""
         if not compiled.encode(self._context, x, out):
             raise NotFiniteError
 
@@ -101,11 +111,14 @@ class CpuBackend(Backend):
         _cpu.explain_forest(self._context, *arrays)
 
     def descend(self, *job: Any) -> None:
-        """A pass of dual coordinate descent: see csrc/solve/coordinates.h."""
+        """Run one pass of dual coordinate descent: see csrc/solve/coordinates.h."""
         _cpu.descend(self._context, *job)
 
     def encode_shifted(self, layer: ImageLayer, padded: Array, shifts: Shifts, out: Array) -> bool:
-        """A row of codes for each view of each padded image. Says whether all were finite."""
+        """Write the codes of each view of each padded image. Return whether all were finite.
+
+        Each view gets one row of `out`.
+        """
         key = _cpu.active_kernels(), shifts
         if key not in layer.compiled:
             layer.compiled[key] = _compile_image(self._context, layer, shifts)
@@ -131,14 +144,15 @@ class CpuBackend(Backend):
         if rows == 1:
             return np.zeros((1, cols), precision)
         # Rows that lie a multiple of 512 bytes apart compete for a few sets of the caches.
-        stride = cols + _CACHE_LINE if cols % 512 == 0 and precision == "int8" else cols
+        is_conflicting = cols % 512 == 0 and precision == "int8"
+        stride = cols + _CACHE_LINE if is_conflicting else cols
         codes = _aligned_zeros(rows * stride, precision).reshape(rows, stride)[:, :cols]
         if mapped:
             self.map_memory(codes)
         return codes
 
     def map_memory(self, fresh: Array) -> float:
-        if fresh.nbytes < _LARGE:
+        if fresh.nbytes < _MIN_HUGE_PAGE_BYTES:
             return 0.0
         start = time.perf_counter()
         _cpu.touch(self._context, fresh.view(np.uint8))
@@ -161,7 +175,7 @@ class CpuBackend(Backend):
             codes,
             np.ascontiguousarray(factors),
             no_rows if offsets is None else offsets,
-            _vector(weights),
+            _contiguous_weights(weights),
             no_rows if weighted is None else weighted,
             total,
         )
@@ -170,10 +184,11 @@ class CpuBackend(Backend):
     def moments(self, codes: Array, weights: Array | None) -> Array:
         total = np.zeros((2, codes.shape[1]))
         if codes.dtype == np.int8:
-            _cpu.add_moments(self._context, codes, _vector(weights), total)
+            _cpu.add_moments(self._context, codes, _contiguous_weights(weights), total)
             return total
         step = max(len(codes), 1) if codes.dtype == np.float64 else _WIDENED_ROWS
-        for run in (slice(i, i + step) for i in range(0, len(codes), step)):
+        for start in range(0, len(codes), step):
+            run = slice(start, start + step)
             wide = codes[run].astype(np.float64, copy=False)
             weighted = wide if weights is None else wide * weights[run, None]
             total[0] += np.einsum("ij->j", weighted)
@@ -214,18 +229,20 @@ class CpuBackend(Backend):
 def _aligned_zeros(count: int, dtype: str) -> Array:
     """Return a vector of zeros. A large one starts on a cache line."""
     n_bytes = count * np.dtype(dtype).itemsize
-    if n_bytes < _WORTH_ALIGNING:
+    if n_bytes < _MIN_ALIGNED_BYTES:
         return np.zeros(count, dtype)
     memory = np.zeros(n_bytes + _CACHE_LINE, np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
     return memory[start : start + n_bytes].view(dtype)
 
 
-def _vector(weights: Array | None) -> Array | None:
+def _contiguous_weights(weights: Array | None) -> Array | None:
+    """Return the weights as a contiguous float64 vector, or None if there are none."""
     return None if weights is None else np.ascontiguousarray(weights, np.float64)
 
 
 def _compile_dense(context: _cpu.Context, layer: DenseLayer) -> _cpu.Layer:
+    """Return the C++ form of a dense layer, with its weights packed for the active kernels."""
     return _cpu.dense_layer(
         context,
         np.dtype(layer.precision).itemsize,
@@ -246,6 +263,7 @@ def _compile_dense(context: _cpu.Context, layer: DenseLayer) -> _cpu.Layer:
 def _compile_image(
     context: _cpu.Context, layer: ImageLayer, shifts: Shifts = _UNSHIFTED
 ) -> _cpu.Layer:
+    """Return the C++ form of an image layer, which encodes each of the views in `shifts`."""
     return _cpu.image_layer(
         context,
         np.dtype(layer.precision).itemsize,

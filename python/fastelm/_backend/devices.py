@@ -13,26 +13,30 @@ HOST_ARRAYS_GO_TO = "cpu"  # under device="auto". The tests change it, to run on
 
 
 def open_backend(device: Any, X: Any, n_jobs: int | None) -> Backend:
+    """Return the backend for `device`, where "auto" follows X. Raise if a GPU cannot be used."""
     if not isinstance(device, str) or device not in ("auto", "cpu", "cuda"):
         raise ValueError(f"device must be one of 'auto', 'cpu', 'cuda', not {device!r}")
     if device == "auto":
         device = "cuda" if is_on_gpu(X) else HOST_ARRAYS_GO_TO
     if device == "cpu":
         return CpuBackend(n_jobs)
-    if problem := gpu_problem():
+    problem = gpu_problem()
+    if problem:
         raise RuntimeError(f"fastelm cannot use a GPU. {problem}")
     from .cuda.backend import CudaBackend
 
     backend = CudaBackend(n_jobs)
-    if is_on_gpu(X) and (owner := as_cupy(X).device.id) != backend.xp.cuda.Device().id:
-        raise ValueError(
-            f"X is not on CuPy's current GPU: work inside `with cupy.cuda.Device({owner})`"
-        )
+    if is_on_gpu(X):
+        gpu_of_x = as_cupy(X).device.id
+        if gpu_of_x != backend.xp.cuda.Device().id:
+            raise ValueError(
+                f"X is not on CuPy's current GPU: work inside `with cupy.cuda.Device({gpu_of_x})`"
+            )
     return backend
 
 
 def gpu_problem() -> str | None:
-    """All that stands in the way of using a GPU, and how to mend it."""
+    """Return a message on all that prevents using a GPU and how to mend it, or None."""
     problems = []
     try:
         import_module("fastelm._cuda")
@@ -50,7 +54,8 @@ def gpu_problem() -> str | None:
         runtime.getDeviceCount()  # raises if there are none
     except runtime.CUDARuntimeError as error:
         problems.append(f"No GPU was found ({error}). Check the driver with nvidia-smi.")
-    if missing := [name for name in _LIBRARIES if not _loads(name)]:
+    missing = [name for name in _LIBRARIES if not _loads(name)]
+    if missing:
         problems.append(
             f"CuPy cannot load {', '.join(missing)}. Install the CUDA Toolkit, or its libraries "
             "alone: pip install 'cupy-cuda13x[ctk]', or 'cupy-cuda12x[ctk]'."
@@ -59,6 +64,7 @@ def gpu_problem() -> str | None:
 
 
 def _loads(library: str) -> bool:
+    """Return whether CuPy can load the CUDA library of this name."""
     name = library.lower()
     try:
         # As `from ... import` does it, which is when CuPy looks for the library.
@@ -71,6 +77,7 @@ def _loads(library: str) -> bool:
 
 
 def gpu_name() -> str:
+    """Return the name of the current GPU, with CuPy's version."""
     cupy = import_cupy()
     name = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
     return f"{name}, through CuPy {cupy.__version__}"

@@ -10,7 +10,7 @@ from .._types import Array
 from . import hadamard
 from .arrays import aligned
 
-# Those that a caller may name, with the range of each.
+# The activations that a caller may name, with the range of each.
 ACTIVATIONS = {
     "relu": (0.0, math.inf),
     "sigmoid": (0.0, 1.0),
@@ -23,12 +23,17 @@ KERNEL_ACTIVATIONS = (*ACTIVATIONS, "identity", "squared_relu")
 POOLINGS = ("none", "sqrt", "rectified")  # in the order of Pooling in csrc/math/pooling.h
 PRECISIONS = ("int8", "float32", "float64")
 MAX_ROUNDED_INPUTS = 131_071  # more could overflow a 32-bit sum of 8-bit products
-BYTE_LEVELS = 127
-SMALL_WEIGHT, SMALL_CODE = 8, 32  # as in csrc/math/rounding.h: AVX2 multiplies these twice as fast
+BYTE_LEVELS = 127  # the largest magnitude of a value that is rounded to 8 bits
+# Bounds on the operands that AVX2 multiplies twice as fast, as in csrc/math/rounding.h.
+SMALL_WEIGHT = 8
+SMALL_CODE = 32
 
 
 def rounded_rows(weights: Array, levels: int) -> tuple[Array, Array]:
-    """Whole numbers, and the unit of each row, as the kernels make them."""
+    """Round each row to whole numbers within ±`levels`, as the kernels do.
+
+    Return the whole numbers and each row's unit, whose product approximates the weights.
+    """
     weights = weights.astype(np.float32, copy=False)
     largest = np.maximum(weights.max(axis=1), -weights.min(axis=1))
     units = largest.clip(1e-30) / np.float32(levels)
@@ -38,6 +43,8 @@ def rounded_rows(weights: Array, levels: int) -> tuple[Array, Array]:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
+    """The precision and coding of a layer's outputs: a feature is ``offset + step * code``."""
+
     precision: str
     offset: Array
     step: Array
@@ -55,7 +62,7 @@ class Layer:
 
 @dataclass(frozen=True, eq=False)
 class DenseLayer(Layer):
-    """``activation(weights @ ((x - centre) / scale) + bias)``."""
+    """A layer that computes ``activation(weights @ ((x - centre) / scale) + bias)``."""
 
     centre: Array
     scale: Array
@@ -74,7 +81,7 @@ class DenseLayer(Layer):
 
 
 class Geometry(NamedTuple):
-    """ImageGeometry in csrc/math/pooling.h."""
+    """The sizes of a convolution and its pooling, as ImageGeometry in csrc/math/pooling.h."""
 
     height: int
     width: int
@@ -87,12 +94,16 @@ class Geometry(NamedTuple):
     signs: int = 1
 
     def with_pooling(self, pooling: str) -> "Geometry":
+        """Return a copy with the number of signs that this pooling outputs: 2 if rectified."""
         return self._replace(signs=2 if pooling == "rectified" else 1)
 
     @property
     def pooled_shape(self) -> tuple[int, int, int]:
-        spare = 2 * self.padding - (self.filter_size - 1) - self.pool_size
-        rows, cols = ((side + spare) // self.pool_stride + 1 for side in (self.height, self.width))
+        """Return the (rows, columns, maps) of one image after pooling."""
+        size_change = 2 * self.padding - (self.filter_size - 1) - self.pool_size
+        rows, cols = (
+            (side + size_change) // self.pool_stride + 1 for side in (self.height, self.width)
+        )
         return rows, cols, self.signs * self.filters
 
 
@@ -104,7 +115,7 @@ class Shifts(NamedTuple):
 
 
 class Receptor(NamedTuple):
-    """As in csrc/math/pooling.h."""
+    """The pooling and contrast settings of a convolution, as in csrc/math/pooling.h."""
 
     pooling: int
     threshold: float
@@ -113,7 +124,10 @@ class Receptor(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ImageLayer(Layer):
-    """``pool(convolve((image - centre) / scale, filters))``, by row, column, sign and filter."""
+    """A layer that computes ``pool(convolve((image - centre) / scale, filters))``.
+
+    Its features are ordered by row, column, sign and filter.
+    """
 
     image_shape: tuple[int, int, int]  # height, width, channels
     centre: float
@@ -128,10 +142,12 @@ class ImageLayer(Layer):
 
     @property
     def receptor(self) -> Receptor:
+        """Return the pooling and contrast settings in the form that the kernels take."""
         return Receptor(POOLINGS.index(self.pooling), self.threshold, self.contrast_floor)
 
     @property
     def geometry(self) -> Geometry:
+        """Return the layer's sizes in the form that the kernels take."""
         count, size = self.filters.shape[:2]
         return Geometry(
             *self.image_shape, count, size, self.pool_size, self.pool_stride, self.padding

@@ -14,7 +14,10 @@ from .. import _cpu
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """None and -1 mean all that the process may use, -2 one fewer, and so on."""
+    """Return the number of threads for `n_jobs`.
+
+    None and -1 mean all that the process may use, -2 one fewer, and so on.
+    """
     limit = _cpu.thread_limit() or _default_limit()
     if n_jobs is None:
         return limit
@@ -25,14 +28,19 @@ def thread_count(n_jobs: int | None) -> int:
 
 @cache
 def _default_limit() -> int:
+    """Return the number of CPUs that the process may use, capped by OMP_NUM_THREADS."""
     from joblib import cpu_count  # knows about affinity and container quotas
 
     # joblib gives each of its worker processes a share of the CPUs through this variable.
     share = os.environ.get("OMP_NUM_THREADS", "")
-    return min(int(share), cpu_count()) if share.isdigit() and int(share) else cpu_count()
+    if share.isdigit() and int(share) > 0:
+        return min(int(share), cpu_count())
+    return cpu_count()
 
 
 class _Controller(threadpoolctl.LibController):
+    """Lets threadpoolctl read and limit fastelm's threads, as it does those of BLAS."""
+
     user_api = internal_api = "fastelm"
     filename_prefixes = ("_cpu.",)
     check_symbols = ("fastelm_thread_limit",)
@@ -55,12 +63,14 @@ threadpoolctl.register(_Controller)
 
 @cache
 def _blas_pools() -> list[Any]:
+    """Return threadpoolctl's controller for each BLAS library that is loaded."""
     import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that it is found)
 
     return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 def _set_threads(pool: Any, threads: int) -> None:
+    """Set the number of threads of one BLAS library."""
     pool.set_num_threads(threads)
     # Newer threadpoolctl reserves OpenBLAS for the thread that set it, until that thread lets go.
     if hasattr(pool, "clear_controlling_thread"):
@@ -80,16 +90,19 @@ class _SerialBlas:
             os.register_at_fork(after_in_child=self._reset)
 
     def _reset(self) -> None:
+        """Start with a new lock and no holders, as a child of fork must too."""
         self._lock = threading.Lock()
         self._holders = 0
         self._original: dict[Any, int] = {}
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
+        """Hold BLAS to one thread for the length of a `with` block."""
         with self._lock:
             for pool in _blas_pools():
-                if (current := pool.get_num_threads()) > 1:
-                    self._original.setdefault(pool, current)
+                threads = pool.get_num_threads()
+                if threads > 1:
+                    self._original.setdefault(pool, threads)
                     _set_threads(pool, 1)
             self._holders += 1
         try:

@@ -26,16 +26,17 @@ class Triangle:
 
     @staticmethod
     def elements(size: int, block: int) -> int:
-        whole, rest = divmod(size, block)
-        return block * block * whole * (whole + 1) // 2 + rest * size
+        """Return the number of values stored for `size` rows, in panels of `block` rows."""
+        full_panels, last_rows = divmod(size, block)
+        return block * block * full_panels * (full_panels + 1) // 2 + last_rows * size
 
     @property
     def is_rough(self) -> bool:
-        """Whether its values are rounded to float32."""
+        """Return whether the values are rounded to float32."""
         return self.data.dtype == np.float32
 
     def panels(self) -> Iterator[tuple[int, DeviceArray]]:
-        """Each panel's first row, and a view of the panel."""
+        """Yield the number of each panel's first row, and a view of the panel."""
         start = 0
         for first in range(0, self.size, self.block):
             width = min(first + self.block, self.size)
@@ -44,13 +45,18 @@ class Triangle:
             start = stop
 
     def band(self, first: int, count: int) -> DeviceArray:
-        """A view of up to `count` rows of one panel, as far as the diagonal of the last."""
+        """Return a view of up to `count` rows of one panel, from row `first`.
+
+        Its columns go as far as the diagonal of the last row.
+        """
         top = first - first % self.block
-        start, width = self.elements(top, self.block), min(top + self.block, self.size)
+        start = self.elements(top, self.block)
+        width = min(top + self.block, self.size)
         panel = self.data[start : start + (width - top) * width].reshape(-1, width)
         return panel[first - top : first - top + count, : first + count]
 
     def add_diagonal(self, values: DeviceArray) -> None:
+        """Add one value to each element of the diagonal, in place."""
         start = 0
         for first, panel in self.panels():
             rows, width = panel.shape
@@ -66,7 +72,10 @@ class Triangle:
                 panel[max(top - first, 0) :] += rows[max(first - top, 0) : width - top, :width]
 
     def submatrix(self, columns: Array) -> Array:
-        """Return some rising rows and the same columns of a symmetric matrix on the host."""
+        """Return ``full[np.ix_(columns, columns)]`` of a symmetric matrix that is on the host.
+
+        `columns` must be in increasing order.
+        """
         lower = np.zeros((len(columns), len(columns)))
         for first, panel in self.panels():
             start, stop = np.searchsorted(columns, [first, panel.shape[1]])

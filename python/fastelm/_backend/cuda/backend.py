@@ -17,24 +17,35 @@ from .layers import Dense, Image, stream
 from .libraries import padded
 from .transfer import Uploader
 
-_PANEL = 2048  # rows of the Gram matrix for each int8 GEMM
-_DEPTH = {"int8": MAX_ROUNDED_INPUTS // 2 + 1, "float32": 4096, "float64": 4096}  # rows a product
-_BLOCKS = 1024  # that a kernel is given where it can be: several for each of a card's 132 SMs
-_PRODUCT_ROWS, _PRODUCT_COLS = 128, 16  # of a block's tile, as in csrc/cuda/product.cuh
-_MIN_SLICE = 512  # of a product's depth: a block's partial sums are then a quarter of its codes
+_PANEL_ROWS = 2048  # rows of the Gram matrix for each int8 GEMM
+# Rows of codes in one product. More in int8 could overflow its 32-bit sums.
+_MAX_DEPTH = {"int8": MAX_ROUNDED_INPUTS // 2 + 1, "float32": 4096, "float64": 4096}
+_MAX_BLOCKS = 1024  # thread blocks for a kernel, if it can use them: several for each of 132 SMs
+# The size of a thread block's tile, as in csrc/cuda/product.cuh.
+_PRODUCT_ROWS = 128
+_PRODUCT_COLS = 16
+_MIN_SLICE_DEPTH = (
+    512  # of a product's depth: a block's partial sums are then a quarter of its codes
+)
 _COMPILERS: dict[type[Layer], Any] = {DenseLayer: Dense, ImageLayer: Image}
 
 
 class CudaBackend(Backend):
-    device, xp = "cuda", cupy
-    best_tile_bytes, most_tile_bytes, most_tile_rows = 512 << 20, 512 << 20, 1 << 18
+    """The primitives on CuPy's current GPU. Work on the host uses up to `n_jobs` threads."""
+
+    device = "cuda"
+    xp = cupy
+    best_tile_bytes = 512 << 20
+    most_tile_bytes = 512 << 20
+    most_tile_rows = 1 << 18
     piece_bytes = 256 << 20
 
     def __init__(self, n_jobs: int | None = None) -> None:
         self.host = CpuBackend(n_jobs)
         libraries.check_int8_products(cupy.cuda.Device().id)
         self._upload = Uploader()
-        self._refused: DeviceArray | None = None  # the flag of the pass that is being queued
+        # During `queued`, the flag that kernels set if they meet NaN or infinity.
+        self._refused: DeviceArray | None = None
 
     def to_device(self, array: Array | DeviceArray) -> DeviceArray:
         return array if isinstance(array, cupy.ndarray) else self._upload(array)
@@ -46,7 +57,8 @@ class CudaBackend(Backend):
         return 8 * size * size
 
     def queued(self, work: Callable[[], Result]) -> Result:
-        outer, refused = self._refused, cupy.zeros(1, np.int32)
+        outer_flag = self._refused
+        refused = cupy.zeros(1, np.int32)
         try:
             self._refused = refused
             result = work()
@@ -56,7 +68,7 @@ class CudaBackend(Backend):
             del result
             return work()
         finally:
-            self._refused = outer
+            self._refused = outer_flag
 
     def require_finite(self, x: DeviceArray) -> None:
         if self._refused is None:
@@ -67,7 +79,8 @@ class CudaBackend(Backend):
     def survey_rows(
         self, x: DeviceArray, centre: Array, gain: Array, ends: DeviceArray
     ) -> DeviceArray:
-        distances, blocks = cupy.empty(len(x)), min(-(-len(x) // 256), _BLOCKS)
+        distances = cupy.empty(len(x))
+        blocks = min(-(-len(x) // 256), _MAX_BLOCKS)
         lows, highs = (cupy.zeros((blocks, x.shape[1])) + end for end in (ends[0], ends[1]))
         _cuda.survey_rows(
             stream(), x, self.to_device(np.stack([centre, gain])), lows, highs, distances
@@ -98,7 +111,7 @@ class CudaBackend(Backend):
         _cuda.sqrt_pool(stream(), maps, geometry, out)
 
     def triangle(self, size: int, *, rough: bool = False) -> Triangle:
-        """Of one panel, because cuSOLVER takes only squares."""
+        """Return a float64 triangle of zeros, in one panel because cuSOLVER takes only squares."""
         try:
             return Triangle(cupy.zeros(size * size), size, size)
         except MemoryError as error:
@@ -115,11 +128,13 @@ class CudaBackend(Backend):
         gram: Triangle,
         cross: DeviceArray,
     ) -> None:
-        total, width, depth = _square(gram), codes.shape[1], _DEPTH[codes.dtype.name]
+        total = _square(gram)
+        width = codes.shape[1]
+        depth = _MAX_DEPTH[codes.dtype.name]
         for start in range(0, len(codes), depth):
-            some = codes[start : start + depth]
-            lines = cupy.empty((padded(width), padded(len(some))), codes.dtype)
-            _cuda.pack(stream(), some.T, lines)
+            chunk = codes[start : start + depth]
+            lines = cupy.empty((padded(width), padded(len(chunk))), codes.dtype)
+            _cuda.pack(stream(), chunk.T, lines)
             if codes.dtype == np.float64:
                 libraries.syrk(lines[:width], weight, total)
             elif codes.dtype == np.float32:
@@ -127,9 +142,11 @@ class CudaBackend(Backend):
                 libraries.syrk(lines[:width], 1, sums)
                 _cuda.accumulate(stream(), sums, weight, total[:width, :width])
             else:
-                for top in range(0, width, _PANEL):
-                    bottom = min(top + _PANEL, width)
-                    sums = libraries.gemm(lines[top : top + _PANEL], lines[: top + _PANEL])
+                for top in range(0, width, _PANEL_ROWS):
+                    bottom = min(top + _PANEL_ROWS, width)
+                    sums = libraries.gemm(
+                        lines[top : top + _PANEL_ROWS], lines[: top + _PANEL_ROWS]
+                    )
                     _cuda.accumulate(
                         stream(), sums[: bottom - top, :bottom], weight, total[top:bottom, :bottom]
                     )
@@ -140,9 +157,11 @@ class CudaBackend(Backend):
 
     def moments(self, codes: DeviceArray, weights: Array | None) -> DeviceArray:
         total = cupy.zeros((2, codes.shape[1], 1))
-        shares = cupy.ones((len(codes), 1)) if weights is None else self.to_device(weights[:, None])
-        for squared in (False, True):
-            _add_product(codes.T, shares, 1.0, total[int(squared)], squared)
+        row_weights = (
+            cupy.ones((len(codes), 1)) if weights is None else self.to_device(weights[:, None])
+        )
+        _add_product(codes.T, row_weights, 1.0, total[0])
+        _add_product(codes.T, row_weights, 1.0, total[1], squared=True)
         return total[..., 0]
 
     def assemble(
@@ -154,7 +173,8 @@ class CudaBackend(Backend):
         ridge: float,
         out: Triangle | None = None,
     ) -> Triangle:
-        matrix, terms = out or self.triangle(gram.size), self.to_device(np.stack([scale, u, v]))
+        matrix = out or self.triangle(gram.size)
+        terms = self.to_device(np.stack([scale, u, v]))
         _cuda.assemble(stream(), _square(gram), terms, ridge, _square(matrix))
         return matrix
 
@@ -169,10 +189,10 @@ class CudaBackend(Backend):
     def substitute(
         self, factor: Triangle, b: DeviceArray, *, transposed: bool = False
     ) -> DeviceArray:
-        here = isinstance(b, cupy.ndarray)
-        solution = b.copy(order="C") if here else self.to_device(np.asarray(b, np.float64))
+        is_on_device = isinstance(b, cupy.ndarray)
+        solution = b.copy(order="C") if is_on_device else self.to_device(np.asarray(b, np.float64))
         libraries.trsm(_square(factor), solution, transposed)
-        return solution if here else solution.get()
+        return solution if is_on_device else solution.get()
 
     def update_qr(self, r: DeviceArray, rows: DeviceArray) -> DeviceArray:
         return cupy.linalg.qr(cupy.concatenate([r, rows]), mode="r")
@@ -185,12 +205,17 @@ def _add_product(
     total: DeviceArray,
     squared: bool = False,
 ) -> None:
-    """A product of few tiles is cut into slices of its depth, so that it fills the device."""
+    """Add ``weight * codes @ factors`` to `total`, squaring the codes first if `squared`.
+
+    A product of few tiles is cut into slices of its depth, so that it fills the device.
+    """
     rows, cols = total.shape
     if not rows or not cols:
         return
-    tiles = -(-rows // _PRODUCT_ROWS) * -(-cols // _PRODUCT_COLS)
-    slices = max(min(_BLOCKS // tiles, codes.shape[1] // _MIN_SLICE), 1)
+    row_tiles = -(-rows // _PRODUCT_ROWS)
+    col_tiles = -(-cols // _PRODUCT_COLS)
+    tiles = row_tiles * col_tiles
+    slices = max(min(_MAX_BLOCKS // tiles, codes.shape[1] // _MIN_SLICE_DEPTH), 1)
     sums = total if slices == 1 else cupy.zeros((slices * rows, cols))
     _cuda.add_product(stream(), codes, cupy.ascontiguousarray(factors), weight, squared, sums)
     if slices > 1:
@@ -198,4 +223,5 @@ def _add_product(
 
 
 def _square(matrix: Triangle) -> DeviceArray:
+    """Return a view of a one-panel triangle as a square matrix."""
     return matrix.data.reshape(matrix.size, matrix.size)

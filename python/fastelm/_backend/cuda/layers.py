@@ -15,14 +15,16 @@ from ..layers import (
 )
 from .libraries import gemm, padded
 
-_SCRATCH = 128 << 20  # sums held at once, before they become codes
+_MAX_SCRATCH_VALUES = 128 << 20  # sums held at once, before they become codes
 
 
 def stream() -> int:
+    """Return the address of CuPy's current stream, which the kernels take."""
     return cupy.cuda.get_current_stream().ptr
 
 
 def _real(precision: str) -> str:
+    """Return the float type that a layer of this precision computes in."""
     return "float64" if precision == "float64" else "float32"
 
 
@@ -36,7 +38,11 @@ def _read_rows(
     *,
     normalises: bool = False,
 ) -> tuple[DeviceArray, DeviceArray]:
-    """A padded operand for `gemm`, and each row's unit. `scaling` holds centres, then gains."""
+    """Scale and convert the rows of x. Return a padded operand for `gemm`, and each row's unit.
+
+    `scaling` holds the centres, then the gains. Each row becomes `digits` rows of the operand.
+    `refused` is set if a value is not finite.
+    """
     rows, cols = x.shape
     lines = cupy.zeros((padded(rows * digits), padded(cols)), precision)
     units = cupy.empty(rows, _real(precision))
@@ -48,14 +54,15 @@ def _read_rows(
 
 
 def _read_weights(weights: Array, layer: Layer) -> tuple[DeviceArray, DeviceArray]:
+    """Return the weights on the GPU as a padded operand for `gemm`, and each row's unit."""
     if layer.precision == "int8" and weights.shape[1] > MAX_ROUNDED_INPUTS:
         raise ValueError(
             f"precision='int8' takes at most {MAX_ROUNDED_INPUTS:,} inputs to a neuron"
         )
-    unchanged = cupy.asarray(np.repeat([[0.0], [1.0]], weights.shape[1], axis=1))
+    identity_scaling = cupy.asarray(np.repeat([[0.0], [1.0]], weights.shape[1], axis=1))
     return _read_rows(
         cupy.asarray(weights),
-        unchanged,
+        identity_scaling,
         layer.precision,
         1,
         cupy.zeros(1, np.int32),
@@ -64,6 +71,8 @@ def _read_weights(weights: Array, layer: Layer) -> tuple[DeviceArray, DeviceArra
 
 
 class Dense:
+    """A `DenseLayer` with its weights on the GPU."""
+
     def __init__(self, layer: DenseLayer) -> None:
         self._weights, units = _read_weights(layer.neuron_weights(), layer)
         self._scaling = cupy.asarray(np.stack([layer.centre, 1 / layer.scale]))
@@ -74,8 +83,10 @@ class Dense:
         self._normalises = layer.normalises
 
     def __call__(self, x: DeviceArray, out: DeviceArray, refused: DeviceArray) -> None:
-        digits, width = self._digits, out.shape[1]
-        step = max(_SCRATCH // (digits * width), 1)
+        """Write the codes of x to `out`, and set `refused` if a value is not finite."""
+        digits = self._digits
+        width = out.shape[1]
+        step = max(_MAX_SCRATCH_VALUES // (digits * width), 1)
         for start in range(0, len(x), step):
             codes = out[start : start + step]
             lines, units = _read_rows(
@@ -91,6 +102,8 @@ class Dense:
 
 
 class Image:
+    """An `ImageLayer` with its filters on the GPU."""
+
     def __init__(self, layer: ImageLayer) -> None:
         flat = layer.filters.reshape(len(layer.filters), -1)
         filters, self._units = _read_weights(flat, layer)
@@ -99,21 +112,27 @@ class Image:
         self._real = _real(layer.precision)
         self._coding = cupy.asarray(np.stack([layer.offset, 1 / layer.step]).astype(self._real))
         self._scaling = layer.centre, 1 / layer.scale
-        self._geometry, self._receptor = layer.geometry, layer.receptor
+        self._geometry = layer.geometry
+        self._receptor = layer.receptor
 
     def __call__(self, x: DeviceArray, out: DeviceArray, refused: DeviceArray) -> None:
-        g = self._geometry
-        positions = (g.height - g.filter_size + 1) * (g.width - g.filter_size + 1)
-        step = max(_SCRATCH // max(out.shape[1], x.shape[1], 2 * positions), 1)
+        """Write the codes of the images x to `out`, and set `refused` if a value is not finite."""
+        geometry = self._geometry
+        map_rows = geometry.height - geometry.filter_size + 1
+        map_cols = geometry.width - geometry.filter_size + 1
+        positions = map_rows * map_cols
+        step = max(_MAX_SCRATCH_VALUES // max(out.shape[1], x.shape[1], 2 * positions), 1)
         for start in range(0, len(x), step):
             images, codes = x[start : start + step], out[start : start + step]
             pixels = cupy.empty(images.shape, out.dtype)
             scales = cupy.empty((len(codes), 2), self._real)
             _cuda.read_images(stream(), images, *self._scaling, pixels, scales, refused)
             patches = cupy.empty((len(codes), 2 * positions), self._real)
-            _cuda.scale_patches(stream(), g, self._receptor.contrast_floor, pixels, scales, patches)
+            _cuda.scale_patches(
+                stream(), geometry, self._receptor.contrast_floor, pixels, scales, patches
+            )
             bank = self._filters, self._units, self._coding
             pooled = cupy.empty(codes.shape, self._real)
             _cuda.convolve_and_pool(
-                stream(), g, self._receptor, pixels, patches, *bank, pooled, codes
+                stream(), geometry, self._receptor, pixels, patches, *bank, pooled, codes
             )

@@ -22,24 +22,29 @@ _GEMM_TYPES = {
     "float32": (0, "float32", 0, 68),
     "float64": (1, "float64", 1, 70),
 }
-_UPPER, _LOWER = cublas.CUBLAS_FILL_MODE_UPPER, cublas.CUBLAS_FILL_MODE_LOWER
-_PLAIN, _TRANSPOSED = cublas.CUBLAS_OP_N, cublas.CUBLAS_OP_T
-_RIGHT, _NON_UNIT = cublas.CUBLAS_SIDE_RIGHT, cublas.CUBLAS_DIAG_NON_UNIT
+_UPPER = cublas.CUBLAS_FILL_MODE_UPPER
+_LOWER = cublas.CUBLAS_FILL_MODE_LOWER
+_PLAIN = cublas.CUBLAS_OP_N
+_TRANSPOSED = cublas.CUBLAS_OP_T
+_RIGHT = cublas.CUBLAS_SIDE_RIGHT
+_NON_UNIT = cublas.CUBLAS_DIAG_NON_UNIT
 _MAX_GEMM_ROWS = 65_536  # cuBLAS's N: release 13.0 may refuse int8 products with more
 MAX_INDEXED = 2**31 - 1  # elements: CuPy binds only cuSOLVER's 32-bit interface
 
 
 def padded(size: int) -> int:
+    """Return `size` rounded up to a multiple of ALIGNMENT."""
     return -(-size // ALIGNMENT) * ALIGNMENT
 
 
 def gemm(left: DeviceArray, right: DeviceArray) -> DeviceArray:
-    """``left @ right.T``, in int32 for int8; CuPy's own matmul would wrap it to int8.
+    """Return ``left @ right.T``, in int32 for int8, which CuPy's own matmul would wrap to int8.
 
     Both are C-ordered, with padded sizes. That is the "TN" layout that int8 tensor cores take.
     """
     operand_type, sum_dtype, sum_type, compute_type = _GEMM_TYPES[left.dtype.name]
-    (m, k), n = left.shape, len(right)
+    m, k = left.shape
+    n = len(right)
     sums = cupy.empty((m, n), sum_dtype)
     one, zero = np.array(1, sum_dtype), np.array(0, sum_dtype)
     for top in range(0, m, _MAX_GEMM_ROWS):
@@ -55,12 +60,15 @@ def gemm(left: DeviceArray, right: DeviceArray) -> DeviceArray:
 
 @cache
 def check_int8_products(gpu: int) -> None:
-    """Compare one small product on the current GPU, whose number this is, with the CPU's. Some
-    releases of cuBLAS have given wrong int8 sums."""
-    random = np.random.default_rng(0)
-    left, right = (random.integers(-128, 128, (rows, 272), np.int8) for rows in (80, 48))
-    found = gemm(cupy.asarray(left), cupy.asarray(right)).get()
-    if not np.array_equal(found, left.astype(np.int32) @ right.T.astype(np.int32)):
+    """Raise RuntimeError if a small int8 product on the current GPU differs from the CPU's.
+
+    Some releases of cuBLAS have given wrong int8 sums. `gpu` is the current GPU's number, so that
+    each is checked once.
+    """
+    rng = np.random.default_rng(0)
+    left, right = (rng.integers(-128, 128, (rows, 272), np.int8) for rows in (80, 48))
+    gpu_product = gemm(cupy.asarray(left), cupy.asarray(right)).get()
+    if not np.array_equal(gpu_product, left.astype(np.int32) @ right.T.astype(np.int32)):
         raise RuntimeError(
             f"cuBLAS gives wrong 8-bit products on GPU {gpu}. Upgrade it, or pass device='cpu'."
         )
@@ -69,7 +77,9 @@ def check_int8_products(gpu: int) -> None:
 def syrk(lines: DeviceArray, weight: float, total: DeviceArray) -> None:
     """Add ``weight * lines @ lines.T`` to the top left of the lower triangle of `total`."""
     routine = cublas.ssyrk if lines.dtype == np.float32 else cublas.dsyrk
-    (n, k), alpha, one = lines.shape, np.array(weight, lines.dtype), np.array(1, lines.dtype)
+    n, k = lines.shape
+    alpha = np.array(weight, lines.dtype)
+    one = np.array(1, lines.dtype)
     routine(
         *(cupy.cuda.device.get_cublas_handle(), _UPPER, _TRANSPOSED, n, k, alpha.ctypes.data),
         *(lines.data.ptr, k, one.ctypes.data, total.data.ptr, total.shape[1]),
@@ -77,13 +87,19 @@ def syrk(lines: DeviceArray, weight: float, total: DeviceArray) -> None:
 
 
 def potrf(square: DeviceArray) -> bool:
-    """Cholesky in place, of the upper triangle as Python sees it. Above 46,340 rows it goes by
-    blocks. cupy.linalg.cholesky would copy, and by default ignores failure."""
-    n, blas = len(square), cupy.cuda.device.get_cublas_handle()
-    step, one, minus_one = min(MAX_INDEXED // n, n), np.array(1.0), np.array(-1.0)
+    """Replace the upper triangle with its Cholesky factor. Return False if it has none.
+
+    That is the upper triangle as Python sees it. Above 46,340 rows the work goes by blocks.
+    cupy.linalg.cholesky would copy, and by default ignores failure.
+    """
+    n = len(square)
+    blas = cupy.cuda.device.get_cublas_handle()
+    step = min(MAX_INDEXED // n, n)
+    one, minus_one = np.array(1.0), np.array(-1.0)
     statuses = cupy.zeros(-(-n // step), np.int32)
     for first in range(0, n, step):
-        last, corner = min(first + step, n), square[first:, first:].data.ptr
+        last = min(first + step, n)
+        corner = square[first:, first:].data.ptr
         block = cupy.cuda.device.get_cusolver_handle(), _LOWER, last - first, corner, n
         size = cusolver.dpotrf_bufferSize(*block)
         work = cupy.empty(max(size, 1))
@@ -104,7 +120,8 @@ def potrf(square: DeviceArray) -> bool:
 
 def trsm(factor: DeviceArray, b: DeviceArray, transposed: bool) -> None:
     """Replace b with ``inv(factor) @ b``, or with ``inv(factor.T) @ b``."""
-    (n, count), one = b.shape, np.array(1.0)
+    n, count = b.shape
+    one = np.array(1.0)
     cublas.dtrsm(
         *(cupy.cuda.device.get_cublas_handle(), _RIGHT, _UPPER),
         *(_TRANSPOSED if transposed else _PLAIN, _NON_UNIT, count, n),

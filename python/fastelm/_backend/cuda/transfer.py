@@ -7,22 +7,27 @@ import numpy as np
 
 from ..._types import Array, DeviceArray
 
-_SMALL = 4 << 20  # bytes: CuPy's own staging, on the current stream, is as good for these
+_MIN_LANE_BYTES = 4 << 20  # below this, CuPy's own staging on the current stream is as good
 
 
 class Uploader:
-    """Two lanes take turns, so the host fills one while the other's copy is under way."""
+    """Copies host arrays to the GPU.
+
+    Two lanes take turns, so the host fills one while the other's copy is under way.
+    """
 
     def __init__(self) -> None:
         self._lanes = cycle([_Lane(), _Lane()])
 
     def __call__(self, array: Array) -> DeviceArray:
-        small = array.nbytes < _SMALL
-        return cupy.asarray(array, order="C") if small else next(self._lanes).upload(array)
+        """Return a C-ordered copy of the array on the GPU."""
+        if array.nbytes < _MIN_LANE_BYTES:
+            return cupy.asarray(array, order="C")
+        return next(self._lanes).upload(array)
 
 
 class _Lane:
-    """Goes host → pinned buffer → landing buffer on a stream of its own → a new array.
+    """A path for uploads: host → pinned buffer → landing buffer, on its own stream → new array.
 
     The last step, on the current stream, comes before the work on that array. So the landing buffer
     is free again while that work runs. The host waits only if it is two uploads ahead.
@@ -31,6 +36,7 @@ class _Lane:
     _capacity = 0
 
     def upload(self, array: Array) -> DeviceArray:
+        """Queue a copy to the GPU, and return the new array, for use on the current stream."""
         current = cupy.cuda.get_current_stream()
         if self._capacity and not self._landed.done:
             self._landed.synchronize()  # until then the pinned buffer is being read
