@@ -64,6 +64,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> object:
+    """Import and return a public name on its first use."""
     if name in ("baselines", "datasets", "plot"):
         return _import_module(f".{name}", __name__)
     if name not in _MODULE_OF:

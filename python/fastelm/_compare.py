@@ -29,11 +29,16 @@ from ._settings import parameters
 from ._types import Array
 from .baselines import MLPClassifier, MLPRegressor
 
-_F1, _AUC, _RMSE = "weighted F1", "ROC AUC", "RMSE / range"
+_F1 = "weighted F1"
+_AUC = "ROC AUC"
+_RMSE = "RMSE / range"
 # The largest class over the smallest. From here a weak model predicts the largest for every row,
 # and F1 cannot tell it from a constant.
-_IMBALANCE = 2
-_MIN_WIDTH, _MAX_WIDTH = 50, 1000  # of the default pair
+_MAX_IMBALANCE_FOR_F1 = 2
+# The number of neurons in the default ELM and MLP.
+_NEURONS_PER_COLUMN = 10
+_MIN_WIDTH = 50
+_MAX_WIDTH = 1000
 _SERIES_FILTERS = 256  # whose features the default pair reads, for series of unequal lengths
 
 Scorer = Callable[[Any, Any, Any], float]  # of a model, X and y
@@ -58,18 +63,22 @@ class Comparison:
 
     @property
     def best(self) -> str:
-        """The name with the best mean score."""
+        """Return the name of the estimator with the best mean score."""
         sign = -1 if self.metric == _RMSE else 1
         return max(self.scores, key=lambda name: sign * self.scores[name].mean())
 
     def p_value(self, first: str, second: str) -> float:
-        """Two-sided, by the corrected repeated k-fold t-test of Bouckaert and Frank (2004)."""
+        """Return the two-sided p-value of the difference between two estimators' scores.
+
+        It is from the corrected repeated k-fold t-test of Bouckaert and Frank (2004).
+        """
         differences = self.scores[first] - self.scores[second]
         # The training sets overlap, so more repeats cannot take the variance to zero.
         variance = (1 / len(differences) + 1 / (self.n_splits - 1)) * differences.var(ddof=1)
         if variance == 0:
-            return float(not differences.any())
-        return float(2 * stats.t.sf(abs(differences.mean()) / variance**0.5, len(differences) - 1))
+            return 0.0 if differences.any() else 1.0
+        t_statistic = abs(differences.mean()) / variance**0.5
+        return float(2 * stats.t.sf(t_statistic, len(differences) - 1))
 
     def __repr__(self) -> str:
         rows = [("", self.metric, "fit, seconds", "p against the best")]
@@ -133,32 +142,48 @@ def compare(
     'wide'
     """
     # Asked of the type, since a DataFrame has an attribute for each of its columns.
-    if any(hasattr(type(each), "fit") or callable(each) for each in (X, _first(X))):
+    if any(hasattr(type(value), "fit") or callable(value) for value in (X, _first(X))):
         raise TypeError("compare takes the data first: compare(X, y, estimators)")
     n_splits = parameters.count("n_splits", n_splits, least=2)
     n_repeats = parameters.count("n_repeats", n_repeats)
     seed = parameters.seed(random_state) % 2**31
-    named, (X, y) = _named(estimators), indexable(_in_memory(X), _in_memory(y))
-    classes = _has_classes(task, list(named.values()), y)
-    named = named or _equal_pair(X, classes)
+    named = _named(estimators)
+    X, y = indexable(_in_memory(X), _in_memory(y))
+    is_classification = _is_classification(task, list(named.values()), y)
+    named = named or _default_estimators(X, is_classification)
     truth = np.asarray(y)
-    metric, scorer = _scoring(scoring, truth, classes)
+    metric, scorer = _scoring(scoring, truth, is_classification)
     groups = None if groups is None else _group_numbers(groups, len(truth), n_splits)
-    folds = list(_folds(truth, classes, groups, n_splits, n_repeats, seed))
+    folds = list(_folds(truth, is_classification, groups, n_splits, n_repeats, seed))
 
-    scores = {name: np.empty(len(folds)) for name in named}
-    seconds = {name: np.empty(len(folds)) for name in named}
+    scores, seconds = _cross_validate(named, X, y, truth, groups, folds, scorer, seed)
+    return Comparison(metric, scores, seconds, n_splits)
+
+
+def _cross_validate(
+    estimators: dict[str, Any],
+    X: Any,
+    y: Any,
+    truth: Array,
+    groups: Array | None,
+    folds: list[tuple[Array, Array]],
+    scorer: Scorer,
+    seed: int,
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """Return each estimator's score and its seconds to fit, on each fold. `truth` is y's array."""
+    scores = {name: np.empty(len(folds)) for name in estimators}
+    seconds = {name: np.empty(len(folds)) for name in estimators}
     for i, (train, test) in enumerate(tqdm(folds, "folds", leave=False, delay=2, disable=None)):
-        rows, targets = _safe_indexing(X, train), _safe_indexing(y, train)
-        for name, estimator in named.items():
-            fit = _fresh(estimator, seed + i).fit if hasattr(estimator, "fit") else estimator
+        X_train, y_train = _safe_indexing(X, train), _safe_indexing(y, train)
+        for name, estimator in estimators.items():
+            fit = _seeded_clone(estimator, seed + i).fit if hasattr(estimator, "fit") else estimator
             if groups is not None and "groups" in inspect.signature(fit).parameters:
                 fit = partial(fit, groups=groups[train])
             start = time.perf_counter()
-            model = fit(rows, targets)
+            model = fit(X_train, y_train)
             seconds[name][i] = time.perf_counter() - start
             scores[name][i] = scorer(model, _safe_indexing(X, test), truth[test])
-    return Comparison(metric, scores, seconds, n_splits)
+    return scores, seconds
 
 
 def _in_memory(values: Any) -> Any:
@@ -171,6 +196,7 @@ def _in_memory(values: Any) -> Any:
 
 
 def _group_numbers(groups: Any, n_rows: int, n_splits: int) -> Array:
+    """Return each row's group as a number. Raise if there are fewer groups than folds."""
     numbers = read_groups(groups, n_rows)
     if numbers is None or numbers.max() + 1 < n_splits:
         raise ValueError(f"groups must have at least n_splits={n_splits} different labels")
@@ -178,15 +204,19 @@ def _group_numbers(groups: Any, n_rows: int, n_splits: int) -> Array:
 
 
 def _folds(
-    truth: Array, classes: bool, groups: Array | None, n_splits: int, n_repeats: int, seed: int
+    truth: Array,
+    is_classification: bool,
+    groups: Array | None,
+    n_splits: int,
+    n_repeats: int,
+    seed: int,
 ) -> Iterator[tuple[Array, Array]]:
     """Yield the training and the test rows of each fold of each repeat."""
-    stratifies = classes and truth.ndim == 1 and _class_sizes(truth).min() >= n_splits
+    stratifies = is_classification and truth.ndim == 1 and _class_sizes(truth).min() >= n_splits
     if groups is None:
-        splitter = RepeatedStratifiedKFold if stratifies else RepeatedKFold
-        yield from splitter(n_splits=n_splits, n_repeats=n_repeats, random_state=seed).split(
-            truth, truth
-        )
+        splitter_class = RepeatedStratifiedKFold if stratifies else RepeatedKFold
+        splitter = splitter_class(n_splits=n_splits, n_repeats=n_repeats, random_state=seed)
+        yield from splitter.split(truth, truth)
         return
     strata = truth if stratifies else np.zeros(len(truth))
     for repeat in range(n_repeats):
@@ -195,60 +225,74 @@ def _folds(
 
 
 def _class_sizes(truth: Array) -> Array:
+    """Return the number of rows in each class."""
     return np.unique(truth, return_counts=True)[1]
 
 
 def _first(items: Any) -> Any:
+    """Return the first value of a dict, list or tuple, or None for anything else."""
     if isinstance(items, Mapping):
         items = list(items.values())
     return items[0] if isinstance(items, list | tuple) and items else None
 
 
 def _named(estimators: Any) -> dict[str, Any]:
+    """Return the estimators in a dict by name, numbering those of a list whose names clash."""
     if estimators is None:
         return {}
     if not isinstance(estimators, Mapping | list | tuple) or not estimators:
         raise ValueError(f"estimators must be a dict or list of estimators, not {estimators!r}")
     if isinstance(estimators, Mapping):
-        return {str(name): each for name, each in estimators.items()}
-    names = [getattr(each, "__name__", type(each).__name__) for each in estimators]
+        return {str(name): estimator for name, estimator in estimators.items()}
+    names = [getattr(estimator, "__name__", type(estimator).__name__) for estimator in estimators]
     return {
-        f"{name} {i + 1}" if names.count(name) > 1 else name: each
-        for i, (name, each) in enumerate(zip(names, estimators, strict=True))
+        f"{name} {i + 1}" if names.count(name) > 1 else name: estimator
+        for i, (name, estimator) in enumerate(zip(names, estimators, strict=True))
     }
 
 
-def _has_classes(task: str, estimators: list[Any], y: Any) -> bool:
+def _is_classification(task: str, estimators: list[Any], y: Any) -> bool:
+    """Return whether to classify, going by `task`, then by the estimators, then by y."""
     if parameters.one_of("task", task, ("auto", "classification", "regression")) != "auto":
         return task == "classification"
-    tagged = [each for each in estimators if hasattr(each, "__sklearn_tags__")]
-    kinds = {is_classifier(each) for each in tagged if is_classifier(each) or is_regressor(each)}
+    tagged = [estimator for estimator in estimators if hasattr(estimator, "__sklearn_tags__")]
+    kinds = {
+        is_classifier(estimator)
+        for estimator in tagged
+        if is_classifier(estimator) or is_regressor(estimator)
+    }
     if len(kinds) > 1:
         raise ValueError("estimators mixes classifiers and regressors")
     return kinds.pop() if kinds else task_of(y) == "classification"
 
 
-def _equal_pair(X: Any, classes: bool) -> dict[str, Any]:
+def _default_estimators(X: Any, is_classification: bool) -> dict[str, Any]:
     """Return an ELM and an MLP of one width, which both read X."""
-    kinds = (ELMClassifier, MLPClassifier) if classes else (ELMRegressor, MLPRegressor)
+    kinds = (ELMClassifier, MLPClassifier) if is_classification else (ELMRegressor, MLPRegressor)
     if is_ragged(X) or holds_frames(X):
         pooled = SeriesFeatures(_SERIES_FILTERS, time_axis=1 if holds_frames(X) else 2)
         elm, mlp = (make_pipeline(pooled, kind(_MAX_WIDTH)) for kind in kinds)
         return {"ELM": elm, "MLP": mlp}
     source = None if is_text(X) else Source(X)
-    width = min(max(10 * math.prod(source.shape), _MIN_WIDTH), _MAX_WIDTH) if source else _MAX_WIDTH
+    if source:
+        n_columns = math.prod(source.shape)
+        width = min(max(_NEURONS_PER_COLUMN * n_columns, _MIN_WIDTH), _MAX_WIDTH)
+    else:
+        width = _MAX_WIDTH
     elm, mlp = (kind(width) for kind in kinds)
-    if (
+    mlp_needs_encoding = (
         source is None
         or source.needs_reading
         or source.is_sparse
         or np.isnan(source.read(slice(None))).any()
-    ):
+    )
+    if mlp_needs_encoding:
         mlp = make_pipeline(RandomFeatures(0, direct_links=True), mlp)
     return {"ELM": elm, "MLP": mlp}
 
 
-def _fresh(estimator: Any, seed: int) -> Any:
+def _seeded_clone(estimator: Any, seed: int) -> Any:
+    """Return a clone in which every `random_state` that was None is `seed`."""
     estimator = clone(estimator)
     unseeded = {
         name: seed
@@ -258,14 +302,14 @@ def _fresh(estimator: Any, seed: int) -> Any:
     return estimator.set_params(**unseeded)
 
 
-def _scoring(scoring: Any, truth: Array, classes: bool) -> tuple[str, Scorer]:
+def _scoring(scoring: Any, truth: Array, is_classification: bool) -> tuple[str, Scorer]:
     """Return the name of the metric, and its scorer."""
     if scoring is not None:
         name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", repr(scoring))
         return name, get_scorer(scoring)
-    if classes:
+    if is_classification:
         sizes = _class_sizes(truth)
-        is_imbalanced = truth.ndim == 1 and sizes.max() > _IMBALANCE * sizes.min()
+        is_imbalanced = truth.ndim == 1 and sizes.max() > _MAX_IMBALANCE_FOR_F1 * sizes.min()
         return (_AUC, _roc_auc) if is_imbalanced else (_F1, _weighted_f1)
     span = np.ptp(truth.astype(np.float64), axis=0)
     if not np.all(span > 0):
@@ -274,6 +318,7 @@ def _scoring(scoring: Any, truth: Array, classes: bool) -> tuple[str, Scorer]:
 
 
 def _weighted_f1(model: Any, X: Any, truth: Array) -> float:
+    """Return the model's F1 score, averaged over the classes by their sizes."""
     return float(f1_score(truth, model.predict(X), average="weighted", zero_division=0))
 
 
@@ -283,16 +328,22 @@ def _roc_auc(model: Any, X: Any, truth: Array) -> float:
     if len(present) < 2:
         return 0.5
     if hasattr(model, "predict_proba"):
-        known, scores = model.classes_, model.predict_proba(X)
+        classes, scores = model.classes_, model.predict_proba(X)
     elif hasattr(model, "decision_function"):
-        known, scores = model.classes_, model.decision_function(X)
+        classes, scores = model.classes_, model.decision_function(X)
         scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
     else:
-        known, scores = present, np.asarray(model.predict(X))[:, None] == present
-    by_class, unknown = dict(zip(known, scores.T, strict=True)), np.zeros(len(truth))
-    return float(np.mean([roc_auc_score(truth == c, by_class.get(c, unknown)) for c in present]))
+        classes, scores = present, np.asarray(model.predict(X))[:, None] == present
+    scores_by_class = dict(zip(classes, scores.T, strict=True))
+    unseen_class_scores = np.zeros(len(truth))
+    areas = [
+        roc_auc_score(truth == label, scores_by_class.get(label, unseen_class_scores))
+        for label in present
+    ]
+    return float(np.mean(areas))
 
 
 def _relative_rmse(span: Array, model: Any, X: Any, truth: Array) -> float:
-    misses = np.reshape(model.predict(X), truth.shape) - truth
-    return float(np.mean(np.sqrt(np.mean(misses**2, axis=0)) / span))
+    """Return the mean, over the outputs, of the RMSE divided by that output's range `span`."""
+    residuals = np.reshape(model.predict(X), truth.shape) - truth
+    return float(np.mean(np.sqrt(np.mean(residuals**2, axis=0)) / span))

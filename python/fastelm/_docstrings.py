@@ -9,9 +9,10 @@ Documented = TypeVar("Documented", bound=Callable[..., Any])
 
 
 def documented(*glossaries: str) -> Callable[[Documented], Documented]:
-    """Lists each parameter with its default, and for a class, each fitted attribute that it has.
+    """Return a decorator that adds Parameters and Attributes sections to a docstring.
 
-    A glossary holds entries in NumPy's style. Later ones override earlier ones. The sections go
+    They list each parameter with its default, and for a class, each fitted attribute that it has. A
+    glossary holds entries in NumPy's style. Later ones override earlier ones. The sections go
     before the docstring's Returns or Examples.
     """
     entries = {
@@ -21,6 +22,7 @@ def documented(*glossaries: str) -> Callable[[Documented], Documented]:
     }
 
     def document(owner: Documented) -> Documented:
+        """Insert the sections into the docstring of a class or function, and return it."""
         if not owner.__doc__:  # under python -OO
             return owner
         lines = ["Parameters", "----------"]
@@ -31,7 +33,11 @@ def documented(*glossaries: str) -> Callable[[Documented], Documented]:
             lines += [heading, *description]
         # An attribute is a property, or one that `fit` sets and the class names in `_learns`.
         learned = getattr(owner, "_learns", ())
-        fitted = [n for n in entries if n.endswith("_") and (hasattr(owner, n) or n in learned)]
+        fitted = [
+            name
+            for name in entries
+            if name.endswith("_") and (hasattr(owner, name) or name in learned)
+        ]
         if fitted:
             lines += ["", "Attributes", "----------", *map(entries.__getitem__, fitted)]
         text = inspect.cleandoc(owner.__doc__)

@@ -5,6 +5,7 @@ from typing import Any
 
 
 def import_extra(module: str, extra: str) -> Any:
+    """Import and return a module, or raise an ImportError that names the extra to install."""
     try:
         return import_module(module)
     except ImportError as error:

@@ -37,7 +37,7 @@ def fit(
         that repeat, and either take at most 20 values or form a gapless range from 0 or 1.
     sample_weight : (rows,), optional
     groups : (rows,), optional
-        Rows with one label, such as one patient's, are never split between fitting and judging.
+        Rows with one label, such as a patient's, are never split between training and validation.
     **params : any
         Parameters of the estimator, which override the choices made here.
         ``effort="quick"`` or ``"thorough"`` and ``time_limit`` say how long the model may grow.
@@ -62,9 +62,11 @@ def _task_of_loss(name: Any) -> str | None:
 
 
 def task_of(y: Any) -> str:
-    """Whether y is for classification or regression, with a warning if it could be either."""
-    lazy = is_dask(y)
-    task, warning = run_on_a_worker(lambda: guess_task(y.compute())) if lazy else guess_task(y)
+    """Return "classification" or "regression" for y, with a warning if it could be either."""
+    if is_dask(y):
+        task, warning = run_on_a_worker(lambda: guess_task(y.compute()))
+    else:
+        task, warning = guess_task(y)
     if warning:
         warnings.warn(warning, stacklevel=3)
     return task

@@ -49,8 +49,10 @@ def make_hyperspheres(
     ((100, 3), (100,))
     """
     rng = _generator(n_samples, n_features, noise, random_state)
-    y, X = _halves(rng, n_samples), rng.standard_normal((n_samples, n_features))
-    X *= ((1 + y) / 2 / np.linalg.norm(X, axis=1))[:, None]
+    y = _balanced_labels(rng, n_samples)
+    X = rng.standard_normal((n_samples, n_features))
+    radii = (1 + y) / 2
+    X *= (radii / np.linalg.norm(X, axis=1))[:, None]
     return rng.normal(X, noise), y
 
 
@@ -75,15 +77,18 @@ def make_hypercube(
     ((100, 5), (100,))
     """
     rng = _generator(n_samples, parameters.count("n_features", n_features, 2), noise, random_state)
-    count = min(parameters.count("n_vertices", n_vertices, 4) // 2, 2 ** (int(n_features) - 1))
-    corners = rng.choice([-1.0, 1.0], (count, n_features))
+    n_vertices = parameters.count("n_vertices", n_vertices, 4)
+    n_pairs = min(n_vertices // 2, 2 ** (int(n_features) - 1))
+    corners = rng.choice([-1.0, 1.0], (n_pairs, n_features))
     # The first columns spell different numbers whose top bit is 0, so no two corners are the same
     # or opposite.
-    bits = min(n_features, 62)
-    numbers = rng.choice(2 ** (bits - 1), count, replace=False)
-    corners[:, :bits] = 2 * (numbers[:, None] >> np.arange(bits) & 1) - 1
-    pairs, flipped = np.divmod(rng.permutation(n_samples) % (2 * count), 2)
-    return rng.normal(corners[pairs] * (1 - 2 * flipped[:, None]), noise), pairs % 2
+    n_bits = min(n_features, 62)
+    numbers = rng.choice(2 ** (n_bits - 1), n_pairs, replace=False)
+    digits = (numbers[:, None] >> np.arange(n_bits)) & 1
+    corners[:, :n_bits] = 2 * digits - 1
+    pairs, flipped = np.divmod(rng.permutation(n_samples) % (2 * n_pairs), 2)
+    signs = 1 - 2 * flipped[:, None]
+    return rng.normal(corners[pairs] * signs, noise), pairs % 2
 
 
 @documented(_GLOSSARY)
@@ -102,13 +107,15 @@ def make_spirals(
     rng = _generator(n_samples, n_features, noise, random_state)
     if n_features not in (2, 3):
         raise ValueError(f"n_features must be 2 or 3, not {n_features}")
-    y, along = _halves(rng, n_samples), np.sqrt(rng.random(n_samples))  # even along an arm
+    y = _balanced_labels(rng, n_samples)
+    along = np.sqrt(rng.random(n_samples))  # the root spreads the points evenly along an arm
     if n_features == 2:
         angle = 3 * np.pi * along
-        return rng.normal(_polar(np.where(y, -angle, angle) + 0.5, angle), noise), y
+        return rng.normal(_from_polar(np.where(y, -angle, angle) + 0.5, angle), noise), y
     angle = 10 * np.pi * along
-    radius, height = angle + np.where(y, 1.875, 0.5), angle * np.where(y, 3.6, 1.2)
-    return rng.normal(np.column_stack([_polar(radius, angle), height]), noise), y
+    radius = angle + np.where(y, 1.875, 0.5)
+    height = angle * np.where(y, 3.6, 1.2)
+    return rng.normal(np.column_stack([_from_polar(radius, angle), height]), noise), y
 
 
 @documented(_GLOSSARY)
@@ -125,8 +132,9 @@ def make_two_spirals(
     ((100, 2), (100,))
     """
     rng = _generator(n_samples, 2, noise, random_state)
-    y, angle = _halves(rng, n_samples), np.pi * (0.5 + 3.2 * np.sqrt(rng.random(n_samples)))
-    return rng.normal(_polar(angle * (2 * y - 1), angle), noise), y
+    y = _balanced_labels(rng, n_samples)
+    angle = np.pi * (0.5 + 3.2 * np.sqrt(rng.random(n_samples)))
+    return rng.normal(_from_polar(angle * (2 * y - 1), angle), noise), y
 
 
 @documented(_GLOSSARY)
@@ -144,7 +152,9 @@ def make_linear(
     """
     rng = _generator(n_samples, n_features, noise, random_state)
     X = _inputs(rng, n_samples, n_features)
-    return X, rng.normal(X @ rng.uniform(-5, 5, n_features) + rng.uniform(-5, 5), noise)
+    coef = rng.uniform(-5, 5, n_features)
+    intercept = rng.uniform(-5, 5)
+    return X, rng.normal(X @ coef + intercept, noise)
 
 
 @documented(_GLOSSARY)
@@ -209,12 +219,14 @@ def make_sinc(n_samples: int = 2000, *, noise: float = 0.1, random_state: Any = 
 
 
 def _curve(function: Callable[[Array], Array], count: int, noise: float, seed: Any) -> _Data:
+    """Return one column of uniform inputs, and `function` of them with Gaussian noise."""
     rng = _generator(count, 1, noise, seed)
     X = _inputs(rng, count, 1)
     return X, rng.normal(function(X[:, 0]), noise)
 
 
 def _generator(n_samples: int, n_features: int, noise: float, seed: Any) -> np.random.Generator:
+    """Check the arguments that every problem shares, and return a seeded generator."""
     parameters.count("n_samples", n_samples)
     parameters.count("n_features", n_features)
     if noise != 0:
@@ -222,13 +234,16 @@ def _generator(n_samples: int, n_features: int, noise: float, seed: Any) -> np.r
     return np.random.default_rng(parameters.seed(seed))
 
 
-def _halves(rng: np.random.Generator, count: int) -> Array:
+def _balanced_labels(rng: np.random.Generator, count: int) -> Array:
+    """Return `count` labels in random order, of which half are 0 and half are 1."""
     return rng.permutation(count) % 2
 
 
 def _inputs(rng: np.random.Generator, count: int, columns: int) -> Array:
+    """Return a (count, columns) array that is uniform from -2π to 2π."""
     return rng.uniform(-2 * np.pi, 2 * np.pi, (count, columns))
 
 
-def _polar(radius: Array, angle: Array) -> Array:
+def _from_polar(radius: Array, angle: Array) -> Array:
+    """Return the (n, 2) Cartesian coordinates of points given in polar coordinates."""
     return radius[:, None] * np.column_stack([np.cos(angle), np.sin(angle)])

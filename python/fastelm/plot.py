@@ -25,6 +25,7 @@ __all__ = [
     "score_against_time",
 ]
 
+_GRID_SIZE = 300  # points along each axis of a picture of decision regions
 _GLOSSARY = """
     model : estimator
     X : table
@@ -56,15 +57,18 @@ def decision_regions(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
     points = np.asarray(X, np.float64)
     if points.ndim != 2 or points.shape[1] != 2:
         raise ValueError(f"X must have two columns to be drawn, but has shape {points.shape}")
-    ax, margins = _axes(ax), np.where(np.ptp(points, axis=0), np.ptp(points, axis=0) / 5, 1)
-    xs, ys = np.linspace(points.min(axis=0) - margins, points.max(axis=0) + margins, 300).T
+    ax = _axes(ax)
+    spans = np.ptp(points, axis=0)
+    margins = np.where(spans, spans / 5, 1)
+    xs, ys = np.linspace(points.min(axis=0) - margins, points.max(axis=0) + margins, _GRID_SIZE).T
     grid = np.dstack(np.meshgrid(xs, ys)).reshape(-1, 2)
     if hasattr(X, "columns"):
         grid = type(X)(dict(zip(X.columns, grid.T, strict=True)))
         ax.set(xlabel=X.columns[0], ylabel=X.columns[1])
     to_rgba = import_extra("matplotlib.colors", "plot").to_rgba_array
     colours = to_rgba([f"C{i}" for i in range(len(model.classes_))])
-    regions = colours[np.searchsorted(model.classes_, model.predict(grid))].reshape(300, 300, 4)
+    class_indices = np.searchsorted(model.classes_, model.predict(grid))
+    regions = colours[class_indices].reshape(_GRID_SIZE, _GRID_SIZE, 4)
     extent = xs[0], xs[-1], ys[0], ys[-1]
     ax.imshow(regions, origin="lower", extent=extent, aspect="auto", alpha=0.25)
     for label, colour in zip(model.classes_, colours, strict=True):
@@ -87,7 +91,7 @@ def alpha_curve(model: Any, X: Any, y: Any, alphas: Any = None, *, ax: Any = Non
     trial = clone(model)
     if trial.random_state is None:
         trial.random_state = 0  # so that only alpha differs
-    classes = is_classifier(model)
+    is_classification = is_classifier(model)
     curves = validation_curve(
         trial,
         X,
@@ -95,15 +99,16 @@ def alpha_curve(model: Any, X: Any, y: Any, alphas: Any = None, *, ax: Any = Non
         param_name="alpha",
         param_range=alphas,
         cv=KFold(5, shuffle=True, random_state=0),
-        scoring="accuracy" if classes else "neg_root_mean_squared_error",
+        scoring="accuracy" if is_classification else "neg_root_mean_squared_error",
         error_score="raise",
     )
     ax = _axes(ax)
     for scores, label in zip(curves, ("training", "held out"), strict=True):
-        ax.semilogx(alphas, classes - scores.mean(axis=1), marker=".", label=label)
+        best_score = 1 if is_classification else 0
+        ax.semilogx(alphas, best_score - scores.mean(axis=1), marker=".", label=label)
     if hasattr(model, "alpha_"):
         ax.axvline(model.alpha_, color="grey", linestyle=":", label="the model's alpha")
-    ax.set(xlabel="alpha", ylabel="error rate" if classes else "RMSE")
+    ax.set(xlabel="alpha", ylabel="error rate" if is_classification else "RMSE")
     ax.legend()
     return ax
 
@@ -119,7 +124,8 @@ def cascade_growth(model: Any, X: Any, y: Any, *, label: str | None = None, ax: 
     >>> model = fastelm.CascadeELMClassifier(2, n_stages=10).fit(X, y)
     >>> ax = fastelm.plot.cascade_growth(model, X, y)
     """
-    scores, ax = list(model.staged_score(X, y)), _axes(ax)
+    scores = list(model.staged_score(X, y))
+    ax = _axes(ax)
     ax.plot(range(1, len(scores) + 1), scores, marker=".", label=label)
     ax.set(xlabel="stages", ylabel="accuracy" if is_classifier(model) else "R²")
     ax.locator_params("x", integer=True)
@@ -141,12 +147,15 @@ def filters(model: Any, *, most: int = 100, ax: Any = None) -> Any:
     >>> ax = fastelm.plot.filters(model)
     """
     bank = model.filters_[:most]
-    bank = 0.5 + bank / (2 * np.abs(bank).max(axis=(1, 2, 3), keepdims=True).clip(1e-300))
+    peaks = np.abs(bank).max(axis=(1, 2, 3), keepdims=True).clip(1e-300)
+    bank = 0.5 + bank / (2 * peaks)
     if bank.shape[3] != 3:
-        bank = np.concatenate(np.moveaxis(bank, 3, 0), axis=2)[..., None].repeat(3, axis=3)
-    across = math.ceil(math.sqrt(len(bank)))
-    bank = np.pad(bank, [(0, -len(bank) % across), (0, 1), (0, 1), (0, 0)], constant_values=1)
-    sheet = np.vstack([np.hstack(row) for row in bank.reshape(-1, across, *bank.shape[1:])])
+        side_by_side = np.concatenate(np.moveaxis(bank, 3, 0), axis=2)
+        bank = side_by_side[..., None].repeat(3, axis=3)
+    per_row = math.ceil(math.sqrt(len(bank)))
+    # White tiles fill the last row, and a white line parts each filter from the next.
+    bank = np.pad(bank, [(0, -len(bank) % per_row), (0, 1), (0, 1), (0, 0)], constant_values=1)
+    sheet = np.vstack([np.hstack(row) for row in bank.reshape(-1, per_row, *bank.shape[1:])])
     ax = _axes(ax)
     ax.imshow(sheet[:-1, :-1], interpolation="nearest")
     ax.set_axis_off()
@@ -183,7 +192,8 @@ def importances(model: Any, *, most: int = 20, ax: Any = None) -> Any:
     >>> X, y = fastelm.datasets.make_two_spirals(300)
     >>> ax = fastelm.plot.importances(fastelm.fit(X, y))
     """
-    shares, ax = model.feature_importances_, _axes(ax)
+    shares = model.feature_importances_
+    ax = _axes(ax)
     top = np.argsort(shares)[-most:]
     names = getattr(model, "feature_names_in_", np.arange(len(shares)))[top]
     _bars(ax, shares[top], names)
@@ -205,23 +215,26 @@ def contributions(
     """
     parts = model.predict_contributions(row)
     if not isinstance(parts, np.ndarray):  # those of a sparse linear model
-        parts = np.dstack(
-            [each.toarray() for each in (parts if isinstance(parts, list) else [parts])]
-        )
+        matrices = parts if isinstance(parts, list) else [parts]
+        parts = np.dstack([matrix.toarray() for matrix in matrices])
     if len(parts) != 1:
         raise ValueError(f"row must hold one row, but has {len(parts)}")
     parts = parts.reshape(parts.shape[1], -1)
-    own = parts[:, parts.sum(axis=0).argmax() if output is None else output]
-    ax, encoding = _axes(ax), model._fitted().encoding
-    label = f"added to a baseline of {own[-1]:.4g}, for a score of {own.sum():.4g}"
+    if output is None:
+        output = parts.sum(axis=0).argmax()
+    terms = parts[:, output]  # one for each column, then the baseline
+    ax = _axes(ax)
+    encoding = model._fitted().encoding
+    label = f"added to a baseline of {terms[-1]:.4g}, for a score of {terms.sum():.4g}"
     if encoding.time_axis:
-        ax.plot(own[:-1].reshape(encoding.shape[0], -1).T)
+        ax.plot(terms[:-1].reshape(encoding.shape[0], -1).T)
         ax.legend([f"channel {c}" for c in range(encoding.shape[0])][:most])
         ax.set(xlabel="step", ylabel=label)
         return ax
-    top = np.argsort(np.abs(own[:-1]))[-most:]
-    top = top[own[top] != 0]
-    _bars(ax, own[top], getattr(model, "feature_names_in_", np.arange(len(own)))[top])
+    top = np.argsort(np.abs(terms[:-1]))[-most:]
+    top = top[terms[top] != 0]
+    names = getattr(model, "feature_names_in_", np.arange(len(terms)))
+    _bars(ax, terms[top], names[top])
     ax.set(xlabel=label)
     return ax
 
@@ -252,6 +265,7 @@ def _bars(ax: Any, lengths: Any, names: Any) -> None:
 
 
 def _axes(ax: Any) -> Any:
+    """Return `ax`, or the axes of a new figure if it is None."""
     if ax is not None:
         return ax
     return import_extra("matplotlib.pyplot", "plot").subplots(layout="constrained")[1]

@@ -18,6 +18,8 @@ _MODEL_OF_BLOCK = {"convolution": "lrf", "series": "series"}
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Auto(Predictor):
+    """Base class of the estimators that choose a model and its settings as `fastelm.fit` does."""
+
     model: str = "auto"
     n_neurons: int | str = "auto"
     loss: str = "auto"
@@ -25,58 +27,77 @@ class Auto(Predictor):
     _family = "elm"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Choose a model and its settings, as `fastelm.fit` does, and fit it."""
+        """Choose a model and its settings as `fastelm.fit` does, fit it, and return self."""
         assert self._task
         with self._writing():
             chosen = estimator_for(
                 X, self.model, self._task, self._given(), weighted=sample_weight is not None
             )
             state = chosen.fit(X, y, sample_weight, groups=groups)._state
-            self._recipe_chosen, self._state = chosen._recipe, state
+            self._recipe_chosen = chosen._recipe
+            self._state = state
             self.__dict__.pop("_files", None)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from more rows. The first call is a `fit`, which makes all the choices."""
+        """Learn from more rows, and return self. The first call is a `fit`, with all its choices."""
         with self._writing():
             if self.__sklearn_is_fitted__():
                 return super().partial_fit(X, y, classes, sample_weight)
             self.fit(X, y, sample_weight)
-            return self if classes is None else super().partial_fit(X, y, classes, 0)
+            if classes is None:
+                return self
+            # With a weight of 0, this only adds the classes.
+            return super().partial_fit(X, y, classes, 0)
 
     def prepare(self, X: Any) -> NoReturn:
-        """Not available, since the choices need targets."""
+        """Raise ValueError, since the choices need targets."""
         raise ValueError(f"{type(self).__name__} needs targets to make its choices: call fit")
 
     @property
     def estimator_(self) -> Any:
-        state, given = self._fitted(), self._given()
-        model = _MODEL_OF_BLOCK.get(state.features.blocks[0].kind, self.model)
+        """Return the fitted estimator that `fastelm.fit` would have returned."""
+        state = self._fitted()
+        given = self._given()
         assert self._task
-        model, recipe = "elm" if model == "auto" else model, vars(self).get("_recipe_chosen", {})
-        if model == "elm":  # which depends on no data, so that a loaded model has it too
+        model = _MODEL_OF_BLOCK.get(state.features.blocks[0].kind, self.model)
+        if model == "auto":
+            model = "elm"
+        if model == "elm":
+            # This recipe depends on no data, so a loaded model can have it too.
             recipe = for_a_table(given, classes=self._task == "classification")
+        else:
+            recipe = vars(self).get("_recipe_chosen", {})
         estimator = ESTIMATORS[model][self._task](**recipe | given)
-        estimator._state, estimator._recipe = state, recipe
+        estimator._state = state
+        estimator._recipe = recipe
         return estimator
 
     @property
     def features_(self) -> Transformer:
+        """Return the chosen estimator's hidden layer as a fitted transformer."""
         return self.estimator_.features_
 
     def _given(self) -> dict[str, Any]:
+        """Return the parameters, other than `model`, that differ from their defaults."""
         defaults = type(self)().get_params()
-        own = {name: getattr(self, name) for name in defaults.keys() - {"model"}}
+        values = {name: getattr(self, name) for name in defaults.keys() - {"model"}}
         return {
-            name: value for name, value in own.items() if not np.array_equal(value, defaults[name])
+            name: value
+            for name, value in values.items()
+            if not np.array_equal(value, defaults[name])
         }
 
     def _config(self) -> Config:
+        """Return the config of the chosen estimator."""
         return self.estimator_._config()
 
 
 class _WithoutCoef:
-    """scikit-learn's selectors prefer `coef_`, and would take it to be about the columns."""
+    """A descriptor that hides the inherited `coef_`.
+
+    scikit-learn's selectors prefer `coef_`, and would take it to be about the columns of X.
+    """
 
     def __get__(self, instance: Any, owner: Any = None) -> NoReturn:
         raise AttributeError("An Auto estimator has no coef_: see estimator_.coef_")

@@ -16,30 +16,36 @@ from .predictors import Classifier, Predictor
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class CascadeNetwork(RandomNeurons, Predictor):
+    """The parameters and methods that the cascade classifier and regressor share."""
+
     topology: str = "full"
     n_stages: int | str = "auto"
     warm_start: bool = False
     extrapolation: str = "free"
 
-    _family, _transformer = "cascade", RandomFeatures
+    _family = "cascade"
+    _transformer = RandomFeatures
 
     def staged_predict(self, X: Any) -> Iterator[Array]:
-        """The predictions after each stage in turn."""
-        model, resources = self._solved(), read_resources(self)
+        """Return an iterator over the predictions after each stage."""
+        model = self._solved()
+        resources = read_resources(self)
         source = model.encoding.open(X, resources.memory, type(self).__name__)
         stages = model.staged_predict(resources.open(X), Rows(source, model.encoding))
         return (like(X, predicted) for predicted in stages)
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
-        """`score` after each stage in turn."""
+        """Return an iterator over the `score` after each stage."""
         return (self._score(predicted, y, sample_weight) for predicted in self.staged_predict(X))
 
     @property
     def n_stages_(self) -> int:
+        """Return the number of fitted stages."""
         return len(self._solved().stages.coef)
 
     @property
     def n_neurons_(self) -> int:
+        """Return the number of neurons in one stage."""
         model = self._solved()
         return model.features.blocks[0].extent.width // len(model.stages.coef)
 

@@ -20,6 +20,8 @@ from .predictors import Classifier, Regressor
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class RandomNeurons(Estimator):
+    """The parameters and attributes of every estimator with a dense random layer."""
+
     n_neurons: int | str = field(default="auto", kw_only=False)
     activation: str = "relu"
     init: Any = "gaussian"
@@ -30,21 +32,25 @@ class RandomNeurons(Estimator):
 
     @property
     def columns_(self) -> dict[Any, str]:
+        """Return a description in words of how each column was read."""
         return self._fitted().encoding.describe()
 
     @property
     def hidden_weights_(self) -> Array:
+        """Return the neurons' weights on unscaled X, as (columns, neurons)."""
         layer = self._plain_layer()
         return (layer.neuron_weights() / layer.scale).T
 
     @property
     def hidden_bias_(self) -> Array:
+        """Return the neurons' biases, with the centring of X folded in."""
         layer = self._plain_layer()
         return layer.bias - layer.centre @ self.hidden_weights_
 
     def _plain_layer(self) -> DenseLayer:
         """Return the hidden layer, or raise AttributeError if X does not go into it as it is."""
-        encoding, block = self._fitted().encoding, self._fitted().features.blocks[0]
+        encoding = self._fitted().encoding
+        block = self._fitted().features.blocks[0]
         if not isinstance(block, Dense):
             raise AttributeError("This model has no hidden layer of neurons")
         if (
@@ -62,13 +68,16 @@ class RandomNeurons(Estimator):
 
     @property
     def n_neurons_(self) -> int:
+        """Return the number of neurons, including any prototypes."""
         blocks = self._fitted().features.blocks
         return sum(len(block.step) for block in blocks if block.kind in ("dense", "prototypes"))
 
 
 class Differentiable(Regressor):
+    """A regressor whose predictions can be differentiated with respect to X."""
+
     def gradient(self, X: Any) -> Array:
-        """The slope of each prediction in each column of X, in their own units.
+        """Return the slope of each prediction in each column of X, in their own units.
 
         It is (rows, columns), or (rows, outputs, columns) if y was 2-D. It takes no account of
         rounding to 8 bits, and is NaN for a column of categories or dates.
@@ -96,23 +105,30 @@ class RandomFeatures(RandomNeurons, Transformer):
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Return each feature's name. Rules and ramps say what they test; the rest are numbered."""
         names = super().get_feature_names_out(input_features)
-        encoding, features = self._fitted().encoding, self._fitted().features
+        encoding = self._fitted().encoding
+        features = self._fitted().features
         if encoding.sparse:
             return names
-        columns = encoding.names if input_features is None else list(input_features)
-        if columns is None or (input_features is None and not encoding.has_text_names):
+        if input_features is not None:
+            columns = list(input_features)
+        elif encoding.names is not None and encoding.has_text_names:
+            columns = encoding.names
+        else:
             columns = [f"x{j}" for j in range(self.n_features_in_)]
-        inputs, uses = InputNames(encoding, columns), Counter(names)
-        for block, own in zip(features.blocks, features.columns, strict=True):
+        input_names = InputNames(encoding, columns)
+        name_counts = Counter(names)
+        for block, block_columns in zip(features.blocks, features.columns, strict=True):
             if isinstance(block, Additive | Rules):
-                for j, name in enumerate(block.feature_names(inputs), own.start):
-                    uses[name] += 1
-                    names[j] = name if uses[name] == 1 else f"{name} ({uses[name]})"
+                for j, name in enumerate(block.feature_names(input_names), block_columns.start):
+                    name_counts[name] += 1
+                    names[j] = name if name_counts[name] == 1 else f"{name} ({name_counts[name]})"
         return names
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class DensePredictor(RandomNeurons):
+    """The parameters and attributes that `ELMClassifier` and `ELMRegressor` add."""
+
     direct_links: bool | str = False
     n_rules: int | str = 0
     additive: bool | str = False
@@ -125,10 +141,12 @@ class DensePredictor(RandomNeurons):
 
     @property
     def loss_(self) -> str:
+        """Return the name of the loss that the fit minimised."""
         return self._solved().loss
 
     @property
     def n_rules_(self) -> int:
+        """Return the number of rules in the model."""
         return sum(getattr(block, "n_rules", 0) for block in self._fitted().features.blocks)
 
 

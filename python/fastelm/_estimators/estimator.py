@@ -30,8 +30,11 @@ version1.provide_pickled_names()  # a pickle names its estimator's class before 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Estimator(BaseEstimator):
-    """All that is fitted is in `_state`, which is replaced whole and never changed. So a method
-    that reads it once needs no lock."""
+    """Base class of every estimator, which holds the fitted state and saves and restores it.
+
+    All that is fitted is in `_state`, which is replaced whole and never changed. So a method that
+    reads it once needs no lock.
+    """
 
     precision: str = "auto"
     scale: bool | str = "auto"
@@ -45,23 +48,26 @@ class Estimator(BaseEstimator):
     _files = frozenset[str]()  # the fingerprints of the files whose rows it has, for `merge`
 
     def save(self, path: File, *, statistics: bool | str = "auto") -> None:
-        """Write the fitted model, as an .npz file that `fastelm.load` reads, to a path or to a
-        binary file object.
+        """Write the model to a path or binary file object, as an .npz that `fastelm.load` reads.
 
         A path gets the file whole or not at all. With `statistics` it also holds what `partial_fit`
         needs to go on. "auto" includes them if the model learned from a stream, or has
         ``keep_statistics=True``. A stream's include up to 4,096 of its rows, and "sums" leaves
         those out: the file can still be merged, and go on learning.
         """
-        kind = next(cls for cls in type(self).__mro__ if cls.__module__.startswith(__package__))
-        parameters = {name: getattr(self, name) for name in kind().get_params()}
-        state, solved = self._to_save(statistics), None
+        # A user's subclass is saved as the fastelm class that it derives from.
+        saved_class = next(
+            cls for cls in type(self).__mro__ if cls.__module__.startswith(__package__)
+        )
+        parameters = {name: getattr(self, name) for name in saved_class().get_params()}
+        state = self._to_save(statistics)
+        solved = None
         if isinstance(state, Stream) and state.summary.coding:
             solved = state.solved(read_resources(self))
-        model_file.write_file(path, kind.__name__, parameters, state, solved, self._files)
+        model_file.write_file(path, saved_class.__name__, parameters, state, solved, self._files)
 
     def to_onnx(self, dtype: Any = "float32") -> Any:
-        """The fitted model as an ``onnx.ModelProto``, whose input "X" is float32, float64 or uint8.
+        """Return the model as an ``onnx.ModelProto`` whose input "X" is float32, float64 or uint8.
 
         A classifier outputs "label", "probabilities" and "scores"; a regressor "prediction"; and a
         transformer "features". It needs ``pip install 'fastelm[onnx]'``.
@@ -70,10 +76,12 @@ class Estimator(BaseEstimator):
 
     @property
     def n_features_in_(self) -> int:
+        """Return the number of values in one row of X."""
         return math.prod(self._fitted().encoding.shape)
 
     @property
     def feature_names_in_(self) -> Array:
+        """Return the names of the columns of X. Raise AttributeError if they had none."""
         encoding = self._fitted().encoding
         if not encoding.has_text_names:
             raise AttributeError("feature_names_in_ needs a fit on columns with names")
@@ -81,6 +89,7 @@ class Estimator(BaseEstimator):
 
     @property
     def precision_(self) -> str:
+        """Return the precision of the hidden features: "int8", "float32" or "float64"."""
         return self._fitted().features.precision
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -88,28 +97,34 @@ class Estimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        inputs, images = tags.input_tags, self._family == "lrf"
-        inputs.sparse = inputs.allow_nan = inputs.two_d_array = not images
+        inputs = tags.input_tags
+        inputs.allow_nan = self._family != "lrf"
+        inputs.two_d_array = self._family != "lrf"
         inputs.three_d_array = self._family in ("lrf", "series")
-        inputs.sparse &= self._family != "series"
+        inputs.sparse = self._family not in ("lrf", "series")
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
+        """Return the attributes to pickle, with the fitted state as the model file's fields."""
         attributes = self.__dict__.copy()
         attributes.pop("_locks", None)
         attributes.pop("_last_config", None)
-        if state := attributes.pop("_state", None):
+        state = attributes.pop("_state", None)
+        if state:
             attributes["_saved"] = model_file.VERSION, model_file.to_fields(state)
         return attributes
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """Restore a pickle of any format version."""
         attributes = dict(state)
-        version, fields = attributes.pop("_saved", (1, attributes.pop("_state", None)))
+        version1_state = attributes.pop("_state", None)
+        version, fields = attributes.pop("_saved", (1, version1_state))
         super().__setstate__(attributes)
         if fields is not None:
             self._restore(model_file.Saved(type(self).__name__, attributes, version, fields))
 
     def _restore(self, saved: model_file.Saved) -> None:
+        """Set the fitted state from saved fields. If its GPU is missing, warn and use "auto"."""
         self._state: Any = model_file.from_fields(saved, self._task)
         # A fitted model holds no GPU memory, so a copy of it can predict where there is none.
         if self.device == "cuda" and (problem := gpu_problem()):
@@ -117,29 +132,34 @@ class Estimator(BaseEstimator):
             self.device = "auto"
 
     def _start_afresh(self, learn: Callable[[Config], Any]) -> Self:
-        """Swap in the state that `learn` returns, and no longer vouch for any file's rows."""
+        """Swap in the state that `learn` returns, clear the record of files, and return self."""
         with self._writing():
             self._update(learn)
             self.__dict__.pop("_files", None)
         return self
 
     def _update(self, change: Callable[[Config], Any]) -> Self:
-        """Swaps in the state that `change` returns. One writer runs at a time."""
+        """Swap in the state that `change` returns, under the writers' lock, and return self."""
         with self._writing():
             self._state = change(self._config())
         return self
 
     def _writing(self) -> AbstractContextManager[Any]:
-        """Return the writers' lock. Each process has its own, since a child of fork must not wait
-        for a thread that it does not have."""
-        locks, process = self.__dict__.setdefault("_locks", {}), os.getpid()
+        """Return the lock that lets one writer run at a time.
+
+        Each process has its own, since a child of fork must not wait for a thread that it does not
+        have.
+        """
+        locks = self.__dict__.setdefault("_locks", {})
+        process = os.getpid()
         return locks.get(process) or locks.setdefault(process, threading.RLock())
 
     def _config(self) -> Config:
+        """Check the parameters, and return them as a `Config`."""
         return Config.read(self, self._family, self._task)
 
     def _fitted(self) -> Any:
-        """The state. If it is a stream, that may not be solved yet."""
+        """Return the fitted state, which may be an unsolved stream, or raise NotFittedError."""
         try:
             return self._state
         except AttributeError:
@@ -147,25 +167,34 @@ class Estimator(BaseEstimator):
             raise NotFittedError(message) from None
 
     def _solved(self) -> Any:
+        """Return the fitted state in a form that is ready to predict or transform."""
         return self._fitted()
 
     def _to_save(self, statistics: bool | str) -> Any:
+        """Return the state that `save` writes. A transformer has no statistics to leave out."""
         return self._fitted()
 
     def _apply(self, method: Method, encoding: Encoding, X: Any) -> Any:
+        """Read X with `encoding`, and return the result of a model's `method` on its rows."""
         return apply(method, encoding, X, read_resources(self), type(self).__name__)
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    """Base class of the transformers, which output a hidden layer's features."""
+
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Draw the random weights, and learn the input's scale. Only ``init="pairs"`` uses y."""
+        """Draw the random weights, learn the input's scale, and return self.
+
+        Only ``init="pairs"`` uses y.
+        """
         return self._update(lambda config: fit_mapping(config, Data(X, y)))
 
     def transform(self, X: Any) -> Array:
-        """The features of each row, in float64."""
+        """Return the features of each row, in float64."""
         mapping = self._fitted()
         return self._apply(mapping.transform, mapping.encoding, X)
 
     @property
     def _n_features_out(self) -> int:
+        """Return the number of features, which scikit-learn needs in order to name them."""
         return self._fitted().features.width

@@ -15,7 +15,7 @@ from .lrf import LRFELMClassifier, LRFELMRegressor, LRFFeatures
 from .series import SeriesELMClassifier, SeriesELMRegressor, SeriesFeatures
 
 ESTIMATORS: dict[str, type[Estimator]] = {
-    kind.__name__: kind
+    estimator_class.__name__: estimator_class
     for family in (
         (ELMClassifier, ELMRegressor, RandomFeatures),
         (CascadeELMClassifier, CascadeELMRegressor),
@@ -23,7 +23,7 @@ ESTIMATORS: dict[str, type[Estimator]] = {
         (SeriesELMClassifier, SeriesELMRegressor, SeriesFeatures),
         (LRFELMClassifier, LRFELMRegressor, LRFFeatures),
     )
-    for kind in family
+    for estimator_class in family
 }
 
 
@@ -51,8 +51,9 @@ def load(path: File) -> Any:
             saved = read_file(file)
             estimator = ESTIMATORS[saved.estimator](**saved.parameters)
             estimator._restore(saved)
-            if own := fingerprint(estimator._state):
-                estimator._files = frozenset({own, *saved.files})
+            file_fingerprint = fingerprint(estimator._state)
+            if file_fingerprint:
+                estimator._files = frozenset({file_fingerprint, *saved.files})
         except (MemoryError, Warning):
             raise
         except Exception as error:  # damage can surface as nearly any exception of zipfile or json

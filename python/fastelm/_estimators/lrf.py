@@ -11,6 +11,8 @@ from .predictors import Classifier, Regressor
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ReceptiveFields(Estimator):
+    """The parameters and attributes that the image transformer and predictors share."""
+
     n_filters: int | str = field(default=10, kw_only=False)
     filter_size: int = 5
     pool_size: int = 5
@@ -23,10 +25,12 @@ class ReceptiveFields(Estimator):
 
     @property
     def filters_(self) -> Array:
+        """Return the filters, as (filters, size, size, channels)."""
         return self._fitted().features.blocks[0].layer.filters.copy()
 
     @property
     def n_filters_(self) -> int:
+        """Return the number of filters."""
         return len(self.filters_)
 
 
@@ -45,6 +49,8 @@ class LRFFeatures(ReceptiveFields, Transformer):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ImagePredictor(ReceptiveFields):
+    """The parameters and attributes that the image classifier and regressor add."""
+
     augment: str | None = None
     max_stages: int | str = 0
 
@@ -52,6 +58,7 @@ class ImagePredictor(ReceptiveFields):
 
     @property
     def augment_(self) -> str | None:
+        """Return the augmentation that the fit used, or None."""
         return self._fitted().encoding.augment
 
 

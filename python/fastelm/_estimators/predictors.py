@@ -31,6 +31,8 @@ from .estimator import Estimator, Transformer
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Predictor(Estimator):
+    """Base class of the classifiers and regressors. Its state is a `Model` or a `Stream`."""
+
     alpha: Any = "auto"
     solver: str = "auto"
     fit_intercept: bool = True
@@ -42,35 +44,35 @@ class Predictor(Estimator):
     verbose: bool | str = "auto"
 
     _transformer: ClassVar[type[Transformer]]
+    # The parameter values that `_config_of_updates` last saw, and the config that it read.
     _last_config = ((), None)  # type: tuple[tuple[Any, ...], Config | None]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
-        """Draw the hidden layer and solve for the output layer.
+        """Draw the hidden layer, solve for the output layer, and return self.
 
-        Rows with one label in `groups` are never split between fitting and judging.
+        Rows with one label in `groups` are never split between training and validation.
         """
 
-        def fit(config: Config) -> Model:
-            warm = config.warm_start and self.__sklearn_is_fitted__()
-            job = partial(
-                fit_model,
-                config,
-                Data(X, y, sample_weight, groups),
-                self._solved() if warm else None,
-            )
+        def fit_state(config: Config) -> Model:
+            """Return the fitted model. For Dask input, the fit runs on a worker."""
+            is_warm = config.warm_start and self.__sklearn_is_fitted__()
+            data = Data(X, y, sample_weight, groups)
+            previous_model = self._solved() if is_warm else None
+            job = partial(fit_model, config, data, previous_model)
             return run_on_a_worker(job) if is_dask(X) else job()
 
-        return self._start_afresh(fit)
+        return self._start_afresh(fit_state)
 
     def prepare(self, X: Any) -> Self:
-        """Fix the hidden layer and its scaling from a sample of rows, and forget all learning.
+        """Fix the hidden layer and its scaling from a sample of rows, and return self.
 
-        Copies of a prepared model can learn apart, and be merged.
+        All earlier learning is forgotten. Copies of a prepared model can learn apart, and be
+        merged.
         """
         return self._start_afresh(lambda config: Stream.prepare(config, Data(X)))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from more rows, after `prepare`, `fit` or earlier chunks.
+        """Learn from more rows, after `prepare`, `fit` or earlier chunks, and return self.
 
         Without those, it prepares from this chunk. Labels may first appear in any chunk; any in
         `classes` are in `classes_` even before they do.
@@ -79,7 +81,8 @@ class Predictor(Estimator):
         data = Data(X, y, sample_weight)
         with self._writing():
             if self.__sklearn_is_fitted__():
-                config, state = self._config_of_updates(), self._state
+                config = self._config_of_updates()
+                state = self._state
             else:
                 config = self._config()
                 state = Stream.prepare(config, data)
@@ -87,14 +90,15 @@ class Predictor(Estimator):
         return self
 
     def forget(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Take out rows that were learned, given as they were then."""
+        """Take out rows that were learned, given as they were then, and return self."""
         data = Data(X, y, sample_weight)
         return self._start_afresh(lambda config: operations.forget(config, self._fitted(), data))
 
     def merge(self, other: "Predictor") -> Self:
-        """Add all that another copy of the same prepared model has learned. It is not changed.
+        """Add all that another copy of the same prepared model has learned, and return self.
 
-        A file that this model was loaded from, or has merged already, is refused.
+        `other` is not changed. A file that this model was loaded from, or has merged already, is
+        refused.
         """
         if type(other) is not type(self):
             raise ValueError(f"{type(self).__name__} cannot merge with {type(other).__name__}")
@@ -105,18 +109,18 @@ class Predictor(Estimator):
         return self
 
     def _check_files(self, other: "Predictor") -> None:
-        """Refuse a model that is a file which this one has, and warn if they only share one."""
-        shared = self._files & other._files
-        if not shared:
+        """Raise if either model is a file that the other includes. Warn if both include a third."""
+        shared_files = self._files & other._files
+        if not shared_files:
             return
-        if shared & {operations.fingerprint(each._fitted()) for each in (self, other)}:
+        if shared_files & {operations.fingerprint(model._fitted()) for model in (self, other)}:
             raise ValueError(
                 "One of these models has the other's file already, so its rows would count twice"
             )
         warnings.warn("Both models have the rows of one file, which now count twice.", stacklevel=3)
 
     def predict(self, X: Any) -> Array:
-        """Each row's class or targets, in the form that y had."""
+        """Return each row's class or targets, in the form that y had."""
         model = self._solved()
         return self._apply(model.predict, model.encoding, X)
 
@@ -132,16 +136,18 @@ class Predictor(Estimator):
         return self._apply(partial(contributions, model), model.encoding, X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy for a classifier, R² for a regressor."""
+        """Return the accuracy of a classifier, or the R² of a regressor, on X and y."""
         return self._score(self.predict(X), y, sample_weight)
 
     @property
     def features_(self) -> Transformer:
-        """The hidden layer, as a fitted transformer."""
-        state, transformer = self._fitted(), self._transformer()
-        shared = transformer.get_params().keys() & vars(self).keys() - {"n_rules", "additive"}
-        transformer.set_params(**{name: getattr(self, name) for name in shared})
-        if "n_neurons" in shared:
+        """Return the hidden layer as a fitted transformer."""
+        state = self._fitted()
+        transformer = self._transformer()
+        attribute_names = vars(self).keys() - {"n_rules", "additive"}
+        shared_names = transformer.get_params().keys() & attribute_names
+        transformer.set_params(**{name: getattr(self, name) for name in shared_names})
+        if "n_neurons" in shared_names:
             transformer.set_params(n_neurons=0, activation="relu")
         for block in state.features.blocks:
             transformer.set_params(**block.parameters, precision=state.features.precision)
@@ -150,47 +156,55 @@ class Predictor(Estimator):
 
     @property
     def feature_importances_(self) -> Array:
+        """Return each column's share of how much the predictions change when it is redrawn."""
         return self._solved().importances(read_resources(self)).copy()
 
     @property
     def history_(self) -> list[dict[str, Any]]:
+        """Return a dict for each stage of the fit, with its name, validation loss and time."""
         return [record._asdict() for record in self._solved().history]
 
     @property
     def alpha_(self) -> float:
+        """Return the penalty that the fit used."""
         return self._solved().solution.alpha
 
     @property
     def solver_(self) -> str:
+        """Return the name of the solver that the fit used."""
         return self._solved().solution.route
 
     @property
     def validation_(self) -> str:
+        """Return how the validation rows were chosen: "random", "time" or "groups"."""
         return self._solved().validation
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
-        """Leave out the settings that `fastelm.fit` chose, and that nobody has changed since."""
+        """Return the repr, without the settings that `fastelm.fit` chose and nobody has changed."""
         recipe = vars(self).get("_recipe")
         if not recipe:
             return super().__repr__(N_CHAR_MAX)
-        unsaid = type(self)().get_params() | recipe
-        shown = {name: repr(value) for name, value in self.get_params().items()}
-        given = (f"{name}={text}" for name, text in shown.items() if text != repr(unsaid[name]))
-        return f"{type(self).__name__}({', '.join(given)})"
+        defaults = type(self)().get_params() | recipe
+        reprs = {name: repr(value) for name, value in self.get_params().items()}
+        changed = (f"{name}={text}" for name, text in reprs.items() if text != repr(defaults[name]))
+        return f"{type(self).__name__}({', '.join(changed)})"
 
     def _config_of_updates(self) -> Config:
         """Return the config, which is read again only if a parameter may have changed."""
-        values, config = self._last_config
-        current = tuple(map(vars(self).get, self.__dataclass_fields__))
-        if config is None or not all(map(operator.is_, values, current)):
+        last_values, config = self._last_config
+        current_values = tuple(map(vars(self).get, self.__dataclass_fields__))
+        if config is None or not all(map(operator.is_, last_values, current_values)):
             config = self._config()
             are_immutable = all(
-                value is None or isinstance(value, str | Number) for value in current
+                value is None or isinstance(value, str | Number) for value in current_values
             )
-            self._last_config = current, config if are_immutable else None
+            # A mutable value can change and keep its identity, so its config is not cached.
+            cached_config = config if are_immutable else None
+            self._last_config = current_values, cached_config
         return config
 
     def _solved(self) -> Model:
+        """Return the fitted model, solving a stream first if it has no current solution."""
         state = self._fitted()
         if isinstance(state, Model):
             return state
@@ -199,6 +213,7 @@ class Predictor(Estimator):
         return state.known_model or state.solved(read_resources(self))
 
     def _to_save(self, statistics: bool | str) -> Model | Stream:
+        """Return the state to write, with or without its statistics as `save` describes."""
         state = self._fitted()
         if parameters.is_auto(statistics):
             if isinstance(state, Stream) or state.is_updated or state.features.is_sparse:
@@ -209,12 +224,13 @@ class Predictor(Estimator):
             return operations.only_sums(state, read_resources(self))
         if not parameters.flag("statistics", statistics):
             return replace(self._solved(), summary=None, curvature=None)
-        can_go_on = state.summary or state.features.is_sparse or state.curvature
-        if not can_go_on:
+        can_keep_learning = state.summary or state.features.is_sparse or state.curvature
+        if not can_keep_learning:
             raise ValueError("This model has kept no statistics: fit it with keep_statistics=True.")
         return state
 
     def _score(self, predicted: Any, y: Any, sample_weight: Any) -> float:
+        """Return the accuracy or the R² of predictions that are already made."""
         predicted = on_host(predicted)
         weights = read_sample_weight(sample_weight, len(predicted))
         if self._task == "classification":
@@ -225,31 +241,36 @@ class Predictor(Estimator):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Classifier(ClassifierMixin, Predictor):
+    """Base class of the classifiers, which adds scores, probabilities and class weights."""
+
     class_weight: Any = None
 
     _task = "classification"
     score = Predictor.score
 
     def decision_function(self, X: Any) -> Array:
-        """Scores fitted to ±1, or log-odds: a column for each class, or for two a vector."""
+        """Return scores fitted to ±1, or log-odds: a column for each class, or for two a vector."""
         model = self._solved()
         return self._apply(model.decision_function, model.encoding, X)
 
     def predict_proba(self, X: Any) -> Array:
-        """Probabilities, calibrated on out-of-sample scores of the training rows."""
+        """Return class probabilities, calibrated on out-of-sample scores of the training rows."""
         model = self._solved()
         return self._apply(model.probabilities, model.encoding, X)
 
     @property
     def classes_(self) -> Array:
+        """Return the class labels."""
         return self._solved().labels.classes.copy()
 
     @property
     def coef_(self) -> Array:
+        """Return the output weights, as (outputs, features)."""
         return self._solved().solution.network.coef.T.copy()
 
     @property
     def intercept_(self) -> Array:
+        """Return the intercept of each output."""
         return self._solved().solution.network.intercept.copy()
 
     def __sklearn_tags__(self) -> Any:
@@ -259,19 +280,22 @@ class Classifier(ClassifierMixin, Predictor):
 
 
 class Regressor(RegressorMixin, Predictor):
+    """Base class of the regressors, which adds prediction intervals and quantiles."""
+
     _task = "regression"
     score = Predictor.score
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
-        """Lower and upper bounds, each shaped like a prediction, that hold `coverage` of targets.
+        """Return lower and upper bounds that hold the fraction `coverage` of the targets.
 
-        That is on average over rows like the training rows, and for each output apart.
+        Each is shaped like a prediction. The coverage holds on average over rows like the training
+        rows, and for each output separately.
         """
         if not parameters.positive("coverage", coverage) < 1:
             raise ValueError(f"coverage must be between 0 and 1, not {coverage!r}")
         model = self._solved()
-        ends = self._apply(partial(model.interval, coverage), model.encoding, X)
-        return ends[:, 0], ends[:, 1]
+        bounds = self._apply(partial(model.interval, coverage), model.encoding, X)
+        return bounds[:, 0], bounds[:, 1]
 
     def predict_quantiles(self, X: Any, quantiles: Any) -> Array:
         """Return the values that each row's target stays below, with these probabilities.
@@ -285,20 +309,23 @@ class Regressor(RegressorMixin, Predictor):
 
     @property
     def coef_(self) -> Array:
+        """Return the output weights, as (outputs, features), or (features,) if y was 1-D."""
         model = self._solved()
         coef = model.solution.network.coef.T.copy()
         return coef[0] if model.responses.flat else coef
 
     @property
     def alphas_(self) -> Array:
+        """Return the penalty of each output."""
         model = self._solved()
         alphas = model.solution.alphas
-        return (
-            np.full(model.coding.width, model.solution.alpha) if alphas is None else alphas.copy()
-        )
+        if alphas is None:
+            return np.full(model.coding.width, model.solution.alpha)
+        return alphas.copy()
 
     @property
     def intercept_(self) -> Array | float:
+        """Return the intercept of each output, or a scalar if y was 1-D."""
         model = self._solved()
         intercept = model.solution.network.intercept + model.responses.shift
         return intercept[0] if model.responses.flat else intercept

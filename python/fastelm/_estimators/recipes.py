@@ -22,22 +22,29 @@ ESTIMATORS: dict[str, dict[str, Any]] = {
     "lrf": {"classification": LRFELMClassifier, "regression": LRFELMRegressor},
     "series": {"classification": SeriesELMClassifier, "regression": SeriesELMRegressor},
 }
-_MAX_CHANNELS = 4  # no picture is so narrow
+_MAX_CHANNELS = 4  # an axis this short holds channels, since no picture is so narrow
 _FILTER_SIZE = 5  # larger patches are slower, and no better once prototypes follow
-_ROUNDS = 8  # of refining, at most: it stops when a round gains little
-_LONG, _DOUBTFUL = 6, 3  # times the other side: a series for sure, and perhaps a strip of a picture
+_MAX_REFINE_ROUNDS = 8  # refining stops sooner when a round gains little
+_SERIES_ASPECT_RATIO = 6  # long side over short side: from here, a 3-D X is surely series
+_AMBIGUOUS_ASPECT_RATIO = 3  # from here, it may be series or strips of pictures
+_SERIES_FILTER_LENGTH = 9  # weights in a dilated filter
 
 
 def estimator_for(X: Any, model: str, task: str, given: dict[str, Any], *, weighted: bool) -> Any:
+    """Return an unfitted estimator with the recipe for X, overridden by the `given` parameters.
+
+    A recipe is a dict of the parameters that `fastelm.fit` chooses. `weighted` says whether the
+    fit will have sample weights.
+    """
     model = parameters.one_of("model", model, ("auto", *ESTIMATORS))
     classes = task == "classification"
-    ragged = model in ("auto", "series") and (is_ragged(X) or _has_named_channels(X))
-    shape = (len(X), *np.shape(next(iter(X)))) if ragged else _shape_of(X)
-    if guessed := model == "auto":
-        model = "series" if ragged else _model_for(shape, given)
+    is_series_list = model in ("auto", "series") and (is_ragged(X) or _has_named_channels(X))
+    shape = (len(X), *np.shape(next(iter(X)))) if is_series_list else _shape_of(X)
+    is_guessed = model == "auto"
+    if is_guessed:
+        model = "series" if is_series_list else _model_for(shape, given)
     if model in ("lrf", "series") and "n_neurons" in given:
         raise ValueError("n_neurons is for tables: images and series take n_filters")
-
     if model != "elm" and "loss" in given:
         raise ValueError(f"loss is for model='elm', and these rows get model={model!r}")
 
@@ -49,42 +56,59 @@ def estimator_for(X: Any, model: str, task: str, given: dict[str, Any], *, weigh
     elif model == "cascade":
         recipe = {"extrapolation": "bounded", "reorder_columns": True}
     elif model == "series":
-        recipe = {"precision": precision.for_series(classes=classes, weighted=weighted)}
-        # Even when told that these are series: a filter is longer than such a last axis.
-        last = len(shape) == 3 and shape[1] > shape[2] and (guessed or shape[2] < 9 <= shape[1])
-        last |= _has_named_channels(X)
-        recipe |= {"time_axis": 1 if last else 2, "keep_statistics": "approximate"}
-        recipe["max_stages"] = "auto"
-        if guessed and len(shape) == 3 and not _has_named_channels(X) and (last or not ragged):
-            layout = "time, channels" if last else "channels, time"
+        has_names = _has_named_channels(X)
+        channels_last = has_names or _looks_channels_last(shape, is_guessed=is_guessed)
+        recipe = {
+            "precision": precision.for_series(classes=classes, weighted=weighted),
+            "time_axis": 1 if channels_last else 2,
+            "keep_statistics": "approximate",
+            "max_stages": "auto",
+        }
+        is_layout_guessed = is_guessed and len(shape) == 3 and not has_names
+        if is_layout_guessed and (channels_last or not is_series_list):
+            layout = "time, channels" if channels_last else "channels, time"
             _warn(f"X of shape {shape} is read as series of (n, {layout})")
     estimator = ESTIMATORS[model][task](**recipe).set_params(**given)
     estimator._recipe = recipe
     return estimator
 
 
+def _looks_channels_last(shape: tuple[int, ...], *, is_guessed: bool) -> bool:
+    """Return whether series of this shape should be read as (n, time, channels)."""
+    if len(shape) != 3 or shape[1] <= shape[2]:
+        return False
+    # Even if the caller asked for series, a last axis that is shorter than a filter is not time.
+    return is_guessed or shape[2] < _SERIES_FILTER_LENGTH <= shape[1]
+
+
 def _has_named_channels(X: Any) -> bool:
+    """Return whether X is a list of frames whose columns, the channels, have names."""
     return holds_frames(X) and bool(column_names(X))
 
 
 def _model_for(shape: tuple[int, ...], given: dict[str, Any]) -> str:
+    """Return "elm", "lrf" or "series" for an X of this shape, and warn if that is ambiguous."""
     if len(shape) != 3:
         return "lrf" if len(shape) > 3 else "elm"
     short, long = sorted(shape[1:])
-    if given.keys() - SeriesELMClassifier().get_params().keys():
+    non_series_parameters = given.keys() - SeriesELMClassifier().get_params().keys()
+    if non_series_parameters:
         return "lrf"
-    if long >= _LONG * short or (short <= _MAX_CHANNELS and long > 2 * _MAX_CHANNELS):
+    has_channel_axis = short <= _MAX_CHANNELS and long > 2 * _MAX_CHANNELS
+    if long >= _SERIES_ASPECT_RATIO * short or has_channel_axis:
         return "series"
-    if long >= _DOUBTFUL * short:
+    if long >= _AMBIGUOUS_ASPECT_RATIO * short:
         _warn(f"X of shape {shape} may hold images or series, and is read as images")
     return "lrf"
 
 
 def _warn(reading: str) -> None:
+    """Warn about how an ambiguous X is read, and say how to choose."""
     warnings.warn(f"{reading}. Pass model='series' or model='lrf' to say which.", stacklevel=4)
 
 
 def _shape_of(X: Any) -> tuple[int, ...]:
+    """Return the shape of any kind of X. A list of texts counts as one column."""
     if is_text(X):
         return len(X), 1
     if is_dask(X) or is_frame(X) or is_records(X):
@@ -93,16 +117,19 @@ def _shape_of(X: Any) -> tuple[int, ...]:
 
 
 def for_a_table(given: dict[str, Any], *, classes: bool) -> dict[str, Any]:
-    """Return the settings that leave every choice to the loop."""
-    # Refining redraws the neurons, so it is not done to a kind that the caller chose.
+    """Return the recipe for a table, which leaves every choice to the loop of stages."""
     init = given.get("init", "anchored")
-    is_named = isinstance(init, str)
-    rounds = _ROUNDS if is_named and init == "anchored" else 0
-    recipe: dict[str, Any] = {"init": "anchored", "n_refine": rounds}
-    recipe["scale"] = "robust" if is_named else "auto"
-    recipe["reorder_columns"] = True
-    recipe |= {"direct_links": "auto", "extrapolation": "bounded", "keep_statistics": "approximate"}
-    recipe |= {
+    draws_weights = isinstance(init, str)
+    # Refining redraws the neurons, so it is not done to a kind that the caller chose.
+    refines = draws_weights and init == "anchored"
+    recipe: dict[str, Any] = {
+        "init": "anchored",
+        "n_refine": _MAX_REFINE_ROUNDS if refines else 0,
+        "scale": "robust" if draws_weights else "auto",
+        "reorder_columns": True,
+        "direct_links": "auto",
+        "extrapolation": "bounded",
+        "keep_statistics": "approximate",
         "n_rules": "auto",
         "additive": "auto",
         "trim_neurons": given.get("n_neurons", "auto") == "auto",
@@ -117,7 +144,10 @@ def for_a_table(given: dict[str, Any], *, classes: bool) -> dict[str, Any]:
 
 
 def for_images(shape: tuple[int, ...], given: dict[str, Any]) -> dict[str, Any]:
-    """Windows that are half as wide as the map, so that a square image has 3 x 3 of them."""
+    """Return the recipe for images of this shape.
+
+    The pooling windows are half as wide as a filter's map, so a square image has 3 x 3 of them.
+    """
     side = max(min(shape[1:3]), 1)
     filter_size = min(_FILTER_SIZE, (side + 2) // 3)
     filter_size = parameters.count("filter_size", given.get("filter_size", filter_size))

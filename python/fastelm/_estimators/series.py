@@ -10,6 +10,8 @@ from .predictors import Classifier, Regressor
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class DilatedFilters(Estimator):
+    """The parameters that the series transformer and predictors share."""
+
     n_filters: int = field(default=2048, kw_only=False)
     time_axis: int = 2
 
@@ -31,6 +33,8 @@ class SeriesFeatures(DilatedFilters, Transformer):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SeriesPredictor(DilatedFilters):
+    """The parameters that the series classifier and regressor add."""
+
     max_stages: int | str = 0
 
     _transformer = SeriesFeatures

@@ -46,6 +46,8 @@ _GLOSSARY = """
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Baseline(BaseEstimator):
+    """Base class of the networks that are trained by Adam with early stopping."""
+
     alpha: float = 0.01
     learning_rate: float = 0.001
     batch_size: int = 16
@@ -58,17 +60,20 @@ class Baseline(BaseEstimator):
     _learns: ClassVar[tuple[str, ...]] = "n_iter_", "validation_losses_"
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Train from fresh weights."""
+        """Train from fresh weights, and return self."""
         fresh = copy.copy(self)  # so that a failure leaves this one as it was
         fresh._fit(X, y)
         self.__dict__ = fresh.__dict__
         return self
 
     def _fit(self, X: Any, y: Any) -> None:
-        schedule, rng = self._schedule(), np.random.default_rng(parameters.seed(self.random_state))
-        many = self.__sklearn_tags__().target_tags.multi_output
-        X, y = validate_data(self, X, y, allow_nd=self._takes_images, multi_output=many)
-        self._shape, layer = X.shape[1:], self._layer(X.shape[1:])
+        """Check the parameters and the data, train a new network, and set the fitted attributes."""
+        schedule = self._schedule()
+        rng = np.random.default_rng(parameters.seed(self.random_state))
+        multi_output = self.__sklearn_tags__().target_tags.multi_output
+        X, y = validate_data(self, X, y, allow_nd=self._takes_images, multi_output=multi_output)
+        self._shape = X.shape[1:]
+        layer = self._layer(self._shape)
         targets, outputs, loss = self._read_targets(y)
         self._centre, self._scale = self._scaling(X)
         self._network = Network.drawn(layer, outputs, rng)
@@ -77,6 +82,7 @@ class Baseline(BaseEstimator):
         )
 
     def _scores(self, X: Any) -> Array:
+        """Check X, and return the network's (rows, outputs) scores in float64."""
         check_is_fitted(self)
         X = validate_data(self, X, allow_nd=self._takes_images, reset=False)
         if X.shape[1:] != self._shape:
@@ -84,9 +90,11 @@ class Baseline(BaseEstimator):
         return self._network.scores(self._scaled(X).astype(np.float64))
 
     def _scaled(self, X: Array) -> Array:
+        """Return X with each row flattened, centred and scaled."""
         return (X.reshape(len(X), -1) - self._centre) / self._scale
 
     def _schedule(self) -> Schedule:
+        """Check the training parameters, and return them as a `Schedule`."""
         if parameters.positive("validation_fraction", self.validation_fraction) >= 1:
             raise ValueError(f"validation_fraction must be below 1, not {self.validation_fraction}")
         return Schedule(
@@ -99,17 +107,22 @@ class Baseline(BaseEstimator):
         )
 
     def _layer(self, shape: tuple[int, ...]) -> Layer:
+        """Return the hidden layer for rows of this shape."""
         raise NotImplementedError
 
     def _scaling(self, X: Array) -> tuple[Any, Any]:
+        """Return the centre and the scale for the training rows X."""
         raise NotImplementedError
 
     def _read_targets(self, y: Array) -> tuple[Array, int, Loss]:
+        """Learn how to code y. Return the coded targets, the number of outputs, and the loss."""
         raise NotImplementedError
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Perceptron(Baseline):
+    """A baseline with one dense hidden layer."""
+
     n_neurons: int = field(default=100, kw_only=False)
     activation: str = "relu"
     scale: bool = True
@@ -127,15 +140,17 @@ class Perceptron(Baseline):
 
 
 class Classifier(ClassifierMixin, Baseline):
+    """A baseline with a softmax output, trained on the cross-entropy."""
+
     _learns = *Baseline._learns, "classes_"
 
     def predict(self, X: Any) -> Array:
-        """Each row's class."""
+        """Return each row's class."""
         best = self._scores(X).argmax(axis=1)
         return self.classes_[best]
 
     def predict_proba(self, X: Any) -> Array:
-        """The softmax of the outputs."""
+        """Return the class probabilities, which are the softmax of the outputs."""
         return softmax(self._scores(X), axis=1)
 
     def _read_targets(self, y: Array) -> tuple[Array, int, Loss]:
@@ -170,7 +185,7 @@ class MLPRegressor(RegressorMixin, Perceptron):
     """
 
     def predict(self, X: Any) -> Array:
-        """Each row's targets, in the form that y had."""
+        """Return each row's targets, in the form that y had."""
         scores = self._scores(X)
         return self._targets.inverse_transform(scores).reshape(-1, *self._target_shape)
 
@@ -180,7 +195,8 @@ class MLPRegressor(RegressorMixin, Perceptron):
         return tags
 
     def _read_targets(self, y: Array) -> tuple[Array, int, Loss]:
-        self._targets, self._target_shape = StandardScaler(), y.shape[1:]
+        self._targets = StandardScaler()
+        self._target_shape = y.shape[1:]
         targets = self._targets.fit_transform(y.reshape(len(y), -1).astype(np.float64))
         return targets.astype(np.float32), targets.shape[1], squared_error
 
@@ -210,7 +226,8 @@ class CNNClassifier(Classifier):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
         return tags
 
     def _layer(self, shape: tuple[int, ...]) -> Layer:
@@ -219,6 +236,7 @@ class CNNClassifier(Classifier):
         return Convolution(read_geometry(image_shape(shape), *sizes))
 
     def _scaling(self, X: Array) -> tuple[Any, Any]:
-        """To [0, 1], as an LRF-ELM does."""
+        """Return the centre and the scale that map the pixels to [0, 1], as an LRF-ELM does."""
         low, high = np.float32(X.min()), np.float32(X.max())
-        return low, high - low or 1
+        span = high - low
+        return low, span if span != 0 else 1

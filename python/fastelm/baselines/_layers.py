@@ -1,5 +1,4 @@
-"""The hidden layers. `forward` returns the features, and a function that takes the loss's
-gradient in those features to its gradient in the layer's weights and bias."""
+"""The hidden layers of the baselines, each with its forward and backward pass."""
 
 import math
 from collections.abc import Callable
@@ -24,18 +23,28 @@ _MIN_SQUARES = 1e-8  # keeps the root's slope finite on a blank window
 
 
 class Layer(Protocol):
+    """A hidden layer. It holds only its sizes, and is given its weights."""
+
     @property
     def shape(self) -> tuple[int, int]:
-        """Of its weights: inputs by units."""
+        """Return the shape of the weights, as (inputs, units)."""
 
     @property
-    def width(self) -> int: ...
+    def width(self) -> int:
+        """Return the number of features that the layer outputs."""
 
-    def forward(self, x: Array, weights: Array, bias: Array) -> tuple[Array, Backward]: ...
+    def forward(self, x: Array, weights: Array, bias: Array) -> tuple[Array, Backward]:
+        """Return the (rows, width) features of x, and a function for the backward pass.
+
+        That function takes the loss's gradient in the features, and returns its gradients in the
+        weights and the bias.
+        """
 
 
 @dataclass(frozen=True)
 class Dense:
+    """A fully connected layer."""
+
     shape: tuple[int, int]
     activation: str
 
@@ -48,6 +57,7 @@ class Dense:
         hidden = function(x @ weights + bias)
 
         def backward(gradient: Array) -> tuple[Array, Array]:
+            """Return the gradients in the weights and the bias, given that in the features."""
             gradient = gradient * slope(hidden)
             return x.T @ gradient, gradient.sum(axis=0)
 
@@ -56,7 +66,10 @@ class Dense:
 
 @dataclass(frozen=True)
 class Convolution:
-    """With square-root pooling. The batch is the last axis inside, so that all copies are long."""
+    """A convolution with square-root pooling.
+
+    Inside it the batch is the last axis, so that every copy is of long runs.
+    """
 
     geometry: Geometry
 
@@ -69,31 +82,37 @@ class Convolution:
         return math.prod(self.geometry.pooled_shape)
 
     def forward(self, x: Array, weights: Array, bias: Array) -> tuple[Array, Backward]:
-        g, count = self.geometry, len(x)
-        rows, cols = g.height - g.filter_size + 1, g.width - g.filter_size + 1
-        images = np.ascontiguousarray(x.T).reshape(g.height, g.width, g.channels, count)
+        geometry = self.geometry
+        n_images = len(x)
+        rows = geometry.height - geometry.filter_size + 1
+        cols = geometry.width - geometry.filter_size + 1
+        image_shape = geometry.height, geometry.width, geometry.channels
+        images = np.ascontiguousarray(x.T).reshape(*image_shape, n_images)
         windows = np.lib.stride_tricks.sliding_window_view(images, (rows, cols), axis=(0, 1))
         patches = np.moveaxis(windows, 3, -1).reshape(len(weights), -1)
-        maps = (weights.T @ patches + bias[:, None]).reshape(g.filters, rows, cols, count)
+        maps = (weights.T @ patches + bias[:, None]).reshape(geometry.filters, rows, cols, n_images)
         down, across = (self._windows(side).astype(x.dtype) for side in (rows, cols))
         pooled = np.sqrt(_mix(down, across, maps * maps) + _MIN_SQUARES)
 
         def backward(gradient: Array) -> tuple[Array, Array]:
-            spread = _mix(down.T, across.T, gradient.T.reshape(pooled.shape) / pooled)
-            gradient = (spread * maps).reshape(g.filters, -1)
+            """Return the gradients in the filters and the bias, given that in the features."""
+            unpooled = _mix(down.T, across.T, gradient.T.reshape(pooled.shape) / pooled)
+            gradient = (unpooled * maps).reshape(geometry.filters, -1)
             return patches @ gradient.T, gradient.sum(axis=1)
 
-        return pooled.reshape(-1, count).T, backward
+        return pooled.reshape(-1, n_images).T, backward
 
     def _windows(self, side: int) -> Array:
-        """A row for each pooling window, which is true at the positions under it."""
-        g = self.geometry
-        starts = np.arange(-g.padding, side + g.padding - g.pool_size + 1, g.pool_stride)
+        """Return a (windows, side) mask of the positions that each pooling window covers."""
+        geometry = self.geometry
+        last_start = side + geometry.padding - geometry.pool_size
+        starts = np.arange(-geometry.padding, last_start + 1, geometry.pool_stride)
         offsets = np.arange(side) - starts[:, None]
-        return (offsets >= 0) & (offsets < g.pool_size)
+        return (offsets >= 0) & (offsets < geometry.pool_size)
 
 
 def _mix(down: Array, across: Array, maps: Array) -> Array:
-    """Multiplies the rows of each map by one matrix, and its columns by the other."""
+    """Return ``down @ map @ across.T`` for each map in a (filters, rows, cols, images) array."""
     filters, rows, cols, count = maps.shape
-    return across @ (down @ maps.reshape(filters, rows, -1)).reshape(filters, -1, cols, count)
+    mixed_rows = down @ maps.reshape(filters, rows, -1)
+    return across @ mixed_rows.reshape(filters, -1, cols, count)
