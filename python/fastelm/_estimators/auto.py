@@ -40,7 +40,10 @@ class Auto(Predictor):
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Learn from more rows, and return self. The first call is a `fit`, with all its choices."""
+        """Learn from more rows, and return self.
+
+        The first call is a `fit`, which makes all the choices.
+        """
         with self._writing():
             if self.__sklearn_is_fitted__():
                 return super().partial_fit(X, y, classes, sample_weight)
