@@ -144,7 +144,7 @@ def compare(
     # Asked of the type, since a DataFrame has an attribute for each of its columns.
     if any(hasattr(type(value), "fit") or callable(value) for value in (X, _first(X))):
         raise TypeError("compare takes the data first: compare(X, y, estimators)")
-    n_splits = parameters.count("n_splits", n_splits, least=2)
+    n_splits = parameters.count("n_splits", n_splits, minimum=2)
     n_repeats = parameters.count("n_repeats", n_repeats)
     seed = parameters.seed(random_state) % 2**31
     named = _named(estimators)
@@ -282,7 +282,7 @@ def _default_estimators(X: Any, is_classification: bool) -> dict[str, Any]:
     elm, mlp = (kind(width) for kind in kinds)
     mlp_needs_encoding = (
         source is None
-        or source.needs_reading
+        or source.needs_parsing
         or source.is_sparse
         or np.isnan(source.read(slice(None))).any()
     )

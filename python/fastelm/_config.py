@@ -8,7 +8,7 @@ from ._backend.layers import ACTIVATIONS, PRECISIONS
 from ._features.blocks.additive import AdditiveSpec
 from ._features.blocks.dense import INITS, INITS_FROM_DATA, DenseSpec, GivenLayer
 from ._features.blocks.identity import DirectLinks
-from ._features.blocks.image import ConvolutionSpec, read_window
+from ._features.blocks.image import ConvolutionSpec, check_pooling_window
 from ._features.blocks.rules import RulesSpec
 from ._features.blocks.series import SeriesSpec
 from ._features.feature_map import Extent, FeatureSpec
@@ -343,7 +343,7 @@ def _read_lrf(estimator: Any, ridge: Ridge | None) -> dict[str, Any]:
     spec = ConvolutionSpec(
         count_or_auto("n_filters", estimator.n_filters),
         count("filter_size", estimator.filter_size),
-        read_window(estimator.pool_size, estimator.pool_stride, estimator.padding),
+        check_pooling_window(estimator.pool_size, estimator.pool_stride, estimator.padding),
         one_of("filters", estimator.filters, ("orthogonal", "patches")),
         one_of("pooling", estimator.pooling, ("sqrt", "rectified")),
         seed(estimator.random_state),

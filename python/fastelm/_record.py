@@ -57,15 +57,15 @@ class Record:
         self.require(value in choices, name)
         return value
 
-    def count(self, name: str, least: int = 1) -> int:
-        """Return an integer field that is at least `least`, and below 2**31."""
-        self.require(least <= self.value(name, int) < 2**31, name)
+    def count(self, name: str, minimum: int = 1) -> int:
+        """Return an integer field that is at least `minimum`, and below 2**31."""
+        self.require(minimum <= self.value(name, int) < 2**31, name)
         return self._fields[name]
 
-    def number(self, name: str, least: float = -math.inf) -> float:
-        """Return a finite numeric field that is at least `least`, as a float."""
+    def number(self, name: str, minimum: float = -math.inf) -> float:
+        """Return a finite numeric field that is at least `minimum`, as a float."""
         value = self.value(name, int, float, np.float64)
-        self.require(value >= least and math.isfinite(value), name)
+        self.require(value >= minimum and math.isfinite(value), name)
         return float(value)
 
     def array(

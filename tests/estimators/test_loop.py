@@ -251,7 +251,7 @@ def test_a_saved_calibration_does_not_follow_the_code(monkeypatch):
     X, y = mixed(300)
     model = fastelm.ELMClassifier(20).fit(X, y > 0)
     saved, expected = pickle.dumps(model), model.predict_proba(X)
-    monkeypatch.setattr(fastelm._solvers.calibration, "fit_pieces", None)
+    monkeypatch.setattr(fastelm._solvers.uncertainty.calibration, "fit_pieces", None)
     assert_array_equal(pickle.loads(saved).predict_proba(X), expected)
 
 

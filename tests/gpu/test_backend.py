@@ -212,7 +212,7 @@ def test_waits_do_not_grow_with_the_tiles(emulated_gpu, rng, monkeypatch, on_dev
     y, counts = np.digitize(X[:, 0] + X[:, 1], [0, 1]), []
     X, gpu = emulated_gpu.asarray(X) if on_device else X, type(open_backend("cuda", None, None))
     for tile_rows in (1200, 150):
-        monkeypatch.setattr(gpu, "most_tile_rows", tile_rows)
+        monkeypatch.setattr(gpu, "max_tile_rows", tile_rows)
         emulated_gpu.waits.clear()
         ELMClassifier(40, precision="int8", device="cuda", random_state=0, **params).fit(
             X, y
@@ -222,7 +222,7 @@ def test_waits_do_not_grow_with_the_tiles(emulated_gpu, rng, monkeypatch, on_dev
 
 
 def test_a_queued_pass_fills_rare_gaps_and_names_bad_values(cupy, rng, monkeypatch):
-    monkeypatch.setattr(type(open_backend("cuda", None, None)), "most_tile_rows", 100)
+    monkeypatch.setattr(type(open_backend("cuda", None, None)), "max_tile_rows", 100)
     X = rng.standard_normal((500, 3))
     model, clean = (
         ELMRegressor(20, direct_links=True, alpha=1, random_state=0).fit(X, X[:, 0]),

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from fastelm import RandomFeatures, _cpu, kernels
 from fastelm._backend import open_backend
-from fastelm._backend.base import in_16_bits
+from fastelm._backend.base import round_to_16_bits
 from fastelm._backend.cpu import CpuBackend
 from fastelm._backend.layers import SMALL_CODE, SMALL_WEIGHT, DenseLayer
 from processes import run
@@ -15,7 +15,7 @@ SHAPES = [(1, 1, 1), (2, 32, 5), (77, 31, 6), (1301, 545, 11), (300, 1100, 23)]
 
 
 def problem(rng, rows, cols, outputs):
-    whole, units = in_16_bits(
+    whole, units = round_to_16_bits(
         rng.standard_normal((cols + 1, outputs)) * np.logspace(-90, 90, outputs)
     )
     factors = whole * units

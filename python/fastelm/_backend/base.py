@@ -18,7 +18,7 @@ _PROBE_SEED = 0xD1B54A32D192ED03  # seeds the vectors of `Backend.probes`
 _MIN_BYTES_UNDER_LIMIT = 1 << 18  # no memory limit shrinks a tile or a piece below this
 
 
-def in_16_bits(factors: Array) -> tuple[Array, Array]:
+def round_to_16_bits(factors: Array) -> tuple[Array, Array]:
     """Round each column to 16-bit whole numbers. Return those, and each column's unit.
 
     The units are powers of two. Rounding the product of the two results again does not change it.
@@ -47,8 +47,8 @@ class Backend(ABC):
     # A tile of codes is best about the size of a last-level cache, with its packed copies; but a
     # wide one may grow, so as to have enough rows for each pass over the Gram matrix to pay.
     best_tile_bytes = 16 << 20
-    most_tile_bytes = 128 << 20
-    most_tile_rows = 16384
+    max_tile_bytes = 128 << 20
+    max_tile_rows = 16384
     piece_bytes = 64 << 20  # of input in memory at once, where it has to be converted
 
     @abstractmethod
@@ -60,7 +60,7 @@ class Backend(ABC):
 
         A fit holds about five tiles and three pieces, which then take a fifth of the limit.
         """
-        self.most_tile_bytes = min(self.most_tile_bytes, max(limit // 48, _MIN_BYTES_UNDER_LIMIT))
+        self.max_tile_bytes = min(self.max_tile_bytes, max(limit // 48, _MIN_BYTES_UNDER_LIMIT))
         self.piece_bytes = min(self.piece_bytes, max(limit // 32, _MIN_BYTES_UNDER_LIMIT))
 
     def to_host(self, array: Array | DeviceArray) -> Array:

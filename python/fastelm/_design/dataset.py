@@ -33,7 +33,7 @@ class Dataset:
     left_out: Array | None = None  # rows that weigh nothing, whatever `weights` says
 
     @property
-    def weighed_count(self) -> int:
+    def nonzero_weight_count(self) -> int:
         """The number of rows whose entry in `weights` is not zero."""
         return self.rows.count if self.weights is None else int(np.count_nonzero(self.weights))
 
@@ -45,7 +45,7 @@ class Dataset:
         return "random" if self.groups is None else "groups"
 
     @property
-    def own_bytes(self) -> int:
+    def per_row_state_bytes(self) -> int:
         """The bytes that a fit holds for all rows at once, with the indices for holding out."""
         bytes_per_row = 0
         if self.weights is not None:
@@ -79,11 +79,11 @@ class Dataset:
         if not isinstance(self.coding, Responses):
             return None
         y = self.y.reshape(len(self.y), -1)
-        if self.weighed_count != len(y):
+        if self.nonzero_weight_count != len(y):
             y = y[self.row_weights(slice(None)) > 0]
         return np.array([y.min(axis=0), y.max(axis=0)], np.float64)
 
-    def some_weights(self, index: Index) -> Array | None:
+    def optional_weights(self, index: Index) -> Array | None:
         """Return the weights of some rows, with 0 for those left out, or None if unweighted."""
         weights = None if self.weights is None else self.weights[index]
         if self.left_out is None:
@@ -96,7 +96,7 @@ class Dataset:
 
     def row_weights(self, index: Index) -> Array:
         """Return the weights of some rows, as an array even if all are 1."""
-        weights = self.some_weights(index)
+        weights = self.optional_weights(index)
         return np.ones(len(self.y[index])) if weights is None else weights
 
     @property
@@ -138,7 +138,7 @@ class Dataset:
             held=held if held is not None and len(held) else None,
         )
 
-    def held_ready(self, rows: Array, fill: Array) -> "Dataset":
+    def in_memory_subset(self, rows: Array, fill: Array) -> "Dataset":
         """Return the dataset of some rising rows, ready to be read many times.
 
         A small table is encoded once and kept in memory, with its gaps filled from `fill`.

@@ -55,7 +55,7 @@ class Design:
         if data.rows.partitions is not None and Statistics not in self.sums:
             resources = data.resources._replace(device=self.backend.device, verbose=False)
             job = partial(_sum_partition, resources, self.features, data.coding)
-            total = sum_partitions(job, data.rows, data.y, data.some_weights(slice(None)))
+            total = sum_partitions(job, data.rows, data.y, data.optional_weights(slice(None)))
             self.sums[Statistics] = total.on(self.backend)
         return self.summed(Statistics)
 
@@ -120,8 +120,8 @@ class Design:
                 self.features.encode(backend, data.rows, index, tile)
                 seconds_saved += rereads * (time.perf_counter() - start)
             else:
-                tile = self.passing_tile(index)
-            weights = data.some_weights(index)
+                tile = self.transient_tile(index)
+            weights = data.optional_weights(index)
             for columns, part in tile.columns():
                 sums[:, columns] += backend.moments(part, weights)
             sums[:, width:] += backend.moments(data.device_targets(index), weights)
@@ -142,8 +142,8 @@ class Design:
             tiles = self.passing("iterating") if rows is None else self.pieces(rows)
             for index in tiles:
                 offsets = data.device_targets(index) if with_targets else None
-                tile = self.passing_tile(index)
-                weights = data.some_weights(index)
+                tile = self.transient_tile(index)
+                weights = data.optional_weights(index)
                 total += tile.sweep(backend, factors, offsets, weights)
             return total
 
@@ -155,7 +155,7 @@ class Design:
             return self.shared["codes"][index]
         return self.features.encode(self.backend, self.data.rows, index)
 
-    def passing_tile(self, index: Index) -> Tile:
+    def transient_tile(self, index: Index) -> Tile:
         """Return the codes of up to a tile of rising rows, in memory that the next call reuses."""
         is_cached = self._is_cached(index)
         if is_cached and (isinstance(index, slice) or self.count <= self.tile_rows):
@@ -180,7 +180,9 @@ class Design:
     def batch(self, index: Index) -> Batch:
         """Return the codes, targets and weights of up to a tile of rows, to be summed at once."""
         return Batch(
-            self.passing_tile(index), self.data.device_targets(index), self.data.some_weights(index)
+            self.transient_tile(index),
+            self.data.device_targets(index),
+            self.data.optional_weights(index),
         )
 
     def times(self, index: Index, factors: Array) -> Array:
@@ -195,7 +197,7 @@ class Design:
             """Return the product, made a tile at a time."""
             total = backend.xp.zeros((len(rows), factors.shape[1]))
             for run in runs(len(rows), self.tile_rows):
-                self.passing_tile(rows[run]).add_product(backend, factors, total[run])
+                self.transient_tile(rows[run]).add_product(backend, factors, total[run])
             return total
 
         return backend.to_host(backend.queued(product))

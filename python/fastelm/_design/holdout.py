@@ -107,7 +107,7 @@ class Holdout:
     def distinct(self) -> float:
         """The number of different rows that have weight."""
         if self.population or self.multiples is None:
-            return self.population or self.data.weighed_count
+            return self.population or self.data.nonzero_weight_count
         return float(((self.data.row_weights(slice(None)) > 0) / self.multiples).sum())
 
     def sample(self, max_rows: int = SAMPLE_ROWS, *, rare: int | None = None) -> ValidationRows:
@@ -117,11 +117,13 @@ class Holdout:
         """
         max_rows = min(max_rows, max_validation_rows(self.data.coding.width))
         index = self.data.sample_index(max_rows)
-        if not self.data.strata or (rare is None and self.data.weighed_count <= max_rows):
+        if not self.data.strata or (rare is None and self.data.nonzero_weight_count <= max_rows):
             return ValidationRows(index)
         ordinary = row_numbers(index, self.data.rows.count)
         n_rare = rare or max_rows // 4
-        return _stratified(ordinary, self.data.weighed_count, self.data.strata, n_rare, thinning=1)
+        return _stratified(
+            ordinary, self.data.nonzero_weight_count, self.data.strata, n_rare, thinning=1
+        )
 
     def split(self) -> Split:
         """Return the rows to leave out together, and the validation rows among them.
@@ -144,12 +146,12 @@ class Holdout:
         """Return a split of independent rows, with a fifth left out, up to the validation limit."""
         data = self.data
         max_rows = max_validation_rows(data.coding.width)
-        count = min(_held_out_count(self.population or data.weighed_count), max_rows)
+        count = min(_held_out_count(self.population or data.nonzero_weight_count), max_rows)
         rows = row_numbers(data.sample_index(count or 1), data.rows.count)
         validation_rows = ValidationRows(rows)
         if data.strata:  # half of each at most, so that the fit still knows such rows
             validation_rows = _stratified(
-                np.asarray(rows), data.weighed_count, data.strata, max_rows // 4, thinning=2
+                np.asarray(rows), data.nonzero_weight_count, data.strata, max_rows // 4, thinning=2
             )
         left_out = np.asarray(validation_rows.rows)
         return Split(left_out if count else left_out[:0], validation_rows)
@@ -165,7 +167,7 @@ class Holdout:
             return data
         if self.groups is None and not data.ordered:
             max_rows = max_validation_rows(data.coding.width) * FOLDS
-            count = min(_held_out_count(data.weighed_count), max_rows)
+            count = min(_held_out_count(data.nonzero_weight_count), max_rows)
             # With a seed of its own, or a trial's sample of as many rows would be these very ones.
             held = sample_rows(data.rows.count, count or 1, data.weights, seed=1)
             held = row_numbers(held, data.rows.count)[:count]
@@ -195,7 +197,7 @@ class Holdout:
         slack = 1 - weights[:, None] * leverage
         return np.where(slack > 1e-10, slack, np.nan)
 
-    def judged(self, validation_rows: ValidationRows, scores: Array) -> OutOfSample:
+    def out_of_sample(self, validation_rows: ValidationRows, scores: Array) -> OutOfSample:
         """Return the validation rows' scores, together with their targets and weights."""
         rows = validation_rows.rows
         weights = self.data.row_weights(rows) * validation_rows.counts
@@ -208,7 +210,7 @@ class Holdout:
 
         An interpolated row scores 0: the model may be no good there.
         """
-        held = self.judged(validation_rows, fitted)
+        held = self.out_of_sample(validation_rows, fitted)
         slack = self.slack(validation_rows.rows, leverage[:, None])
         scores = held.targets - (held.targets - fitted) / slack
         return replace(held, scores=np.where(np.isnan(scores), 0, scores))

@@ -218,7 +218,7 @@ class Summary:
             return self
         if self.statistics is None or self.coding is None:
             return replace(self, coding=coding)
-        statistics = self.statistics.recoded(*coding.in_terms_of(self.coding))
+        statistics = self.statistics.recoded(*coding.conversion_from(self.coding))
         return replace(self, coding=coding, statistics=statistics)
 
     def _summed(self, data: Dataset, sign: int) -> "Summary":
@@ -302,5 +302,5 @@ def _raw_rows(data: Dataset, index: Index, *, copy: bool = True) -> RawRows:
     if copy and isinstance(index, slice):  # these may be views of the caller's arrays
         x, y = x.copy(), y.copy()
     counts = np.ones(len(x))
-    weights = data.some_weights(index)
+    weights = data.optional_weights(index)
     return RawRows(x, y, counts if weights is None else weights, counts)

@@ -11,7 +11,7 @@ from .elm import Differentiable
 from .estimator import Transformer
 from .glossary import AUTO, COMMON, NEURONS
 from .predictors import Classifier, Predictor
-from .recipes import ESTIMATORS, estimator_for, for_a_table
+from .recipes import ESTIMATORS, estimator_for, recipe_for_table
 
 _MODEL_OF_BLOCK = {"convolution": "lrf", "series": "series"}
 
@@ -68,7 +68,7 @@ class Auto(Predictor):
             model = "elm"
         if model == "elm":
             # This recipe depends on no data, so a loaded model can have it too.
-            recipe = for_a_table(given, classes=self._task == "classification")
+            recipe = recipe_for_table(given, classes=self._task == "classification")
         else:
             recipe = vars(self).get("_recipe_chosen", {})
         estimator = ESTIMATORS[model][self._task](**recipe | given)

@@ -210,7 +210,7 @@ class Predictor(Estimator):
             return state
         if state.summary.coding is None:
             raise NotFittedError(f"This {type(self).__name__} has no rows yet: call partial_fit.")
-        return state.known_model or state.solved(read_resources(self))
+        return state.model_if_solved or state.solved(read_resources(self))
 
     def _to_save(self, statistics: bool | str) -> Model | Stream:
         """Return the state to write, with or without its statistics as `save` describes."""
@@ -221,7 +221,7 @@ class Predictor(Estimator):
             statistics = self.keep_statistics is True and bool(state.summary or state.curvature)
         if isinstance(statistics, str):
             parameters.one_of("statistics", statistics, ("auto", "sums"))
-            return operations.only_sums(state, read_resources(self))
+            return operations.without_row_inputs(state, read_resources(self))
         if not parameters.flag("statistics", statistics):
             return replace(self._solved(), summary=None, curvature=None)
         can_keep_learning = state.summary or state.features.is_sparse or state.curvature

@@ -50,9 +50,9 @@ def estimator_for(X: Any, model: str, task: str, given: dict[str, Any], *, weigh
 
     recipe: dict[str, Any] = {}
     if model == "lrf" and len(shape) > 2:
-        recipe = for_images(shape, given)
+        recipe = recipe_for_images(shape, given)
     elif model == "elm" and len(shape) > 1:
-        recipe = for_a_table(given, classes=classes)
+        recipe = recipe_for_table(given, classes=classes)
     elif model == "cascade":
         recipe = {"extrapolation": "bounded", "reorder_columns": True}
     elif model == "series":
@@ -116,7 +116,7 @@ def _shape_of(X: Any) -> tuple[int, ...]:
     return tuple(X.shape) if hasattr(X, "shape") else np.asarray(X).shape
 
 
-def for_a_table(given: dict[str, Any], *, classes: bool) -> dict[str, Any]:
+def recipe_for_table(given: dict[str, Any], *, classes: bool) -> dict[str, Any]:
     """Return the recipe for a table, which leaves every choice to the loop of stages."""
     init = given.get("init", "anchored")
     draws_weights = isinstance(init, str)
@@ -143,7 +143,7 @@ def for_a_table(given: dict[str, Any], *, classes: bool) -> dict[str, Any]:
     return recipe
 
 
-def for_images(shape: tuple[int, ...], given: dict[str, Any]) -> dict[str, Any]:
+def recipe_for_images(shape: tuple[int, ...], given: dict[str, Any]) -> dict[str, Any]:
     """Return the recipe for images of this shape.
 
     The pooling windows are half as wide as a filter's map, so a square image has 3 x 3 of them.

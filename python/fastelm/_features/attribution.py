@@ -17,7 +17,7 @@ from .blocks.forest import Forest
 from .blocks.identity import Identity, RoundedIdentity
 from .blocks.prototypes import Prototypes
 from .blocks.rules import Rules
-from .blocks.series import LANES, POOLINGS, TAPS, SeriesFilters
+from .blocks.series import LANES, POOLINGS, SeriesFilters
 from .feature_map import FeatureMap
 
 Attribution = tuple[Array, Array]

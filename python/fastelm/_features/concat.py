@@ -292,7 +292,7 @@ class Concat:
             x = backend.to_device(np.where(np.isnan(x), fill, x))
             with suppress(NotFiniteError):
                 return self._encode_inputs(backend, x, out)
-        raise rows.not_finite(index)
+        raise rows.non_finite_error(index)
 
     def _encode_shifted_views(
         self,

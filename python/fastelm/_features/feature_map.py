@@ -53,8 +53,8 @@ class Extent(NamedTuple):
         passes = max(backend.best_tile_bytes // (4096 * self.width), 1)
         best_rows = passes * 4096 // np.dtype(precision).itemsize
         # Targets are held three times beside a tile that is held five times: see Sizes.
-        rows_that_fit = backend.most_tile_bytes // (self.row_bytes(precision) + 5 * outputs)
-        return max(min(best_rows, rows_that_fit, backend.most_tile_rows), 1)
+        rows_that_fit = backend.max_tile_bytes // (self.row_bytes(precision) + 5 * outputs)
+        return max(min(best_rows, rows_that_fit, backend.max_tile_rows), 1)
 
 
 class FeatureMap(Protocol):

@@ -48,7 +48,7 @@ def gathered_if_small(X: Any, memory: MemoryLimit) -> Any:
     if not is_dask(X):
         return X
     source = Source(X)
-    cell_bytes = _OBJECT_BYTES if source.needs_reading else source.dtype.itemsize
+    cell_bytes = _OBJECT_BYTES if source.needs_parsing else source.dtype.itemsize
     size = cell_bytes * source.count * math.prod(source.shape)
     return X.compute() if size <= MAX_GATHERED_BYTES and memory.permits(4 * size) else X
 

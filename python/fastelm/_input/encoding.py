@@ -29,7 +29,7 @@ _SAMPLED_IMAGES = 16  # to find the brightest pixel
 _MIN_BYTE_BRIGHTNESS = 15  # images that reach beyond this are not merely standardised
 
 
-def small_sample(count: int, size: int) -> Index:
+def survey_sample(count: int, size: int) -> Index:
     """Return a sample of `count` rows of `size` values each, small enough to survey quickly."""
     affordable_rows = max(_SAMPLED_VALUES // size, 32)
     return sample_rows(count, min(affordable_rows, 16 * SAMPLE_ROWS))
@@ -92,7 +92,7 @@ class Encoding:
             channel_axis = len(source.array.shape) == 4
             return cls(source.shape, channel_axis=channel_axis, brightest=_brightest(source))
         columns: tuple[Column, ...] = ()
-        if source.needs_reading:
+        if source.needs_parsing:
             columns, gaps = infer_columns(
                 source.frame,
                 source.labels,
@@ -101,7 +101,7 @@ class Encoding:
                 reads_text=reads_text,
             )
         else:
-            sample = on_host(source.read(small_sample(source.count, source.shape[0])))
+            sample = on_host(source.read(survey_sample(source.count, source.shape[0])))
             gaps = list(np.isnan(sample).sum(axis=0) > 0)
         columns = () if set(columns) == {Number()} else columns
         flagged = tuple(j for j, gap in enumerate(gaps) if gap)

@@ -197,7 +197,7 @@ class Rows:
         both = function(self.with_encoding(replace(self.encoding, augment="flip")).augmented())
         return (both[0::2] + both[1::2]) / 2
 
-    def not_finite(self, index: Index) -> ValueError:
+    def non_finite_error(self, index: Index) -> ValueError:
         """Return an error that names the NaN, infinity or huge value that a layer refused here."""
         numbers = np.unique(self.originals(index))
         rows = self.encoding.apply(np, on_host(self.source.read(numbers)), self.source.texts)

@@ -59,7 +59,7 @@ class Source:
         self.partitions: Any = None  # the Dask array, if X is one
         self.first_row = 0  # within all the data, for messages
         self.xp: Any = np  # the module of the arrays that `read` gives
-        self.needs_reading = False  # whether X has cells that are not plain numbers
+        self.needs_parsing = False  # whether X has cells that are not plain numbers
         self.is_unordered = False  # whether its columns have names alone, as records do
         self._native: Any = None  # the DataFrame, if X is one
         self._order: list[int] | None = None
@@ -79,7 +79,7 @@ class Source:
         self.shape: tuple[int, ...] = self.array.shape[1:]
         if len(self.shape) == 2 and not time_axis:
             self.shape += (1,)  # a grey image has one channel
-        given_dtype = Table.dtype if self.needs_reading else self.array.dtype
+        given_dtype = Table.dtype if self.needs_parsing else self.array.dtype
         self.dtype: np.dtype[Any] = _reading_dtype(given_dtype, in_place, otherwise)
 
     def read(self, index: Index) -> DeviceArray:
@@ -158,16 +158,16 @@ class Source:
             source.array = source.partitions = self.partitions[:, order]
         else:
             source._order = order
-            source.needs_reading = True
+            source.needs_parsing = True
         return source
 
     def with_columns(self, columns: tuple[Column, ...]) -> "Source":
         """Return a source that reads each cell as its column's kind says."""
-        if self._columns is not None or not (columns or self.needs_reading):
+        if self._columns is not None or not (columns or self.needs_parsing):
             return self
         if self.is_sparse or self.xp is not np or len(self.shape) > 1:
             raise ValueError("the model was fitted on categories or dates, so X must be a table")
-        cells = None if self._native is None else frames.few_rows(self._native)
+        cells = None if self._native is None else frames.small_frame_cells(self._native)
         source = copy_with(self)
         frame = self.frame if cells is None else ObjectFrame(cells)
         source.array = Table(frame, self.labels, columns, self._order)
@@ -252,7 +252,7 @@ class Source:
         shape = len(X), len(self.names)
         size = 8 * math.prod(shape)
         if shape[0] == 1 or not frames.is_plain(X) or not self._memory.allows_a_copy(size):
-            self.needs_reading = True
+            self.needs_parsing = True
             return _UnreadFrame(shape)
         self.copied_bytes = size
         has_one_dtype = len(set(X.dtypes)) == 1
@@ -262,7 +262,7 @@ class Source:
         """Raise ValueError for an unusable dtype or shape, and settle how objects are read."""
         kind, shape = self.array.dtype.kind, self.array.shape
         if kind in "OUTmM" and len(shape) == 2 and self.name == "X":
-            self.needs_reading = True
+            self.needs_parsing = True
         elif kind == "O":
             self.array = self.array.astype(np.float64)
             self.copied_bytes = self.array.nbytes

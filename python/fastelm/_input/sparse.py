@@ -9,8 +9,8 @@ from .._types import Array, Index
 from .sampling import row_numbers
 from .source import Source
 
-MAX_DENSE = 8192  # columns: beyond this, dense weights would outweigh the Gram matrix
-BUCKETS = 2048  # a random projection to so many keeps distances to 2%
+MAX_DENSE_COLUMNS = 8192  # columns: beyond this, dense weights would outweigh the Gram matrix
+N_HASH_BUCKETS = 2048  # a random projection to so many keeps distances to 2%
 # A column is in other units if its largest value is so many times the typical column's.
 _MAX_SCALE_RATIO = 16
 _MIN_OFFSET_DENSITY = 0.9  # the share of the rows in which an offset column is not zero
@@ -89,7 +89,7 @@ class SparseInput:
         return type(rows)((rows.data, buckets, rows.indptr), shape).toarray()
 
 
-def on_used_columns(x: Any) -> tuple[Array, Any]:
+def drop_empty_columns(x: Any) -> tuple[Array, Any]:
     """Return the columns of a CSR array that have values, and the array of those alone."""
     from scipy.sparse import csr_array
 

@@ -26,7 +26,7 @@ _MIN_LEVELS = 65  # fewer all have indicators
 TextScorer = Callable[[list[str], Array, Array, Array], tuple[Text, Array]]
 
 
-def wide_columns(encoding: Encoding) -> list[int]:
+def columns_needing_means(encoding: Encoding) -> list[int]:
     """Return the positions of the category columns that need target means and have none yet."""
     return [
         j
@@ -45,7 +45,7 @@ def with_target_means(
 ) -> Rows:
     """Return the rows with target means for their wide categories, and scores for their text."""
     columns = list(rows.encoding.columns)
-    wide = wide_columns(rows.encoding)
+    wide = columns_needing_means(rows.encoding)
     units = np.arange(rows.count) if groups is None else groups
     rng = np.random.default_rng(0)
     folds = rng.integers(_N_FOLDS, size=units.max() + 1, dtype=np.int8)[units]

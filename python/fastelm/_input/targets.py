@@ -108,7 +108,7 @@ class Labels:
             return self
         return Labels(classes, self.multilabel)
 
-    def in_terms_of(self, old: "Coding") -> tuple[Array, Array, Array]:
+    def conversion_from(self, old: "Coding") -> tuple[Array, Array, Array]:
         """Return (columns, signs, constants) that convert targets in an older coding to this one.
 
         Each new column is ``sign * old column + constant``.
@@ -217,7 +217,7 @@ class Responses:
             raise ValueError("A fitted model cannot change to or from loss='poisson': fit it again")
         return self
 
-    def in_terms_of(self, old: "Coding") -> tuple[Array, Array, Array]:
+    def conversion_from(self, old: "Coding") -> tuple[Array, Array, Array]:
         """Return (columns, signs, constants) that convert targets in an older coding to this one.
 
         Each new column is ``sign * old column + constant``.
@@ -266,11 +266,11 @@ class Counts(Responses):
     def decode_onnx(self, scores: Tensor) -> Tensor:
         return super().decode_onnx(scores).apply("Exp")
 
-    def in_terms_of(self, old: "Coding") -> tuple[Array, Array, Array]:
+    def conversion_from(self, old: "Coding") -> tuple[Array, Array, Array]:
         assert isinstance(old, Counts)
         if not np.array_equal(old.shift, self.shift):
             raise ValueError("Models of counts merge only if they are copies of one fitted model")
-        return super().in_terms_of(old)
+        return super().conversion_from(old)
 
 
 def _mean_counts(log_means: Array) -> Array:

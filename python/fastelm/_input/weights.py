@@ -23,7 +23,7 @@ def read_sample_weight(sample_weight: Any, n_rows: int, *, whole: bool = True) -
     return values
 
 
-def weigh_classes(
+def apply_class_weight(
     weights: Array | None, class_weight: Any, y: Array, labels: Labels, *, whole: bool
 ) -> Array | None:
     """Return the rows' weights times those of their classes, or None if neither is given."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._input.encoding import Encoding
 from .._input.series_guard import SeriesGuard
-from .._input.sparse import BUCKETS, SparseInput
+from .._input.sparse import N_HASH_BUCKETS, SparseInput
 from .._input.tables.columns import KINDS, Column, Date
 from .._input.tails import Limits, Tails
 from .._input.text import Vocabulary
@@ -108,7 +108,7 @@ def _read_sparse(record: Record, shape: tuple[int, ...]) -> SparseInput:
     record.require(all(0 < factor < math.inf for factor in factors), "factors")
     record.require(len(centres) in (0, len(outsize)) and np.isfinite(centres).all(), "centres")
     record.require(not outsize or read_inputs(record, "outsize", Encoding(shape)), "outsize")
-    return SparseInput(record.choice("buckets", (0, BUCKETS)), outsize, factors, centres)
+    return SparseInput(record.choice("buckets", (0, N_HASH_BUCKETS)), outsize, factors, centres)
 
 
 def _write_limits(limits: Limits) -> Fields:

@@ -99,8 +99,10 @@ def read_file(file: Any) -> Saved:
 
 def _check_version(version: Any) -> None:
     """Raise a ValueError unless this release can read the format version."""
-    if version not in range(1, VERSION + 1):
+    if isinstance(version, int) and version > VERSION:
         raise ValueError(f"its format version is {version}, so it needs a newer fastelm")
+    if version not in range(1, VERSION + 1):
+        raise ValueError(f"its format version, {version!r}, is not valid")
 
 
 def _pack(value: Any, path: str, arrays: dict[str, Any]) -> Any:

@@ -57,8 +57,8 @@ def read_summary(record: Record, features: Concat, task: str, n_inputs: int) -> 
         waiting=tuple(_read_rows(chunk, coding, n_inputs) for chunk in waiting),
         forgetting_factor=forgetting_factor,
         root=record.array("root", None, 1 + features.width + coding.width) if has_root else None,
-        unsampled=record.number("unsampled", least=0),
-        hash_cutoff=record.number("horizon", least=0),
+        unsampled=record.number("unsampled", minimum=0),
+        hash_cutoff=record.number("horizon", minimum=0),
         approximate=record.value("approximate", bool),
     )
 

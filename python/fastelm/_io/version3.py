@@ -249,7 +249,7 @@ def _read_curvature(record: Record, features: Concat) -> Curvature:
 def _read_stage(record: Record) -> StageRecord:
     """Return one stage of a model's stored history."""
     loss = record.value("validation_loss", float)
-    return StageRecord(record.value("stage", str), loss, record.number("seconds", least=0))
+    return StageRecord(record.value("stage", str), loss, record.number("seconds", minimum=0))
 
 
 def _write_error_scale(error_scale: ErrorScaleModel) -> Fields:
@@ -259,7 +259,7 @@ def _write_error_scale(error_scale: ErrorScaleModel) -> Fields:
         "coef": error_scale.coef,
         "range": error_scale.ends,
         "judges": error_scale.validation_rows,
-        "judged": error_scale.judged,
+        "judged": error_scale.validation_scales,
     }
 
 
@@ -325,8 +325,8 @@ def _read_date_trend(record: Record, encoding: Encoding, n_outputs: int | None) 
     record.require(ends[0] <= ends[1], "ends")
     levels = record.array("levels", n_outputs)
     slopes = record.array("slopes", n_outputs)
-    weight = record.number("weight", least=1e-300)
-    scatter = record.number("scatter", least=1e-300)
+    weight = record.number("weight", minimum=1e-300)
+    scatter = record.number("scatter", minimum=1e-300)
     return DateTrend(column, record.number("centre"), levels, slopes, ends, weight, scatter)
 
 
@@ -364,7 +364,7 @@ def _read_validation(record: Record, n_outputs: int) -> Validation:
     scores = held.array("scores", len(weights), n_outputs)
     targets = held.array("targets", len(weights), n_outputs)
     alphas = record.array("alphas", n_outputs, positive=True) if "alphas" in record else None
-    alpha = record.number("alpha", least=0)
+    alpha = record.number("alpha", minimum=0)
     return Validation(alpha, alphas, OutOfSample(scores, targets, weights))
 
 

@@ -33,7 +33,7 @@ def fill(
         try:
             kernel(backend.to_device(rows.take(index)), piece)
         except NotFiniteError:
-            raise rows.not_finite(index) from None
+            raise rows.non_finite_error(index) from None
         if backend.xp is not xp:
             flat[index] = moved_to(xp, piece)
     return like(source, result) if out is None else out

@@ -68,7 +68,7 @@ def convolve(
         raise ValueError(f"filters must be square, with {channels} channel(s), not {bank.shape}")
     filters = on_host(bank.take(slice(None))).astype(np.float64)
     if not np.isfinite(filters).all():
-        raise bank.not_finite(slice(None))
+        raise bank.non_finite_error(slice(None))
     # The fused layer only convolves if its pooling window is one pixel and its scaling is none.
     geometry = image.check_geometry(Geometry(*shape, bank.count, filter_size, 1, 1, 0))
     step = np.ones(math.prod(geometry.pooled_shape))

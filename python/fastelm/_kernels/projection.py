@@ -75,7 +75,7 @@ def project(
     weights = on_host(matrix.take(slice(None)))
     (n_neurons,) = matrix.shape
     if not np.isfinite(weights).all():
-        raise matrix.not_finite(slice(None))
+        raise matrix.non_finite_error(slice(None))
     float_precision = np.result_type(rows.source.dtype, weights.dtype).name
     layer = DenseLayer(
         precision=float_precision if step is None else "int8",

@@ -115,7 +115,7 @@ class Bounds:
             return replace(bounds, date_trend=self.date_trend.merged(other.date_trend))
         return bounds
 
-    def still_needed(self) -> "Bounds | None":
+    def without_varied_inputs(self) -> "Bounds | None":
         """Return the bounds without the inputs that were held for being constant and have since
         varied. Return None if no input is left."""
         if self.warns:

@@ -39,7 +39,7 @@ class ErrorScaleModel:
     coef: Array  # for its codes
     ends: Array  # of that logarithm, for each output
     validation_rows: Array  # those that it was not fitted to
-    judged: Array  # their scales
+    validation_scales: Array
 
     def scales(self, backend: Backend, rows: Rows, scores: Array) -> Array:
         """Return the relative size of the error of each of these scores, as (rows, outputs)."""
@@ -58,7 +58,9 @@ class ErrorScaleModel:
         later = np.arange(n_held - len(scales), n_held, dtype=np.int32)
         validation_rows = np.append(self.validation_rows[stays] - len(scales), later)
         return replace(
-            self, validation_rows=validation_rows, judged=np.vstack([self.judged[stays], scales])
+            self,
+            validation_rows=validation_rows,
+            validation_scales=np.vstack([self.validation_scales[stays], scales]),
         )
 
 

@@ -38,7 +38,7 @@ from .model import Mapping, Model
 from .preparing.growth import continue_cascade, grow_cascade
 from .preparing.images import settle_images
 from .preparing.reading import Data, in_canonical_order, read_dataset, read_unlabelled
-from .preparing.splitting import mark_dependence, mark_rare_rows, prepare
+from .preparing.splitting import mark_dependent_rows, mark_rare_rows, prepare
 from .preparing.workspace import Workspace
 from .sparse import fit_sparse_linear
 
@@ -107,7 +107,7 @@ def _prepare_warm_start(
         data = previous.bounds.date_trend.removed_from(data)
         shape = (data.rows.count, data.coding.width)
         date_trend = previous.bounds.date_trend.refitted(data, errors=np.zeros(shape), fading=0)
-    workspace = Workspace.of(config, mark_dependence(config, data))
+    workspace = Workspace.of(config, mark_dependent_rows(config, data))
     return mark_rare_rows(continue_cascade(workspace, previous)), date_trend
 
 
@@ -208,4 +208,4 @@ def _bounds(grown: Grown, previous: Model | None, date_trend: DateTrend | None) 
         return Bounds.of_constants(sample)
     if previous_bounds is None:
         return None
-    return replace(previous_bounds, warns=False).after(data).still_needed()
+    return replace(previous_bounds, warns=False).after(data).without_varied_inputs()

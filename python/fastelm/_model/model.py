@@ -149,7 +149,7 @@ class Model:
         if error_scale is None:
             return errors, held.weights
         rows = error_scale.validation_rows
-        return errors[rows] / error_scale.judged, held.weights[rows]
+        return errors[rows] / error_scale.validation_scales, held.weights[rows]
 
     def _predict_with_errors(self, errors: Array, backend: Backend, rows: Rows) -> Array:
         """Return the targets that would have each of these errors, along the second axis.

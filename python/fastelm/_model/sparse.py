@@ -14,7 +14,7 @@ from .._features.concat import Concat
 from .._features.network import Network
 from .._input.encoding import Encoding
 from .._input.rows import Rows
-from .._input.sparse import BUCKETS, SparseInput
+from .._input.sparse import N_HASH_BUCKETS, SparseInput
 from .._input.targets import Coding, Labels
 from .._solvers.losses.likelihood import Likelihood
 from .._solvers.routes.coordinates import CoordinateDescent
@@ -105,7 +105,9 @@ def _solve(config: Config, data: Dataset) -> Solution:
     trials: list[_Trial] = []
     for alpha in given_alphas[::-1] if given_alphas else default_alphas:
         descent.run(alpha, training_weights, _SEARCH_TOLERANCE, _SEARCH_PASSES)
-        held = holdout.judged(validation_rows, descent.scores(np.asarray(validation_rows.rows)))
+        held = holdout.out_of_sample(
+            validation_rows, descent.scores(np.asarray(validation_rows.rows))
+        )
         trials.append(_Trial(_error(held, data.coding), float(alpha), held))
         has_levelled = len(trials) > 2 and trials[-1].error > _MAX_ERROR_RATIO * trials[-2].error
         if has_levelled and not given_alphas:
@@ -159,7 +161,9 @@ def _neurons_do_better(config: Config, data: Dataset, linear: OutOfSample) -> bo
         return False
     encoding = data.rows.encoding
     assert encoding.sparse
-    hashed = data.with_encoding(replace(encoding, sparse=replace(encoding.sparse, buckets=BUCKETS)))
+    hashed = data.with_encoding(
+        replace(encoding, sparse=replace(encoding.sparse, buckets=N_HASH_BUCKETS))
+    )
     workspace = Workspace.of(config, hashed.subset(hashed.sample_index(_PROBE_ROWS)))
     neurons = workspace.probe(config.layer.with_width(PROBE_WIDTH)).out_of_sample
     return neurons.error(data.coding) < _MAX_NEURON_ERROR_RATIO * error

@@ -36,12 +36,12 @@ def flag_or_auto(name: str, value: Any) -> bool | str:
     return "auto" if is_auto(value) else bool(value)
 
 
-def count(name: str, value: Any, least: int = 1, most: float = MAX_COUNT) -> int:
-    """Return the value as an int. It must be a whole number from `least` to `most`."""
-    if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
-    if value > most:
-        raise ValueError(f"{name} must be at most {most:,}, not {value!r}")
+def count(name: str, value: Any, minimum: int = 1, maximum: float = MAX_COUNT) -> int:
+    """Return the value as an int. It must be a whole number from `minimum` to `maximum`."""
+    if not isinstance(value, int | np.integer) or isinstance(value, bool) or value < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}")
+    if value > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, not {value!r}")
     return int(value)
 
 
@@ -85,4 +85,4 @@ def seed(random_state: Any) -> int:
         return secrets.randbits(64)
     if isinstance(random_state, np.random.RandomState | np.random.Generator):
         return int.from_bytes(random_state.bytes(8), "little")
-    return count("random_state", random_state, least=0, most=math.inf) % 2**64
+    return count("random_state", random_state, minimum=0, maximum=math.inf) % 2**64

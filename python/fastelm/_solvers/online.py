@@ -47,7 +47,7 @@ class OnlineRidge:
         """Return the solver of a design's sums, or None if they have no accurate factor."""
         system = Primal(design, fit_intercept)
         penalty = alpha * _MAX_PENALTY_RATIO if fades else alpha
-        if alpha < system.least_alpha:
+        if alpha < system.min_alpha:
             return None
         factor = system.factorise(penalty)
         return cls(system, factor, alpha, penalty) if factor else None

@@ -36,8 +36,8 @@ class CudaBackend(Backend):
     device = "cuda"
     xp = cupy
     best_tile_bytes = 512 << 20
-    most_tile_bytes = 512 << 20
-    most_tile_rows = 1 << 18
+    max_tile_bytes = 512 << 20
+    max_tile_rows = 1 << 18
     piece_bytes = 256 << 20
 
     def __init__(self, n_jobs: int | None = None) -> None:

@@ -15,7 +15,7 @@ from ..._record import Fields, Record
 from ..._types import Array
 from ..drawing.sample import InputSample
 from ..feature_map import Extent
-from ..scales.distinct import real_steps
+from ..scales.distinct import are_distinct_steps
 from .host_block import TOP_CODE, ThresholdBlock, extent_of
 
 _MAX_RAMPS_PER_INPUT = 24  # each ramp then has 4% of the rows
@@ -97,7 +97,7 @@ def _place_knots(x: Array, max_ramps: int, ranges: tuple[Array, Array] | None) -
     if ranges:
         ordered = np.column_stack([ranges[0], ordered[:, 1:-1], ranges[1]])
     # Values that differ only by rounding are merged.
-    is_new = np.column_stack([np.ones(len(ordered), bool), real_steps(ordered)])
+    is_new = np.column_stack([np.ones(len(ordered), bool), are_distinct_steps(ordered)])
     ordered = np.maximum.accumulate(np.where(is_new, ordered, -np.inf), axis=1)
     step_counts = np.count_nonzero(is_new, axis=1) - 1
     limits = range(_MAX_RAMPS_PER_INPUT, 0, -1)

@@ -55,7 +55,7 @@ def image_shape(shape: tuple[int, ...], name: str = "X") -> tuple[int, int, int]
     return height, width, channels
 
 
-def read_window(pool_size: Any, stride: Any, padding: Any) -> tuple[int, int, int]:
+def check_pooling_window(pool_size: Any, stride: Any, padding: Any) -> tuple[int, int, int]:
     """Check the pooling's parameters, and return its size, stride and padding as integers."""
     pool_size = parameters.count("pool_size", pool_size)
     if isinstance(padding, str):
@@ -71,7 +71,7 @@ def read_window(pool_size: Any, stride: Any, padding: Any) -> tuple[int, int, in
 def read_geometry(shape: tuple[int, int, int], n_filters: Any, size: Any, *window: Any) -> Geometry:
     """Check the parameters of filters and pooling, and return their geometry on these images."""
     sizes = parameters.count("n_filters", n_filters), parameters.count("filter_size", size)
-    return check_geometry(Geometry(*shape, *sizes, *read_window(*window)))
+    return check_geometry(Geometry(*shape, *sizes, *check_pooling_window(*window)))
 
 
 def check_geometry(geometry: Geometry) -> Geometry:
@@ -162,14 +162,14 @@ class Convolution(LayerBlock[ImageLayer]):
             **cls._read_codes(record, _extent(geometry).width),
             image_shape=shape,
             centre=record.number("centre"),
-            scale=record.number("scale", least=1e-300),
+            scale=record.number("scale", minimum=1e-300),
             filters=filters,
             pooling=pooling,
             pool_size=geometry.pool_size,
             pool_stride=geometry.pool_stride,
             padding=geometry.padding,
-            threshold=record.number("threshold", least=0),
-            contrast_floor=record.number("contrast_floor", least=0),
+            threshold=record.number("threshold", minimum=0),
+            contrast_floor=record.number("contrast_floor", minimum=0),
         )
         return cls(layer)
 
@@ -187,13 +187,13 @@ class Convolution(LayerBlock[ImageLayer]):
 class ConvolutionSpec:
     """The settings from which a `Convolution` block is drawn."""
 
-    n_filters: int | None  # None for as many as give at most `most_features`
+    n_filters: int | None  # None for as many as give at most `max_pooled_features`
     filter_size: int
     window: tuple[int, int, int]  # the pooling's size, stride and padding
     filters: str
     pooling: str
     seed: int
-    most_features: int = DEFAULT_FEATURES
+    max_pooled_features: int = DEFAULT_FEATURES
 
     def geometry(self, shape: tuple[int, ...]) -> Geometry:
         """Return the checked geometry on images of this shape, with the filter count settled."""
@@ -202,7 +202,7 @@ class ConvolutionSpec:
         geometry = check_geometry(geometry).with_pooling(self.pooling)
         if self.n_filters:
             return geometry
-        count = max(self.most_features // _extent(geometry).width, 1)
+        count = max(self.max_pooled_features // _extent(geometry).width, 1)
         if count >= _FILTERS_PER_GROUP:
             count -= count % _FILTERS_PER_GROUP
         return geometry._replace(filters=count)
@@ -212,7 +212,7 @@ class ConvolutionSpec:
 
     def with_width(self, width: int) -> Self:
         """Return a copy with as many filters as give at most `width` features, or with one."""
-        return replace(self, n_filters=None, most_features=width)
+        return replace(self, n_filters=None, max_pooled_features=width)
 
     def draw(self, backend: Backend, sample: InputSample, precision: str) -> Convolution:
         geometry = self.geometry(sample.shape)

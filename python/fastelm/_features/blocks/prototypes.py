@@ -143,9 +143,9 @@ class Prototypes:
         return cls(
             Embedding(record.array("centre", *shape), projection),
             record.array("weights", None, len(projection), dtype=np.int8),
-            record.number("length", least=1),
+            record.number("length", minimum=1),
             record.number("threshold"),
-            record.number("code_step", least=1e-30),
+            record.number("code_step", minimum=1e-30),
         )
 
 

@@ -21,7 +21,7 @@ _IMPORTANCE_POWER = 0.4  # a square root would follow the gradients in full, and
 _BIAS_NUDGE = 0.05  # a finite difference gives the threshold activation a slope
 
 
-def guide_from(
+def guide_from_gradients(
     backend: Backend, layer: DenseLayer, coef: Array, x: Array, n_rows: int, sparse: Array
 ) -> Guide:
     """Return a guide to the directions of the input along which a fitted network changes most.

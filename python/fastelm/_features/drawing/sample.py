@@ -103,17 +103,17 @@ def _read_and_summarise(
     if np.isfinite(summary).all():
         return x, ColumnSummary(*summary)
     if len(rows.shape) >= 3 or np.isinf(x).any():
-        raise rows.not_finite(index)
-    filled = with_means(x, row_weights)
+        raise rows.non_finite_error(index)
+    filled = fill_with_means(x, row_weights)
     summary = backend.host.summarise_columns(filled, row_weights)
     if len(rows.shape) == 1:  # series keep their gaps
         x = filled
     if np.isnan(x).all(axis=1).any() or not np.isfinite(summary).all():
-        raise rows.not_finite(index)
+        raise rows.non_finite_error(index)
     return x, ColumnSummary(*summary)
 
 
-def with_means(x: Array, weights: Array) -> Array:
+def fill_with_means(x: Array, weights: Array) -> Array:
     """Return x in float64, with each NaN replaced by its column's weighted mean.
 
     A column that has nothing but NaN becomes 0.

@@ -12,7 +12,7 @@ _SPREAD_TOLERANCE = 1e-6  # a few steps of float32
 _SIZE_TOLERANCE = 1e-14  # a few steps of float64
 
 
-def real_steps(ordered: Array) -> Array:
+def are_distinct_steps(ordered: Array) -> Array:
     """Return whether each of some sorted values, along the last axis, differs from the next."""
     tail = ordered.shape[-1] // 20  # so that outliers do not hide the steps among the rest
     spread = ordered[..., -1 - tail] - ordered[..., tail]

@@ -64,7 +64,7 @@ def _feature_ranges(backend: Backend, layer: Layer, x: Array) -> tuple[Array, Ar
     """Return each feature's lowest, highest and mean value over the rows x."""
     width = len(layer.step)
     low, high, total = np.full(width, np.inf), np.full(width, -np.inf), np.zeros(width)
-    tile_bytes = min(backend.best_tile_bytes, backend.most_tile_bytes)
+    tile_bytes = min(backend.best_tile_bytes, backend.max_tile_bytes)
     for run in runs(len(x), tile_bytes // (4 * width)):
         features = backend.encode(layer, backend.to_device(x[run]))
         low = np.minimum(low, backend.to_host(features.min(axis=0)))

@@ -42,7 +42,7 @@ class Survey:
             on_partition = partial(_survey_partition, job, backend.host.threads)
             survey = sum_partitions(on_partition, rows, weights)
         if not np.isfinite(survey.ends).all():
-            raise rows.not_finite(np.sort(survey.rows))
+            raise rows.non_finite_error(np.sort(survey.rows))
         return survey
 
     def copy(self) -> "Survey":

@@ -19,7 +19,7 @@ from . import cells as cell_types
 from .cells import as_text, composed, is_marker, is_missing, loosely, map_distinct, seconds
 from .cycles import CYCLES, DAY, covered_cycles, cycle_inputs
 from .frames import Cells, Coded, Instants
-from .zones import in_zone, on_the_clock
+from .zones import in_zone, local_seconds
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Date(Number):
         return 1 + 3 * len(self.cycles)
 
     def parse(self, cell: Any) -> float:
-        return on_the_clock(cell_types.as_datetime(cell, self.spelling), self.zone)
+        return local_seconds(cell_types.as_datetime(cell, self.spelling), self.zone)
 
     def value(self, cell: Any, remarks: set[str]) -> float:
         try:
@@ -145,7 +145,7 @@ class Date(Number):
         if moment is None:
             return super().value(cell, remarks)
         self._check_zone(remarks, is_zoned=moment.tzinfo is not None)
-        return on_the_clock(moment, self.zone)
+        return local_seconds(moment, self.zone)
 
     def values(self, cells: Cells, remarks: set[str]) -> Array | list[float]:
         if isinstance(cells, Instants):
@@ -304,7 +304,7 @@ class Category:
         record.require(shown <= min(len(levels), 4096), "shown")
         record.require(len(ranks) in (0, len(levels)), "ranks")
         means = record.array("means", None, len(levels) + 1).tolist() if "means" in record else ()
-        rare = record.number("rare", least=0)
+        rare = record.number("rare", minimum=0)
         exact = record.value("exact", bool)
         return cls(levels, shown, ranks, tuple(map(tuple, means)), rare, exact)
 

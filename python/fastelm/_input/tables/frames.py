@@ -189,7 +189,7 @@ def as_records(mapping: Mapping[Any, Any]) -> list[Mapping[Any, Any]]:
     return [dict(zip(mapping, cells, strict=True)) for cells in zip(*mapping.values(), strict=True)]
 
 
-def few_rows(X: Any) -> Array | None:
+def small_frame_cells(X: Any) -> Array | None:
     """Return the cells of a small pandas frame as an object array, or None for any other X.
 
     This avoids the frame's columns, which are slow to get at.

@@ -27,7 +27,7 @@ _LARGE_ZONES = (
 )
 
 
-def on_the_clock(moment: datetime, zone: str | None) -> float:
+def local_seconds(moment: datetime, zone: str | None) -> float:
     """Return seconds since 1970 as a clock in the zone shows them; with none, the moment's own."""
     if moment.tzinfo is not None and zone and _can_convert(moment):
         moment = moment.astimezone(find_zone(zone))

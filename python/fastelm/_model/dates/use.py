@@ -42,7 +42,7 @@ class _Forecast(NamedTuple):
     with_both: Array
 
 
-def without_the_date(data: Dataset) -> Dataset:
+def hide_main_date(data: Dataset) -> Dataset:
     """Return the data with a constant for the main date, and lags for dates that follow it."""
     assert data.date_column is not None and data.times is not None
     encoding, main = data.rows.encoding, data.date_column
@@ -152,7 +152,7 @@ def _features(workspace: Workspace, rows: Array) -> Array:
     if hasattr(config.layer, "with_width"):
         blocks.append(config.layer.with_width(_N_NEURONS))
     parts = [np.zeros((len(rows), 1))]
-    x = data.held_ready(rows, sample.scaling.fill).rows
+    x = data.in_memory_subset(rows, sample.scaling.fill).rows
     for block in blocks:
         features = Concat.draw([block], data.backend, sample, "float64")
         parts.append(on_host(features.transform(data.backend, x)))

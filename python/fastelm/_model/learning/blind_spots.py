@@ -6,7 +6,7 @@ import numpy as np
 
 from ..._design.dataset import Dataset
 from ..._features.concat import Concat
-from ..._input.encoding import small_sample
+from ..._input.encoding import survey_sample
 from ..._input.tables.columns import Date
 from ..._types import Array, Index
 from ..bounds import Bounds
@@ -21,7 +21,7 @@ def warn_of_blind_spots(features: Concat, bounds: Bounds | None, chunk: Dataset)
     rows, encoding = chunk.rows, chunk.rows.encoding
     if len(rows.shape) > 1 or encoding.sparse:
         return
-    index = small_sample(rows.count, rows.size)
+    index = survey_sample(rows.count, rows.size)
     values = rows.source_values(index)
     problems = _new_cycles(chunk, values) | _new_gaps(chunk, values)
     if bounds:

@@ -168,8 +168,8 @@ class FullCurvature:
         return cls(
             record.array("centre", width),
             record.array("packed", (width + 1) * (width + 2) // 2, dtype=np.float32),
-            record.number("weight", least=1e-300),
-            record.number("of_loss", least=1e-300),
+            record.number("weight", minimum=1e-300),
+            record.number("of_loss", minimum=1e-300),
         )
 
     @property

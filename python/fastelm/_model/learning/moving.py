@@ -11,7 +11,7 @@ from ..._design.dataset import Dataset
 from ..._design.design import Design
 from ..._features.concat import Concat
 from ..._input.sampling import runs
-from ..._input.sparse import on_used_columns
+from ..._input.sparse import drop_empty_columns
 from ..._types import Array
 
 
@@ -60,7 +60,7 @@ class DenseMovingFeatures:
         rows = np.ones((len(codes), len(self.columns) + 1), np.float32)
         np.multiply(codes, self._step.T.astype(np.float32), out=rows[:, :-1])
         rows[:, :-1] += self._shift.astype(np.float32)
-        weights = self.data.some_weights(index)
+        weights = self.data.optional_weights(index)
         if weights is not None:
             rows *= np.sqrt(weights, dtype=np.float32)[:, None]
         return rows
@@ -73,7 +73,7 @@ class SparseMovingFeatures:
     """
 
     def __init__(self, data: Dataset) -> None:
-        self.columns, self.x = on_used_columns(data.rows.take_sparse(slice(None)))
+        self.columns, self.x = drop_empty_columns(data.rows.take_sparse(slice(None)))
         self.data = data
         self.centre = np.zeros(len(self.columns))
 

@@ -35,7 +35,7 @@ def learn(config: Config, state: State, data: Data, classes: Any) -> State:
     chunk = read_chunk(config, data, state.encoding)
     _check_balance(config, state, chunk)
     declared = _declared_classes(config, chunk, classes)
-    if chunk.weighed_count:
+    if chunk.nonzero_weight_count:
         state, chunk = _detrended(config, state, chunk)
         warn_of_blind_spots(state.features, state.bounds, chunk)
     elif isinstance(state, Model) and _has_classes(state, declared):
@@ -56,7 +56,7 @@ def forget(config: Config, state: State, data: Data) -> State:
         raise ValueError(
             "forget cannot know what weight a row had in a fit with class_weight='balanced'"
         )
-    if not chunk.weighed_count:
+    if not chunk.nonzero_weight_count:
         return state
     chunk = state.bounds.detrended(chunk) if state.bounds else chunk
     if _has_sums(state) and not (state.summary and state.summary.approximate):
@@ -84,7 +84,7 @@ def merge(config: Config, state: State, other: State) -> State:
     return updates.merged(other_updates)
 
 
-def only_sums(state: State, resources: Resources) -> State:
+def without_row_inputs(state: State, resources: Resources) -> State:
     """Return the state with its sums over the rows, but with no row's inputs."""
     if isinstance(state, Stream):
         return state.without_rows(resources)

@@ -24,7 +24,7 @@ class SavedValidation:
         """
         alpha, alphas, held = self.found
         assert held
-        columns, signs, constants = coding.in_terms_of(self.coding)
+        columns, signs, constants = coding.conversion_from(self.coding)
         scores = signs * held.scores[:, columns] + constants
         targets = signs * held.targets[:, columns] + constants
         held = OutOfSample(scores, targets, held.weights)

@@ -271,6 +271,7 @@ class SparseSketch(_Sketch):
         if "shared" in record:
             shared = record.array("shared", None, dtype=np.int64)
         record.require(features.is_sparse and (np.diff(shared) > 0).all(), "shared")
+        record.require(((shared >= 0) & (shared < features.width)).all(), "shared")
         sketch, diagonal, weight, of_loss = _read_sketch(record, len(shared), features.width)
         n_folded = record.count("n_folded", 0)
         sums = record.array("sums", features.width)
@@ -314,6 +315,6 @@ def _read_sketch(record: Record, n_columns: int, width: int) -> tuple[Array, Arr
     return (
         record.array("sketch", None, n_columns + 1, dtype=np.float32),
         diagonal,
-        record.number("weight", least=1e-300),
-        record.number("of_loss", least=1e-300),
+        record.number("weight", minimum=1e-300),
+        record.number("of_loss", minimum=1e-300),
     )

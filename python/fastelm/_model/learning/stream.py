@@ -155,19 +155,19 @@ class Stream:
         return self.summary.features
 
     @property
-    def known_model(self) -> Model | None:
+    def model_if_solved(self) -> Model | None:
         """The model of all the rows so far, or None if finding it would take a solve."""
         if self.tracker and not self._solved:
             model, spare_rows, online, rotations, _ = self.tracker
             if self.bounds:
-                model = copy_with(model, bounds=self.bounds.still_needed())
+                model = copy_with(model, bounds=self.bounds.without_varied_inputs())
             tracker = Tracker(model, spare_rows, online, rotations)
             self._solved.append(_Solved(model, tracker, self.summary))
         return self._solved[0].model if self._solved else None
 
     def solved(self, resources: Resources) -> Model:
         """Return the model of all the rows so far, solving for it on the first call."""
-        if self.known_model is None:
+        if self.model_if_solved is None:
             self._solved.append(self._solved_afresh(resources))
         return self._solved[0].model
 
@@ -186,7 +186,7 @@ class Stream:
         declared = _union(self.declared, classes)
         if declared is not None:
             chunk = replace(chunk, coding=chunk.coding.union(Labels(declared, multilabel=False)))
-        if not chunk.weighed_count:
+        if not chunk.nonzero_weight_count:
             return self if classes is None else replace(self, declared=declared, tracker=None)
         tracker = self._tracker_for(chunk)
         summary = self._solved[0].summary if tracker and self._solved else self.summary
@@ -315,7 +315,7 @@ class Stream:
                 "the stream holds no rows to calibrate on: give partial_fit some first"
             )
         solution = self.solver.solve(design, reused)
-        bounds = self.bounds and self.bounds.still_needed()
+        bounds = self.bounds and self.bounds.without_varied_inputs()
         model = Model(self.encoding, coding, solution, self.extrapolates, None, bounds, validation)
         if reused is None and self.solver.fixed_alpha is None:
             fill = self.features.blocks[0].fill

@@ -54,7 +54,7 @@ class Updates:
         coding = self.model.coding
         if declared is not None:
             coding = coding.union(Labels(declared, multilabel=False))
-        if not chunk.weighed_count:
+        if not chunk.nonzero_weight_count:
             return _in_coding(self.model, coding, self.curvature.weight)
         chunk = _weighed_rows(chunk.faded(self.config.forgetting_factor))
         model = _in_coding(self.model, coding.union(chunk.coding), self.curvature.weight)
@@ -83,7 +83,7 @@ class Updates:
         if not self.config.classifies:
             chunk_share = 1 - earlier.weight / total.weight
             model = _with_fresh_errors(model, loss, chunk_share)
-        bounds = model.bounds and model.bounds.after(chunk).still_needed()
+        bounds = model.bounds and model.bounds.after(chunk).without_varied_inputs()
         return replace(self._moved(model, columns, centre, move, total), bounds=bounds)
 
     def without(self, chunk: Dataset) -> Model:
@@ -305,7 +305,7 @@ def _in_coding(model: Model, coding: Coding, weight: float) -> Model:
     a class starts with the odds of half a row among earlier ones of this total `weight`."""
     if coding is model.coding:
         return model
-    columns, signs, constants = coding.in_terms_of(model.coding)
+    columns, signs, constants = coding.conversion_from(model.coding)
     if model.loss == "log":
         constants = constants * math.log(2 * weight + 2)
         if model.coding.width == 1 and coding.width > 1:  # each class takes half of the log-odds

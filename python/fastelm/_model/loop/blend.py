@@ -51,7 +51,7 @@ class Blender:
         """Return whether a blend's loss on all the validation rows is under one mistake's."""
         return bool((blend.losses < 3 * self.scorer.floor).all())
 
-    def take_trees(self, scores: Array | None) -> None:
+    def set_tree_scores(self, scores: Array | None) -> None:
         """Store the trees' validation scores for later blends, or None if there are no trees."""
         self._trees = scores
 

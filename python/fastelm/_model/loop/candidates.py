@@ -13,7 +13,7 @@ from ..._design.holdout import Holdout, OutOfSample, Split
 from ..._features.blocks.dense import Dense, DenseSpec
 from ..._features.concat import Concat
 from ..._features.drawing.anchored import Guide, sparse_neurons
-from ..._features.drawing.gradients import guide_from
+from ..._features.drawing.gradients import guide_from_gradients
 from ..._features.feature_map import Extent, FeatureSpec
 from ..._features.network import Network
 from ..._solvers import precision
@@ -119,7 +119,7 @@ class Candidates:
             n_rows = _base_rows(data, extent, precision.for_stage(config.precision, data, extent))
         rows = self._folds.with_sample(data, n_rows)
         subset = self._sampled(rows)
-        folds = self._folds.for_a_ridge(rows)
+        folds = self._folds.ridge_splits(rows)
         stage_precision = precision.for_stage(config.precision, subset, extent)
         needed_bytes = _stage_bytes(Sizes(subset, extent, stage_precision))
         data.resources.memory.require(needed_bytes, f"A stage of {extent.width:,} features")
@@ -179,7 +179,9 @@ class Candidates:
             sparse = sparse_neurons(data.backend, width, earlier, layout.layer.seed)
             slopes = network.coef[:width] / units
             guides.append(
-                guide_from(data.backend, block.layer, slopes, sample.x, design.count, sparse)
+                guide_from_gradients(
+                    data.backend, block.layer, slopes, sample.x, design.count, sparse
+                )
             )
         init = "anchored" if layout.layer.init == "gaussian" else layout.layer.init
         layer = replace(
@@ -194,11 +196,11 @@ class Candidates:
         """
         if self._last_sample is None or self._last_sample.rows.count != len(rows):
             fill = self.workspace.sample.scaling.fill
-            self._last_sample = self.workspace.data.quiet().held_ready(rows, fill)
+            self._last_sample = self.workspace.data.quiet().in_memory_subset(rows, fill)
         return self._last_sample
 
 
-def can_be_a_base(workspace: Workspace) -> bool:
+def can_host_prototypes(workspace: Workspace) -> bool:
     """Return whether the layer can be a base for prototypes, which needs its Gram matrix.
 
     That matrix must be affordable. One solve can do without it.

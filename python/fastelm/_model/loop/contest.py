@@ -54,6 +54,6 @@ def _gain_from_trees(prototypes: PrototypeBranch, ridge: RidgeBranch, follow: Fo
     blender = Blender(ridge.blender.scorer)
     trees = TreeBranch(ridge.folds, blender.scorer, _TRIAL_EFFORT, _TRIAL_ROWS)
     follow(trees.stages(ridge.workspace, prototypes.losses, ridge.can_spare_time))
-    blender.take_trees(trees.scores)
+    blender.set_tree_scores(trees.scores)
     blended, alone = blender(prototypes.held), blender(prototypes.held, alone=True)
     return 1 - float((blended.losses / alone.losses).min())

@@ -7,7 +7,7 @@ from ..._features.blocks.identity import DirectLinks
 from ..history import Clock, Follow, Stage, StageRecord
 from ..preparing.workspace import Workspace
 from .blend import Blender
-from .candidates import can_be_a_base
+from .candidates import can_host_prototypes
 from .contest import start_prototypes
 from .effort import EFFORTS, Effort
 from .finish import Grown, finish, finish_prototypes, solve_once
@@ -20,7 +20,7 @@ from .validation import Scorer, choose_folds
 def grow(workspace: Workspace, clock: Clock) -> Grown:
     """Choose the model's blocks and sizes on validation rows, and then fit it to all the rows."""
     config, effort = workspace.config, EFFORTS[workspace.config.effort]
-    if config.max_stages and not can_be_a_base(workspace):
+    if config.max_stages and not can_host_prototypes(workspace):
         return solve_once(workspace)
     # Rules, and a solve that finds its own validation scores, need rows that no stage has seen.
     may_cross = config.blends or (config.searches_freely and not config.has_rules)
@@ -43,7 +43,7 @@ def grow(workspace: Workspace, clock: Clock) -> Grown:
         def follow(stages: Iterable[Stage]) -> None:
             """Run the stages, and record and show the loss after each."""
             for stage in stages:
-                loss = scorer.for_people(stage.losses)
+                loss = scorer.reported_loss(stage.losses)
                 history.append(StageRecord(stage.description, loss, clock.elapsed))
                 show(stage.description, loss)
 
@@ -70,7 +70,7 @@ def _add_stages(ridge: RidgeBranch, effort: Effort, clock: Clock, follow: Follow
     trees = TreeBranch(ridge.folds, ridge.blender.scorer, effort)
     if config.blends:
         follow(trees.stages(ridge.workspace, ridge.lowest_losses(), ridge.can_spare_time))
-        ridge.blender.take_trees(trees.scores)
+        ridge.blender.set_tree_scores(trees.scores)
     is_promising = ridge.is_promising()
     if is_promising:
         follow(ridge.offering_stages())

@@ -10,7 +10,7 @@ from ... import _cpu
 from ..._design.dataset import Dataset
 from ..._features.blocks.forest import BIN, MAX_THRESHOLDS, UNUSED, Forest
 from ..._features.drawing.sample import InputSample
-from ..._features.scales.distinct import real_steps
+from ..._features.scales.distinct import are_distinct_steps
 from ..._input.sampling import runs, sample_rows
 from ..._types import Array
 from ..history import Stage
@@ -244,11 +244,11 @@ def _thresholds(x: Array) -> Array:
     thresholds = np.full((n_inputs, MAX_THRESHOLDS), np.inf)
     low, high = x.min(axis=0).astype(np.float64), x.max(axis=0).astype(np.float64)
     two_valued = ((x == low) | (x == high)).all(axis=0)  # these need no sorting
-    varies = real_steps(np.column_stack([low, high]))[:, 0]
+    varies = are_distinct_steps(np.column_stack([low, high]))[:, 0]
     thresholds[:, 0] = np.where(varies, low / 2 + high / 2, np.inf)
     others = np.flatnonzero(~two_valued)
     for j, values in zip(others, np.sort(x.T[others].astype(np.float64), axis=1), strict=True):
-        steps = np.flatnonzero(real_steps(values))
+        steps = np.flatnonzero(are_distinct_steps(values))
         if len(steps) > MAX_THRESHOLDS:
             steps = steps[np.unique(np.searchsorted(steps, quantiles).clip(max=len(steps) - 1))]
         # Not quite midway, where an unsampled value of a lattice would lie.

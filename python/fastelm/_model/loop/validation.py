@@ -47,7 +47,7 @@ class Folds:
         """Return whether the fit that is scored on a fold may learn from these rows."""
         return self.of_rows[rows] < fold if self.in_time else self.of_rows[rows] != fold
 
-    def for_a_ridge(self, rows: Array) -> list[Split]:
+    def ridge_splits(self, rows: Array) -> list[Split]:
         """Return the folds among some rising `rows`, which include all the validation rows.
 
         Unless they are crossed, they are held out together, so that the fit has seen none of them.
@@ -203,7 +203,9 @@ class Scorer:
         if isinstance(data.coding, Labels):
             loss_name = "log" if has_several_classes and loss_name != "squared" else "squared"
         loss = loss_named("squared" if loss_name == "auto" else loss_name, data.coding)
-        truth = Holdout(data).judged(ValidationRows(folds.scored, folds.multiples), np.empty(0))
+        truth = Holdout(data).out_of_sample(
+            ValidationRows(folds.scored, folds.multiples), np.empty(0)
+        )
         training_weights = data.row_weights(slice(None)) if folds.crossed else data.unheld_weights
         max_rows = min(_MAX_ROWS_FOR_MEANS, 8 * max_validation_rows(data.coding.width))
         rows = sample_rows(data.rows.count, max_rows, training_weights)
@@ -241,7 +243,7 @@ class Scorer:
         """Return the geometric mean over the problems, in which no output's units decide."""
         return float(np.exp(np.log(losses).mean()))
 
-    def for_people(self, losses: Array) -> float:
+    def reported_loss(self, losses: Array) -> float:
         """Return the log loss, the Poisson deviance, or the mean squared error in y's units."""
         losses = losses - self.floor
         in_units_of_y = losses * self.units**2 if self.separate else losses

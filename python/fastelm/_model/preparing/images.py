@@ -82,7 +82,7 @@ def _with_filters_for_one_solve(workspace: Workspace) -> Workspace:
     half_cost = extent.operations / extent.width / 2
     width_in_time = math.sqrt(half_cost**2 + _MAX_OPERATIONS / n_rows) - half_cost
     width = min(n_images, width_in_time, _width_in_memory(workspace, triangles=3), _MAX_FEATURES)
-    return workspace.with_layer(most_features=int(max(width, DEFAULT_FEATURES)))
+    return workspace.with_layer(max_pooled_features=int(max(width, DEFAULT_FEATURES)))
 
 
 def _with_filters_for_stages(workspace: Workspace, operations: float) -> Workspace:
@@ -97,7 +97,7 @@ def _with_filters_for_stages(workspace: Workspace, operations: float) -> Workspa
     width = int(min(wanted, _width_in_memory(workspace, triangles=12)))
     n_rows = data.rows.count * view_count(data.rows.encoding.augment)
     while True:
-        workspace = workspace.with_layer(most_features=width)
+        workspace = workspace.with_layer(max_pooled_features=width)
         if width < 2 * _MIN_FEATURES or n_rows * _operations_per_row(workspace) <= operations:
             return workspace
         width //= 2

@@ -16,7 +16,7 @@ from ..._features.blocks.rules import RulesSpec
 from ..._input.encoding import Encoding
 from ..._input.rows import Rows
 from ..._input.source import Source
-from ..._input.sparse import BUCKETS, MAX_DENSE, SparseInput
+from ..._input.sparse import MAX_DENSE_COLUMNS, N_HASH_BUCKETS, SparseInput
 from ..._input.targets import (
     Coding,
     Responses,
@@ -26,7 +26,7 @@ from ..._input.targets import (
     read_responses,
 )
 from ..._input.text import Vocabulary, is_text, read_texts
-from ..._input.weights import read_sample_weight, weigh_classes
+from ..._input.weights import apply_class_weight, read_sample_weight
 
 _FEW_ROWS = 100  # too few to be told to be a sequence
 _SERIES_SURVEY_BYTES = 192  # for each value of a series: four are read in float64, with five copies
@@ -86,7 +86,7 @@ def read_dataset(
     coding: Coding
     if config.classifies:
         y, coding = read_labels(data.y, rows.count)
-        weights = weigh_classes(weights, config.class_weight, y, coding, whole=whole)
+        weights = apply_class_weight(weights, config.class_weight, y, coding, whole=whole)
     else:
         read = read_counts if config.fits_counts else read_responses
         y, coding = read(data.y, rows.count, weights, centre=config.fit_intercept)
@@ -127,9 +127,9 @@ def in_canonical_order(data: Dataset) -> Dataset:
 
 def _learn_encoding(config: Config, source: Source, reads_text: bool) -> Encoding:
     """Return the encoding that makes inputs of this source's columns."""
-    if source.is_sparse and source.shape[0] > MAX_DENSE:
+    if source.is_sparse and source.shape[0] > MAX_DENSE_COLUMNS:
         return Encoding(
-            source.shape, sparse=SparseInput.learn(source, BUCKETS, scaled=config.scale)
+            source.shape, sparse=SparseInput.learn(source, N_HASH_BUCKETS, scaled=config.scale)
         )
     if config.time_axis:
         size = _SERIES_SURVEY_BYTES * math.prod(source.shape)

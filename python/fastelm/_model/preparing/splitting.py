@@ -9,16 +9,16 @@ from ..._config import Config
 from ..._design.dataset import Dataset
 from ..._design.holdout import Holdout, max_validation_rows
 from ..._design.near_copies import find_near_copies
-from ..._features.drawing.sample import with_means
+from ..._features.drawing.sample import fill_with_means
 from ..._features.scales.scaling import ColumnSummary, standardise
 from ..._input.sampling import runs, sample_rows
 from ..._input.tables.columns import Category
-from ..._input.target_means import wide_columns, with_target_means
+from ..._input.target_means import columns_needing_means, with_target_means
 from ..._input.targets import Labels
 from ..._types import Array, Index
 from ..dates.order import mark_date_order
 from ..dates.trend import DateTrend
-from ..dates.use import DateUse, choose_date_use, without_the_date
+from ..dates.use import DateUse, choose_date_use, hide_main_date
 from .text_scores import score_texts
 from .workspace import PROBE_WIDTH, Workspace, plan
 
@@ -49,10 +49,10 @@ _MIN_DIFFERENT_STEPS = 4  # a counter takes one step, a cycle two, and a flag th
 def prepare(config: Config, data: Dataset) -> tuple[Workspace, DateTrend | None]:
     """Return the workspace of a new fit, with its rows encoded and marked for splitting; and any
     trend in the date that has been taken off its targets."""
-    data = mark_dependence(config, data)
+    data = mark_dependent_rows(config, data)
     if not config.bounded or data.date_column is None:
         return mark_rare_rows(_encoded(config, data)), None
-    data = without_the_date(data)
+    data = hide_main_date(data)
     workspace = _encoded(config, data)
     use = choose_date_use(workspace)
     if use != DateUse():
@@ -62,12 +62,12 @@ def prepare(config: Config, data: Dataset) -> tuple[Workspace, DateTrend | None]
 
 def _encoded(config: Config, data: Dataset) -> Workspace:
     """Return the data's workspace, with target means and text scores where columns need them."""
-    if wide_columns(data.rows.encoding) or data.rows.encoding.text_columns:
+    if columns_needing_means(data.rows.encoding) or data.rows.encoding.text_columns:
         data = _with_target_means(data)
     return Workspace.learn(config, data)
 
 
-def mark_dependence(config: Config, data: Dataset) -> Dataset:
+def mark_dependent_rows(config: Config, data: Dataset) -> Dataset:
     """Return the data with the near-copies and the order in time that a split must respect."""
     is_narrow = config.extent(data.rows.shape).width < _MIN_WIDTH
     if not is_narrow:
@@ -91,7 +91,7 @@ def mark_rare_rows(workspace: Workspace) -> Workspace:
     """
     data, farthest = workspace.data, workspace.sample.farthest
     strata = _rows_of_rare_classes(data)
-    n_far_rows = min(int(_HIGH_LEVERAGE_SHARE * data.weighed_count), len(farthest))
+    n_far_rows = min(int(_HIGH_LEVERAGE_SHARE * data.nonzero_weight_count), len(farthest))
     if n_far_rows:
         strata.append(np.sort(farthest[:n_far_rows]))
     for i, stratum in enumerate(strata):
@@ -103,7 +103,7 @@ def mark_rare_rows(workspace: Workspace) -> Workspace:
 
 def _rows_of_rare_classes(data: Dataset) -> list[Array]:
     """Return the rows of each class that the validation rows would hardly see, rarest first."""
-    n_rows = data.weighed_count
+    n_rows = data.nonzero_weight_count
     n_validation_rows = max_validation_rows(data.coding.width)
     if not isinstance(data.coding, Labels) or n_rows <= n_validation_rows:
         return []
@@ -162,7 +162,7 @@ def _near_copies(data: Dataset) -> Array | None:
 
     sample = np.array(columns(data.sample_index(_ROWS_TO_SCALE)), np.float64)
     sample[~np.isfinite(sample)] = np.nan
-    sample = with_means(sample, np.ones(len(sample)))
+    sample = fill_with_means(sample, np.ones(len(sample)))
     summary = ColumnSummary(*host.summarise_columns(sample, np.ones(len(sample))))
     centre, scale, _ = standardise(sample, summary)
     width = sample.shape[1]

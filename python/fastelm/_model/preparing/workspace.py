@@ -12,7 +12,7 @@ from ..._features.concat import Concat
 from ..._features.drawing.sample import InputSample
 from ..._features.feature_map import Extent, FeatureSpec
 from ..._features.scales.outliers import find_limits
-from ..._input.encoding import small_sample
+from ..._input.encoding import survey_sample
 from ..._input.tails import Tails
 from ..._solvers import precision
 from ..._solvers.ridge import Ridge
@@ -57,7 +57,7 @@ class Workspace(NamedTuple):
             if limits := find_limits(rows, workspace.sample, y):
                 rows = rows.tamed(limits=limits)
         if config.compress_tails:
-            sample_inputs = data.backend.to_host(rows.take(small_sample(rows.count, rows.size)))
+            sample_inputs = data.backend.to_host(rows.take(survey_sample(rows.count, rows.size)))
             if tails := Tails.of(sample_inputs, workspace.sample.columns.within_shared_range):
                 rows = rows.tamed(tails=tails)
         if rows is workspace.data.rows:
@@ -85,7 +85,7 @@ class Workspace(NamedTuple):
         self, layer: FeatureSpec, ridge: Ridge | None = None, precision: str = "auto"
     ) -> Solution:
         """Return the solution of a quiet ridge solve on one layer, to learn about the rows."""
-        ridge = ridge or Ridge(most_diagonalised=_MAX_DIAGONALISED)
+        ridge = ridge or Ridge(max_diagonalised_width=_MAX_DIAGONALISED)
         config = replace(self.config, solver=ridge, precision=precision)
         return ridge.solve(Workspace(config, self.data.quiet(), self.sample).draw([layer]))
 

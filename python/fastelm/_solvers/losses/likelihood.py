@@ -118,7 +118,7 @@ class Likelihood:
         best = None
         for alpha in alphas:
             descent.run(alpha, _MAX_STEPS if given else _STEPS_PER_ALPHA, 1e4 * _TOLERANCE)
-            held = design.holdout.judged(
+            held = design.holdout.out_of_sample(
                 validation_rows, descent.scores[validation_rows.rows].copy()
             )
             error = _validation_error(held, design.data.coding, loss)
@@ -166,7 +166,7 @@ class _LBFGS:
         self._design = design
         self._row_loss = loss
         system = RoughPrimal(design, fit_intercept)
-        alpha = max(alpha, 100 * system.least_alpha)
+        alpha = max(alpha, 100 * system.min_alpha)
         while (factor := system.factorise(alpha)) is None:
             alpha *= 10
         self._factor: Factor = factor

@@ -94,7 +94,7 @@ class Codes:
         """Yield the rows and codes of each tile: first the kept ones, then the rest, computed
         anew."""
         n_kept = len(self._kept)
-        tile_rows = self.backend.most_tile_bytes // (8 * self.width)
+        tile_rows = self.backend.max_tile_bytes // (8 * self.width)
         yield slice(n_kept), self._kept
         for run in runs(len(self._inputs) - n_kept, tile_rows):
             index = slice(n_kept + run.start, n_kept + run.stop)
@@ -150,7 +150,7 @@ def _factorised(codes: Codes, sample: Array, penalty: float) -> tuple[Factor, Ar
     backend, xp = codes.backend, codes.backend.xp
     gram = backend.triangle(codes.width)
     sums = xp.zeros((codes.width, 1))
-    for run in runs(len(sample), backend.most_tile_bytes // codes.width):
+    for run in runs(len(sample), backend.max_tile_bytes // codes.width):
         tile = codes.take(sample[run])
         backend.add_sums(tile, xp.ones((len(tile), 1)), 1, gram, sums)
     mean = backend.to_host(sums)[:, 0] / len(sample)

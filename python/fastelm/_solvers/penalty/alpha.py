@@ -158,7 +158,7 @@ def _diagonalising_pays(design: Design, size: int, objective: Objective) -> bool
 
     That pays where it is quick, and a split would hold out less than a full sample of rows.
     """
-    if size > objective.most_diagonalised or design.count >= FOLDS * SAMPLE_ROWS:
+    if size > objective.max_diagonalised_width or design.count >= FOLDS * SAMPLE_ROWS:
         return False
     # The eigenvectors with their workspace, and the validation rows in that basis, three times.
     needed = 8 * size * (6 * size + 3 * min(design.count, SAMPLE_ROWS))
@@ -169,5 +169,5 @@ def _grid(path: Path) -> Array:
     """Return a logarithmic grid of alphas, from the smallest that is safe to ten times the trace,
     where all coefficients are nearly 0."""
     max_alpha = max(10 * float(path.system.diagonal.sum()), path.start)
-    first, last = np.ceil(path.per_decade * np.log10([path.system.least_alpha, max_alpha]))
+    first, last = np.ceil(path.per_decade * np.log10([path.system.min_alpha, max_alpha]))
     return 10 ** (np.arange(first, last + 1) / path.per_decade)

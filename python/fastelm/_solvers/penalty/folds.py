@@ -65,7 +65,7 @@ def fit_folds(
             )
         joined = _FoldsPath(paths, folds)
         if near is not None:
-            joined.start = max(near, joined.system.least_alpha)
+            joined.start = max(near, joined.system.min_alpha)
         validation = Search(joined, None).per_output()
         solutions = [path.solution(validation) for path in paths]
         scores = [path.fitted(solution) for path, solution in zip(paths, solutions, strict=True)]
@@ -91,7 +91,7 @@ def refit(design: Design, fit_intercept: bool, validation: Validation) -> Networ
 def degrees_of_freedom(design: Design, fit_intercept: bool, alpha: float) -> float:
     """Estimate how many parameters a ridge on all the design's rows has in effect."""
     system = _system(design, fit_intercept)
-    alpha = max(alpha, system.least_alpha)
+    alpha = max(alpha, system.min_alpha)
     factor = system.factorise(alpha)
     if factor is None:
         return system.size

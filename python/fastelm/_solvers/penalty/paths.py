@@ -28,9 +28,9 @@ class Path(ABC):
 
     def __init__(self, system: System, holdout: Holdout, validation_rows: ValidationRows) -> None:
         self.system, self.holdout, self.validation_rows = system, holdout, validation_rows.rows
-        self.truth = holdout.judged(validation_rows, np.empty(0))
+        self.truth = holdout.out_of_sample(validation_rows, np.empty(0))
         # Where real problems tend to be best: the typical feature is shrunk by 1%.
-        self.start = max(median_above_zero(system.diagonal) / 100, system.least_alpha)
+        self.start = max(median_above_zero(system.diagonal) / 100, system.min_alpha)
 
     def errors(self, alphas: Array) -> Array:
         """Return the errors at some rising alphas, as (blocks, alphas, outputs), or NaN if unknown.
@@ -42,7 +42,7 @@ class Path(ABC):
         has_classes = isinstance(coding, Labels)
         n_blocks = len(block_sums(weights, weights))
         errors = np.zeros((n_blocks, len(alphas), 1 if has_classes else coding.width))
-        safe = np.maximum(alphas, self.system.least_alpha)
+        safe = np.maximum(alphas, self.system.min_alpha)
         first = 0
         while first < len(alphas):
             stop = int(np.searchsorted(safe, safe[first] * self.reach**2, "right"))
@@ -71,7 +71,7 @@ class Path(ABC):
         """Split the outputs into runs whose scores, solutions and Lanczos basis fit in a tile."""
         rows, outputs = self.truth.targets.shape
         values = (rows + self.system.size) * n_alphas + self.system.size * _LANCZOS_STEPS
-        return runs(outputs, self.system.backend.most_tile_bytes // (8 * values))
+        return runs(outputs, self.system.backend.max_tile_bytes // (8 * values))
 
     @abstractmethod
     def scores(self, alphas: Array, outputs: slice) -> Array:
@@ -132,7 +132,7 @@ class HeldOutPath(Path):
 
         The system is factored anew if the alphas are out of the current factor's reach.
         """
-        alphas = np.maximum(alphas, self.system.least_alpha)
+        alphas = np.maximum(alphas, self.system.min_alpha)
         if not self._centre / self.reach <= alphas[0] <= alphas[-1] <= self._centre * self.reach:
             self._centre = math.sqrt(alphas[0]) * math.sqrt(alphas[-1])
             self._factor = None
@@ -165,7 +165,7 @@ class CrossValidationPath(HeldOutPath):
 
     def scores(self, alphas: Array, outputs: slice) -> Array:
         if not np.array_equal(self._cached_alphas, alphas):
-            self._cached_slacks = self._slacks(np.maximum(alphas, self.system.least_alpha))
+            self._cached_slacks = self._slacks(np.maximum(alphas, self.system.min_alpha))
             self._cached_alphas = alphas
         targets = self.truth.targets[:, None, outputs]
         residuals = targets - super().scores(alphas, outputs)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._backend.base import in_16_bits
+from ..._backend.base import round_to_16_bits
 from ..._design.design import Design
 from ..._types import Array
 from ..systems.sketch import Preconditioner
@@ -89,7 +89,7 @@ class Descent:
         coef = coef.copy()
         if precision == "int8":
             step = self._centring.features.step[:width, None]
-            whole, units = in_16_bits(step * coef[:width])
+            whole, units = round_to_16_bits(step * coef[:width])
             coef[:width] = whole * units / step
         return coef
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._backend import CpuBackend
-from ..._input.sparse import on_used_columns
+from ..._input.sparse import drop_empty_columns
 from ..._types import Array
 
 _MAX_PANEL_OUTPUTS = 80  # that one thread takes: their coefficients then stay in its cache
@@ -36,7 +36,7 @@ class CoordinateDescent:
         self._host = host
         self._hinged = hinged
         self._width = x.shape[1]
-        self._used, x = on_used_columns(x)
+        self._used, x = drop_empty_columns(x)
         self.row_squares = float(x.data @ x.data / x.shape[0]) or 1.0
         self._constant = _INTERCEPT_SCALE * self.row_squares**0.5 if fit_intercept else 0.0
         self._x = x = sparse.hstack([x, np.full((x.shape[0], 1), self._constant)], format="csr")

@@ -101,7 +101,7 @@ class Iterative:
                     replace(objective, alphas=[validation.alpha], route="auto"),
                 )
             _warn_unconverged()
-        held = design.holdout.judged(validation_rows, scores)
+        held = design.holdout.out_of_sample(validation_rows, scores)
         return Solution(centring.network(descent.coef), validation.alpha, self.name, held)
 
 

@@ -27,7 +27,7 @@ class Objective:
     keep_statistics: bool | str = False
     # The largest system to diagonalise for alpha. That costs about 18 Cholesky factorisations,
     # which at this size is a quarter of a second.
-    most_diagonalised: int = 1024
+    max_diagonalised_width: int = 1024
 
     @property
     def fixed_alpha(self) -> float | None:
@@ -71,7 +71,7 @@ class Sizes:
         scores = 6 * 8 * min(self.rows, max_validation_rows(self.outputs)) * self.outputs
         # Weights, a packed copy, and another in float32 to calibrate with.
         weights = extent.weights * (8 + 2 * self.code_bytes)
-        self.base = data.own_bytes + weights + inputs + tile + vectors + scores
+        self.base = data.per_row_state_bytes + weights + inputs + tile + vectors + scores
 
     def gram_bytes(self, triangles: int) -> float:
         """Return the bytes of a fit that holds so many triangles the size of HᵀH.

@@ -23,7 +23,7 @@ class BandedPrimal(Primal):
         for index in design.passing("summing"):
             tile = design.tile(index)
             targets = design.data.targets(index)
-            weights = design.data.some_weights(index)
+            weights = design.data.optional_weights(index)
             weighted = (
                 np.column_stack([targets, np.ones(len(targets))])
                 * design.data.row_weights(index)[:, None]

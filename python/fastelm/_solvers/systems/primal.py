@@ -76,7 +76,7 @@ class Primal(System):
         No direction may have a negative variance, and no fit a negative squared error.
         """
         slack = max(
-            1e-6 * median_above_zero(earlier.diagonal), earlier.least_alpha, 100 * earlier.noise
+            1e-6 * median_above_zero(earlier.diagonal), earlier.min_alpha, 100 * earlier.noise
         )
         factor = self.factorise(slack)
         if factor is None:
@@ -172,5 +172,5 @@ def _max_exact_rows(design: Design, size: int) -> int:
         affordable = 1024
     else:
         affordable = 512
-    in_one_tile = design.backend.most_tile_bytes // (8 * size)
+    in_one_tile = design.backend.max_tile_bytes // (8 * size)
     return max(min(affordable, in_one_tile), 1)

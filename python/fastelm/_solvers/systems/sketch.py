@@ -59,7 +59,7 @@ class PrimalSketch:
         self._validation_rows = split.validation_rows
         self._objective = objective
         self._rows, self._weights = _draw_rows(design.data, count, split.left_out)
-        self.ratio = max(design.data.weighed_count / len(self._rows), 1)
+        self.ratio = max(design.data.nonzero_weight_count / len(self._rows), 1)
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -87,7 +87,7 @@ class PrimalSketch:
     def preconditioner(self, centring: Centring, validation: Validation) -> Preconditioner:
         """Return the sample's own solve. If nothing else needs the sums, it takes their memory."""
         system = self._system()
-        penalties = self.shrinkage + max(validation.alpha, 100 * system.least_alpha)
+        penalties = self.shrinkage + max(validation.alpha, 100 * system.min_alpha)
         factor = None
         if validation.alphas is None and not self._objective.keep_statistics:
             factor = system.factorise(penalties, overwrite=True)
@@ -149,7 +149,7 @@ class DualSketch:
         sample, system = self._sample, self._system(self._sample)
         ratio = self._weight / system.weight
         weights = sample.data.row_weights(slice(None))
-        penalty = max(validation.alpha / ratio, 100 * system.least_alpha)  # two digits to spare
+        penalty = max(validation.alpha / ratio, 100 * system.min_alpha)  # two digits to spare
         if ratio > 1 + 1e-3:
             penalty = _unexplained(system, penalty)  # stands in for the directions that it misses
         factor = _factorise(system, penalty)
@@ -174,11 +174,11 @@ def _draw_rows(data: Dataset, count: int, left_out: Array) -> tuple[Array, Array
     Rows are drawn in proportion to their weight, and all the rare ones are taken. Each stands for a
     power of two times the typical one's weight, so that they are summed in a few sets.
     """
-    if data.weighed_count <= count:
+    if data.nonzero_weight_count <= count:
         rows = row_numbers(data.sample_index(count), data.rows.count)
         rows = np.setdiff1d(rows, left_out, assume_unique=True)
         return rows, data.row_weights(rows)
-    oversampling = data.weighed_count / (data.weighed_count - len(left_out))
+    oversampling = data.nonzero_weight_count / (data.nonzero_weight_count - len(left_out))
     count = int(count * min(oversampling, 1.25))
     if data.weights is None:
         rows = row_numbers(sample_rows(data.rows.count, count), data.rows.count)
@@ -214,7 +214,7 @@ def _sum_rows(design: Design, rows: Array, weights: Array, *, is_kept: bool) -> 
         for mask in masks:
             pieces = zip(design.pieces(rows[mask]), design.pieces(weights[mask]), strict=True)
             for piece, shares in pieces:
-                codes, *others = design.passing_tile(piece).parts
+                codes, *others = design.transient_tile(piece).parts
                 if coarse:
                     codes >>= _COARSENING.bit_length() - 1
                 yield Batch(Tile([codes, *others]), design.data.device_targets(piece), shares)
@@ -269,7 +269,7 @@ def _estimate_statistics(design: Design, sample: Statistics, moments: Moments) -
     cross_scale = scale * np.sqrt(weight / sample_weight)
     cross = (cross - np.outer(sample_mean, sample.totals)) * cross_scale[:, None]
     cross = backend.to_device(cross + np.outer(mean, moments.totals))
-    count = design.data.weighed_count
+    count = design.data.nonzero_weight_count
     return replace(
         sample, gram=gram, cross=cross, totals=moments.totals, squares=moments.squares, count=count
     )

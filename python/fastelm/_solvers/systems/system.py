@@ -115,7 +115,7 @@ class System(ABC):
         return self._uncentred - 2 * u * v
 
     @property
-    def least_alpha(self) -> float:
+    def min_alpha(self) -> float:
         """Return the alpha below which rounding may spoil the solution.
 
         Cholesky's method does not mind a few columns in larger units, hence the median.
