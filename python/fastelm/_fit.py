@@ -6,7 +6,7 @@ from typing import Any
 from ._estimators.recipes import estimator_for
 from ._input.cluster import run_on_a_worker
 from ._input.source import is_dask
-from ._input.targets import guess_task
+from ._input.task import guess_task
 from ._settings import parameters
 from ._solvers.losses.functions import LOSSES
 

@@ -39,7 +39,7 @@ _GLOSSARY = """
 def make_hyperspheres(
     n_samples: int = 2000, n_features: int = 2, *, noise: float = 0.1, random_state: Any = None
 ) -> _Data:
-    """Two classes on concentric spheres, of radius 0.5 and 1.
+    """Return two classes on concentric spheres, of radius 0.5 and 1.
 
     Examples
     --------
@@ -95,7 +95,7 @@ def make_hypercube(
 def make_spirals(
     n_samples: int = 2000, n_features: int = 2, *, noise: float = 0.1, random_state: Any = None
 ) -> _Data:
-    """Two classes on Archimedean spirals of 1.5 turns, or in 3-D on conical spirals of 5 turns.
+    """Return two classes on Archimedean spirals of 1.5 turns, or in 3-D on conical ones of 5.
 
     Examples
     --------
@@ -122,7 +122,7 @@ def make_spirals(
 def make_two_spirals(
     n_samples: int = 2000, *, noise: float = 0.2, random_state: Any = None
 ) -> _Data:
-    """The cascade paper's problem: two interlocked arms of 1.6 turns.
+    """Return the cascade paper's problem: two interlocked arms of 1.6 turns.
 
     Examples
     --------
@@ -141,7 +141,7 @@ def make_two_spirals(
 def make_linear(
     n_samples: int = 2000, n_features: int = 1, *, noise: float = 0.1, random_state: Any = None
 ) -> _Data:
-    """A linear function with coefficients from -5 to 5, of inputs from -2π to 2π.
+    """Return a linear function with coefficients from -5 to 5, of inputs from -2π to 2π.
 
     Examples
     --------
@@ -161,7 +161,7 @@ def make_linear(
 def make_quadratic(
     n_samples: int = 2000, n_features: int = 1, *, noise: float = 0.1, random_state: Any = None
 ) -> _Data:
-    """As `make_linear`, with a term for every product of two inputs as well.
+    """Return a function like `make_linear`'s, with a term for every product of two inputs as well.
 
     Examples
     --------
@@ -178,7 +178,7 @@ def make_quadratic(
 
 @documented(_GLOSSARY)
 def make_sine(n_samples: int = 2000, *, noise: float = 0.1, random_state: Any = None) -> _Data:
-    """sin x, from -2π to 2π.
+    """Return samples of sin x, from -2π to 2π.
 
     Examples
     --------
@@ -192,7 +192,7 @@ def make_sine(n_samples: int = 2000, *, noise: float = 0.1, random_state: Any = 
 
 @documented(_GLOSSARY)
 def make_cosine(n_samples: int = 2000, *, noise: float = 0.1, random_state: Any = None) -> _Data:
-    """cos x, from -2π to 2π.
+    """Return samples of cos x, from -2π to 2π.
 
     Examples
     --------
@@ -206,7 +206,7 @@ def make_cosine(n_samples: int = 2000, *, noise: float = 0.1, random_state: Any 
 
 @documented(_GLOSSARY)
 def make_sinc(n_samples: int = 2000, *, noise: float = 0.1, random_state: Any = None) -> _Data:
-    """sin x / x, from -2π to 2π.
+    """Return samples of sin x / x, from -2π to 2π.
 
     Examples
     --------

@@ -46,7 +46,7 @@ _GLOSSARY = """
 
 @documented(_GLOSSARY)
 def decision_regions(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
-    """The classes that a fitted classifier predicts around rows of two columns.
+    """Draw the classes that a fitted classifier predicts around rows of two columns.
 
     Examples
     --------
@@ -79,7 +79,7 @@ def decision_regions(model: Any, X: Any, y: Any, *, ax: Any = None) -> Any:
 
 @documented(_GLOSSARY)
 def alpha_curve(model: Any, X: Any, y: Any, alphas: Any = None, *, ax: Any = None) -> Any:
-    """Training and five-fold held-out error against alpha, by default from 1e-4 to 1e4.
+    """Draw training and five-fold held-out error against alpha, by default from 1e-4 to 1e4.
 
     Examples
     --------
@@ -115,7 +115,7 @@ def alpha_curve(model: Any, X: Any, y: Any, alphas: Any = None, *, ax: Any = Non
 
 @documented(_GLOSSARY)
 def cascade_growth(model: Any, X: Any, y: Any, *, label: str | None = None, ax: Any = None) -> Any:
-    """A fitted cascade's score on these rows after each stage.
+    """Draw a fitted cascade's score on these rows after each stage.
 
     Examples
     --------
@@ -136,7 +136,7 @@ def cascade_growth(model: Any, X: Any, y: Any, *, label: str | None = None, ax: 
 
 @documented(_GLOSSARY)
 def filters(model: Any, *, most: int = 100, ax: Any = None) -> Any:
-    """The first filters of a fitted LRF model: in colour if they have three channels, and
+    """Draw a fitted LRF model's first filters: in colour if they have three channels, and
     otherwise with the channels side by side. Mid-grey is 0.
 
     Examples
@@ -164,7 +164,7 @@ def filters(model: Any, *, most: int = 100, ax: Any = None) -> Any:
 
 @documented(_GLOSSARY)
 def history(model: Any, *, label: str | None = None, ax: Any = None) -> Any:
-    """A fitted model's validation loss after each stage, against the time since its fit began.
+    """Draw a fitted model's validation loss after each stage, against the time since its fit began.
 
     Examples
     --------
@@ -184,7 +184,7 @@ def history(model: Any, *, label: str | None = None, ax: Any = None) -> Any:
 
 @documented(_GLOSSARY)
 def importances(model: Any, *, most: int = 20, ax: Any = None) -> Any:
-    """Bars for the largest `feature_importances_` of a fitted model of a table.
+    """Draw bars for the largest `feature_importances_` of a fitted model of a table.
 
     Examples
     --------
@@ -241,7 +241,7 @@ def contributions(
 
 @documented(_GLOSSARY)
 def score_against_time(comparison: Comparison, *, ax: Any = None) -> Any:
-    """Each estimator of a `fastelm.compare`: its mean score, ± a deviation, at its median time.
+    """Draw each compared estimator's mean score, ± a deviation, against its median time.
 
     Examples
     --------

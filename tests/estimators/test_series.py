@@ -44,8 +44,9 @@ def test_layouts(device):
 
 
 def test_a_doubtful_shape_and_constant_features_are_told():
-    with pytest.warns(UserWarning, match="may hold images or series"):
+    with pytest.warns(UserWarning, match="may hold images or series") as caught:
         fastelm.fit(X[:, :80].repeat(4, axis=1).reshape(200, 10, 32)[:20], Y[:20])
+    assert caught[0].filename == __file__
     with pytest.warns(UserWarning, match="features are constant"):
         fastelm.fit(X[:, None], Y, model="lrf", n_filters=4, augment=None)
 

@@ -4,6 +4,7 @@ import copy
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -26,6 +27,21 @@ _GATHERED_RUNS = 32  # in a tile, so that the copy of each needs no fresh memory
 _MAX_CREDIT_SECONDS = 0.01  # that caching may carry over: the first pages are often the cheapest
 
 
+@dataclass
+class Reusable:
+    """The work on a design's rows that holds under any weights, which later solves reuse."""
+
+    codes: Tile = field(default_factory=lambda: Tile([]))  # of the first rows
+    moments: Moments | None = None
+    tile_buffer: Tile | None = None
+    sketch: Any = None  # the iterative route's
+    kernel: Any = None  # the dual route's
+
+    def clear(self) -> None:
+        """Free it all."""
+        vars(self).update(vars(Reusable()))
+
+
 class Design:
     """A dataset seen through features, whose codes are made a tile of rows at a time.
 
@@ -41,7 +57,7 @@ class Design:
         self.tile_rows = features.tile_rows(data.backend, data.coding.width)
         self.streamed = False  # the statistics are a stream's, and the rows only a sample of it
         self.sums: dict[type, Any] = {}  # those that have been asked for, by kind
-        self.shared: dict[str, Any] = {}  # what holds for these rows under any weights
+        self.reusable = Reusable()
 
     @cached_property
     def holdout(self) -> Holdout:
@@ -78,13 +94,13 @@ class Design:
     @property
     def cached(self) -> int:
         """The number of rows, from the first, whose codes are cached."""
-        return len(self.shared.get("codes", ()))
+        return len(self.reusable.codes) if self.reusable.codes.parts else 0
 
     def cache(self, n_rows: int) -> None:
         """Compute and keep the codes of the first `n_rows` rows, unless they are cached."""
         if n_rows > self.cached:
             encode = partial(self.features.encode, self.backend, self.data.rows, slice(n_rows))
-            self.shared["codes"] = self.backend.queued(encode)
+            self.reusable.codes = self.backend.queued(encode)
 
     def moments(self, max_cached: int = 0, rereads: float = 0) -> Moments:
         """Return the weighted sums and sums of squares of the codes and targets, from one pass.
@@ -92,12 +108,12 @@ class Design:
         The pass caches the codes of up to `max_cached` rows, while that takes less time than making
         them `rereads` times more.
         """
-        if "moments" not in self.shared:
+        if self.reusable.moments is None:
             codes, targets = self.backend.queued(partial(self._sum_moments, max_cached, rereads))
             weights = self.data.weights
             totals = np.append(targets[0], self.count if weights is None else weights.sum())
-            self.shared["moments"] = Moments(codes[0], codes[1], totals, targets[1])
-        return self.shared["moments"]
+            self.reusable.moments = Moments(codes[0], codes[1], totals, targets[1])
+        return self.reusable.moments
 
     def _sum_moments(self, max_cached: int, rereads: float) -> list[Array]:
         """Return the moments of the codes and of the targets, and cache codes while that pays.
@@ -125,7 +141,7 @@ class Design:
             for columns, part in tile.columns():
                 sums[:, columns] += backend.moments(part, weights)
             sums[:, width:] += backend.moments(data.device_targets(index), weights)
-        self.shared["codes"] = cache[:n_cached]
+        self.reusable.codes = cache[:n_cached]
         return np.hsplit(backend.to_host(sums), [width])
 
     def sweep(self, factors: Array, rows: Array | None = None, *, with_targets: bool) -> Array:
@@ -152,21 +168,21 @@ class Design:
     def tile(self, index: Index) -> Tile:
         """Return the codes of some rising rows."""
         if self._is_cached(index):
-            return self.shared["codes"][index]
+            return self.reusable.codes[index]
         return self.features.encode(self.backend, self.data.rows, index)
 
     def transient_tile(self, index: Index) -> Tile:
         """Return the codes of up to a tile of rising rows, in memory that the next call reuses."""
         is_cached = self._is_cached(index)
         if is_cached and (isinstance(index, slice) or self.count <= self.tile_rows):
-            return self.shared["codes"][index]
-        if "room" not in self.shared:
-            self.shared["room"] = self.features.empty(self.backend, self.tile_rows)
-        buffer = self.shared["room"][: len(self.data.y[index])]
+            return self.reusable.codes[index]
+        if self.reusable.tile_buffer is None:
+            self.reusable.tile_buffer = self.features.empty(self.backend, self.tile_rows)
+        buffer = self.reusable.tile_buffer[: len(self.data.y[index])]
         if not is_cached:
             return self.features.encode(self.backend, self.data.rows, index, buffer)
         for run in runs(len(buffer), self.tile_rows // _GATHERED_RUNS):
-            for part, cached in zip(buffer.parts, self.shared["codes"].parts, strict=True):
+            for part, cached in zip(buffer.parts, self.reusable.codes.parts, strict=True):
                 part[run] = cached[row_numbers(index, self.count)[run]]
         return buffer
 
@@ -220,7 +236,7 @@ class Design:
         is not summed again.
         """
         rest = Design(self.data.without(rows), self.features)
-        rest.shared = self.shared
+        rest.reusable = self.reusable
         if Statistics in self.sums:
             rest.sums[Statistics] = self._add_rows(self.statistics.copy(), rows, sign=-1)
         yield rest

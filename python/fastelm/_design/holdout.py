@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._input.sampling import SAMPLE_ROWS, row_numbers, sample_rows
-from .._input.targets import Coding, Labels
+from .._input.targets import Coding
 from .._types import Array, Index
 from .copies import find_copies
 from .dataset import Dataset
@@ -50,7 +50,7 @@ class OutOfSample:
         For real targets it is a geometric mean over the outputs, so that units do not matter.
         """
         errors = np.average(coding.losses(self.scores, self.targets), 0, self.weights)
-        if isinstance(coding, Labels):
+        if coding.classifies:
             return max(float(errors.sum()), 1e-300)
         return float(np.exp(np.log(errors.clip(1e-300)).mean()))
 
@@ -60,7 +60,7 @@ class OutOfSample:
             block_sums(coding.losses(held.scores, held.targets), held.weights)
             for held in (self, other)
         )
-        units = 1 if isinstance(coding, Labels) else other_errors.sum(axis=0).clip(1e-300)
+        units = 1 if coding.classifies else other_errors.sum(axis=0).clip(1e-300)
         excess = ((other_errors - errors) / units).sum(axis=1)
         return not within_noise(excess, 0 * excess, standard_errors=1)
 

@@ -98,13 +98,14 @@ def _model_for(shape: tuple[int, ...], given: dict[str, Any]) -> str:
     if long >= _SERIES_ASPECT_RATIO * short or has_channel_axis:
         return "series"
     if long >= _AMBIGUOUS_ASPECT_RATIO * short:
-        _warn(f"X of shape {shape} may hold images or series, and is read as images")
+        _warn(f"X of shape {shape} may hold images or series, and is read as images", depth=2)
     return "lrf"
 
 
-def _warn(reading: str) -> None:
-    """Warn about how an ambiguous X is read, and say how to choose."""
-    warnings.warn(f"{reading}. Pass model='series' or model='lrf' to say which.", stacklevel=4)
+def _warn(reading: str, depth: int = 1) -> None:
+    """Warn of how an ambiguous X is read, from `depth` calls below `estimator_for`."""
+    advice = "Pass model='series' or model='lrf' to say which."
+    warnings.warn(f"{reading}. {advice}", stacklevel=3 + depth)
 
 
 def _shape_of(X: Any) -> tuple[int, ...]:

@@ -109,5 +109,5 @@ def _can_code(coding: Coding, y: Any) -> bool:
         return is_alike and coding.union(Labels(np.unique(y), multilabel=False)) is coding
     if y.dtype.kind not in "fiub" or y.ndim > 2 or math.prod(y.shape[1:]) != coding.width:
         return False
-    is_valid = (y == 0) | (y == 1) if isinstance(coding, Labels) else np.isfinite(y)
+    is_valid = (y == 0) | (y == 1) if coding.classifies else np.isfinite(y)
     return bool(is_valid.all())

@@ -38,7 +38,7 @@ class RidgeResult(NamedTuple):
 def gram(
     H: Any, Y: Any = None, *, sample_weight: Any = None, n_jobs: int | None = None
 ) -> Array | tuple[Array, Array]:
-    """``HᵀH``, or ``(HᵀH, HᵀY)`` if Y is given, with rows weighted by `sample_weight`.
+    """Return ``HᵀH``, or ``(HᵀH, HᵀY)`` if Y is given, with rows weighted by `sample_weight`.
 
     For int8 H and no weights, HᵀH is exact and int64. Other results are float64. Float32 H is
     multiplied in float32, with an error that does not grow with the number of rows.

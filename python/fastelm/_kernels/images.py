@@ -22,7 +22,7 @@ from .glossary import KERNELS
 def orthogonal_filters(
     n_filters: int, filter_size: int, channels: int = 1, *, random_state: Any = None
 ) -> Array:
-    """Gaussian filters, orthogonalised by SVD: (n_filters, filter_size, filter_size, channels).
+    """Return orthogonalised Gaussian filters: (n_filters, filter_size, filter_size, channels).
 
     They are orthonormal if there are no more of them than values in one. Otherwise the matrix with
     a filter to a row has orthonormal columns.
@@ -46,7 +46,7 @@ def orthogonal_filters(
 def convolve(
     images: Any, filters: Any, *, out: Array | None = None, n_jobs: int | None = None
 ) -> Array:
-    """Each filter's response wherever it fits inside an image. As in CNNs, filters are not flipped.
+    """Return each filter's response wherever it fits in an image. As in CNNs, none is flipped.
 
     Returns
     -------

@@ -21,7 +21,7 @@ from .glossary import KERNELS
 def random_weights(
     n_inputs: int, n_neurons: int, *, init: str = "gaussian", random_state: Any = None
 ) -> Array:
-    """Float32 weights of variance 1, (n_inputs, n_neurons), for `project`.
+    """Return float32 weights of variance 1, (n_inputs, n_neurons), for `project`.
 
     Column j depends on the seed and j alone.
 

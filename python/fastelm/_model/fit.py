@@ -21,7 +21,8 @@ from .._design.design import Design
 from .._features.concat import Concat
 from .._features.drawing.sample import InputSample
 from .._input.cluster import gathered_if_small
-from .._input.targets import Labels, guess_task
+from .._input.targets import Labels
+from .._input.task import guess_task
 from .._solvers import precision
 from .._solvers.losses import likelihood
 from .._solvers.uncertainty import calibration

@@ -180,7 +180,7 @@ class Model:
 
     def _changes_by_column(self, sample: ImportanceSample, backend: Backend) -> Array:
         """Return the mean squared change in the answers when each column alone is drawn again."""
-        classifies = isinstance(self.coding, Labels)
+        classifies = self.coding.classifies
         unbounded = replace(self, bounds=None)  # the sample is within the bounds
         method = unbounded.probabilities if classifies else unbounded.scores
         units = 1 if classifies else self._target_units

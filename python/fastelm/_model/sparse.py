@@ -15,7 +15,7 @@ from .._features.network import Network
 from .._input.encoding import Encoding
 from .._input.rows import Rows
 from .._input.sparse import N_HASH_BUCKETS, SparseInput
-from .._input.targets import Coding, Labels
+from .._input.targets import Coding
 from .._solvers.losses.likelihood import Likelihood
 from .._solvers.routes.coordinates import CoordinateDescent
 from .._solvers.solution import Solution
@@ -146,7 +146,7 @@ def _error(held: OutOfSample, coding: Coding) -> float:
 
     There, one class's score matters only beside the others'.
     """
-    if not isinstance(coding, Labels) or coding.multilabel or coding.width == 1:
+    if not coding.outputs_compete:
         return held.error(coding)
     is_mistake = held.scores.argmax(axis=1) != held.targets.argmax(axis=1)
     return float(np.average(is_mistake, weights=held.weights))

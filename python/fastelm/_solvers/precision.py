@@ -10,7 +10,6 @@ from .._design.design import Design
 from .._design.statistics import has_few_levels
 from .._features.feature_map import Extent
 from .._features.network import Network
-from .._input.targets import Labels
 from .._types import Array
 from .solution import Solution, Solver, Validation
 from .systems.system import SINGLE
@@ -104,7 +103,7 @@ def solve_precisely(
         warnings.warn(message, stacklevel=2)
         return design, solution
     design.sums.clear()
-    design.shared.clear()
+    design.reusable.clear()
     exact = Design(design.data, design.features.dequantized("float64"))
     exact.holdout = design.holdout
     return exact, solver.solve(exact)
@@ -119,7 +118,7 @@ def _is_precise_enough(design: Design, solution: Solution) -> bool:
     else:
         noise = _float32_noise(design, solution.network)
     error = solution.out_of_sample.mean_squares()
-    if isinstance(design.data.coding, Labels):
+    if design.data.coding.classifies:
         return bool(noise.sum() <= _HARMLESS_NOISE_FOR_CLASSES * error.sum())
     return bool(np.all(noise <= _HARMLESS_NOISE * error))
 

@@ -120,7 +120,7 @@ def _check_balance(config: Config, state: State, chunk: Dataset) -> None:
     """Raise a ValueError if class_weight="balanced" is set and this update cannot honour it."""
     if not config.balances_classes:
         return
-    if isinstance(chunk.coding, Labels) and chunk.coding.multilabel:
+    if chunk.coding.multilabel:
         raise ValueError("class_weight does not apply to multi-label y: use sample_weight")
     if not _has_sums(state):
         raise ValueError(

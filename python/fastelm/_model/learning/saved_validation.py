@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..._design.holdout import OutOfSample
-from ..._input.targets import Coding, Labels
+from ..._input.targets import Coding
 from ..._solvers.solution import Validation
 from ..error_scale import ErrorScaleModel
 
@@ -28,7 +28,7 @@ class SavedValidation:
         scores = signs * held.scores[:, columns] + constants
         targets = signs * held.targets[:, columns] + constants
         held = OutOfSample(scores, targets, held.weights)
-        if isinstance(coding, Labels) and not coding.multilabel and coding.width > 1:
+        if coding.outputs_compete:
             has_class = targets.max(axis=1) > 0  # false for the rows of a class that was lost
             if has_class.any():
                 held = OutOfSample(scores[has_class], targets[has_class], held.weights[has_class])

@@ -7,7 +7,6 @@ import numpy as np
 from ..._design.dataset import Dataset
 from ..._design.design import Design
 from ..._features.network import Network
-from ..._input.targets import Labels
 from ..._solvers.online import OnlineRidge
 from ..._solvers.ridge import Ridge
 from ..._types import Array
@@ -48,7 +47,7 @@ class Tracker(NamedTuple):
             return False
         if self.unread_chunks >= _MAX_UNREAD_CHUNKS or chunk.backend is not chunk.backend.host:
             return False
-        return not isinstance(coding, Labels) or coding.union(chunk.coding) is coding
+        return not coding.classifies or coding.union(chunk.coding) is coding
 
     def updated(self, chunk: Dataset, codes: Array, sign: int, fading: float) -> "Tracker | None":
         """Return the tracker with the chunk added or taken out, or None if it needs a new factor.

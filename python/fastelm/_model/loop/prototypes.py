@@ -99,7 +99,7 @@ class PrototypeBranch:
             designs.append(Design(data.subset(extra_rows), design.features))
         embedded = embed(designs, self._embedding, [self._first.networks[0], self._ridge])
         if design.count > design.tile_rows:  # the stages need the room
-            design.shared.clear()
+            design.reusable.clear()
         return embedded
 
     @property

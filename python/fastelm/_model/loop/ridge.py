@@ -18,7 +18,6 @@ from ..._features.blocks.identity import DirectLinks
 from ..._features.blocks.rules import RulesSpec
 from ..._features.feature_map import FeatureSpec
 from ..._features.network import Network
-from ..._input.targets import Labels
 from ..._settings.memory import MemoryLimit
 from ..._solvers import precision
 from ..._solvers.penalty.folds import degrees_of_freedom
@@ -339,7 +338,7 @@ class RidgeBranch:
         for candidate in filter(None, (self.best, self.linear)):
             for design in candidate.designs:
                 design.sums.clear()
-                design.shared.clear()
+                design.reusable.clear()
 
     def _fit_linear(self) -> None:
         """Fit a ridge on the inputs alone and store it as `linear`, if that is affordable."""
@@ -421,7 +420,7 @@ def _error_ratio(candidate: Candidate, other: Candidate) -> float:
     since a few rare rows can hide a near-perfect plane.
     """
     ratio = candidate.error / other.error
-    if isinstance(candidate.design.data.coding, Labels):
+    if candidate.design.data.coding.classifies:
         return ratio
     typical = (candidate.held.typical_error() / other.held.typical_error()) ** 2
     return min(ratio, typical / _CLEAR_GAIN_RATIO)

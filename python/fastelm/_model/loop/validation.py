@@ -151,7 +151,7 @@ def _without_wild_targets(data: Dataset) -> Dataset:
     stage could predict it, so it would decide their losses at random; and then the last solve
     would meet it with an alpha that was chosen without it."""
     is_free = data.groups is None and not data.ordered
-    if isinstance(data.coding, Labels) or data.held is None or not is_free:
+    if data.coding.classifies or data.held is None or not is_free:
         return data
     y = data.y.reshape(len(data.y), -1)
     training_targets = y[data.unheld_weights > 0]
@@ -200,7 +200,7 @@ class Scorer:
         Classes are scored by the log loss, unless `loss_name` is "squared".
         """
         has_several_classes = isinstance(data.coding, Labels) and len(data.coding.classes) > 1
-        if isinstance(data.coding, Labels):
+        if data.coding.classifies:
             loss_name = "log" if has_several_classes and loss_name != "squared" else "squared"
         loss = loss_named("squared" if loss_name == "auto" else loss_name, data.coding)
         truth = Holdout(data).out_of_sample(
@@ -212,7 +212,7 @@ class Scorer:
         targets, weights = loss.targets(data.targets(rows)), training_weights[rows]
         mean = np.average(targets, 0, weights)
         units = np.ones(data.coding.width)
-        separate = not isinstance(data.coding, Labels)
+        separate = not data.coding.classifies
         if separate and loss.has_units:
             reach = np.abs(targets - mean).max(axis=0).clip(1e-150)  # or squares may underflow
             units = reach * np.average(((targets - mean) / reach) ** 2, 0, weights) ** 0.5

@@ -188,7 +188,7 @@ def _in_sequence(config: Config, data: Dataset) -> bool:
     if _has_lags(data):
         return True
     targets = data.targets(run)
-    has_classes = isinstance(data.coding, Labels)
+    has_classes = data.coding.classifies
     if _correlation(targets - targets.mean(axis=0)) < _MIN_CORRELATION or _is_sorted(data, run):
         return False
     if not data.row_weights(run).any():

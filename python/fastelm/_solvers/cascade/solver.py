@@ -16,7 +16,6 @@ from ..._features.blocks.dense import default_neurons
 from ..._features.feature_map import Extent
 from ..._features.network import Network
 from ..._input.sampling import SAMPLE_ROWS
-from ..._input.targets import Labels
 from ..._record import Fields, Record
 from ..._types import Array
 from ..penalty.alpha import Search
@@ -129,7 +128,7 @@ class Cascade:
         system = BandedPrimal(design, intercept, band) if band else Primal(design, intercept)
         # Outputs are penalised as inputs to later stages, so real targets go in units of their
         # own deviation. Otherwise the fit would depend on the units of y.
-        if isinstance(design.data.coding, Labels):
+        if design.data.coding.classifies:
             units = np.ones(design.data.coding.width)
         else:
             variances = system.target_variances

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, xlogy
 
 from ..._design.holdout import OutOfSample
-from ..._input.targets import PSEUDO_COUNT, Coding, Labels
+from ..._input.targets import PSEUDO_COUNT, Coding
 from ..._types import Array
 
 _MIN_MEAN_COUNT = 1e-9  # that an output which is always 0 is given
@@ -206,5 +206,4 @@ def names_for(task: str) -> tuple[str, ...]:
 
 def loss_named(name: str, coding: Coding) -> Loss:
     """Return the loss of this name that suits the targets."""
-    classes_compete = isinstance(coding, Labels) and not coding.multilabel and coding.width > 1
-    return SoftmaxLoss() if name == "log" and classes_compete else LOSSES[name]()
+    return SoftmaxLoss() if name == "log" and coding.outputs_compete else LOSSES[name]()

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..._design.holdout import Holdout, OutOfSample, ValidationRows, block_sums
 from ..._input.sampling import row_numbers, runs
-from ..._input.targets import Labels
 from ..._types import Array
 from ..solution import Validation
 from ..systems.system import Factor, System, median_above_zero
@@ -39,7 +38,7 @@ class Path(ABC):
         """
         coding = self.holdout.data.coding
         targets, weights = self.truth.targets, self.truth.weights
-        has_classes = isinstance(coding, Labels)
+        has_classes = coding.classifies
         n_blocks = len(block_sums(weights, weights))
         errors = np.zeros((n_blocks, len(alphas), 1 if has_classes else coding.width))
         safe = np.maximum(alphas, self.system.min_alpha)

@@ -62,7 +62,7 @@ class DualCholesky:
         )
         if solution:
             return solution
-        design.shared.clear()
+        design.reusable.clear()
         return solve_orthogonally(design, objective.fit_intercept, validation, by_svd=True)
 
 

@@ -180,22 +180,23 @@ def _sketch_bytes(sizes: Sizes, n_rows: int) -> float:
 
 
 def _sketch(design: Design, sizes: Sizes, objective: Objective) -> Sketch:
-    """Return the design's sketch, which is made on first use and kept in `design.shared`."""
-    if "sketch" not in design.shared:
+    """Return the design's sketch, which is made on first use and kept in `design.reusable`."""
+    if design.reusable.sketch is None:
         plan, intercept = _plan(sizes), objective.fit_intercept
         design.moments(plan.cached, plan.passes)
         if plan.sampled >= sizes.width:
-            design.shared["sketch"] = PrimalSketch(
+            design.reusable.sketch = PrimalSketch(
                 design, plan.sampled, design.holdout.split(), objective
             )
         else:
-            design.shared["sketch"] = DualSketch(design, plan.sampled, intercept)
-    return design.shared["sketch"]
+            design.reusable.sketch = DualSketch(design, plan.sampled, intercept)
+    return design.reusable.sketch
 
 
 def estimated_statistics(design: Design) -> Statistics | None:
     """Return the sums that preconditioned the design's solve, or None if it had none."""
-    sketch = design.shared.pop("sketch", None)
+    sketch = design.reusable.sketch
+    design.reusable.sketch = None
     if not isinstance(sketch, PrimalSketch):
         return None
     shrinkage = design.backend.to_device(sketch.shrinkage / design.features.step**2)
@@ -211,11 +212,11 @@ def _exact_route(sizes: Sizes, objective: Objective) -> Route | None:
 
 def _solve_exactly(route: Route, design: Design, sizes: Sizes, objective: Objective) -> Solution:
     """Free the sketch, and the cache if memory is short, and solve by an exact route."""
-    del design.shared["sketch"]
+    design.reusable.sketch = None
     if not sizes.memory.allows(
         route.cost(sizes, objective).bytes + design.cached * sizes.row_bytes
     ):
-        design.shared.clear()
+        design.reusable.clear()
     return route.solve(design, sizes, objective, route.validate(design, sizes, objective))
 
 

@@ -40,9 +40,9 @@ class Dual(System):
         self._max_columns = max_columns
         self._fit_intercept = fit_intercept
         offset = design.features.offset
-        if "kernel" not in design.shared:
-            design.shared["kernel"] = self._sum_kernel()
-        self._kernel, to_offset = design.shared["kernel"]
+        if design.reusable.kernel is None:
+            design.reusable.kernel = self._sum_kernel()
+        self._kernel, to_offset = design.reusable.kernel
         self._weights = weights = design.data.row_weights(slice(None))
         self._targets = design.data.targets(slice(None))
         self._roots = np.sqrt(weights)
