@@ -64,6 +64,9 @@ else()
   # vectorise, and change no result.
   target_compile_options(fastelm_core PUBLIC
     "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-ffp-contract=off;-fno-trapping-math;-fno-math-errno>")
+  # The kernels are blocked by hand to fill the registers. GCC's own blocking makes them spill.
+  target_compile_options(fastelm_core PRIVATE
+    "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fno-loop-unroll-and-jam>")
   set(avx2 -mavx2 -mfma)
   set(avx_vnni -mavxvnni ${avx2})
   set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mprefer-vector-width=512)

@@ -24,6 +24,9 @@ struct Float : Shape<float, 4, 8, 3> {
   static Vector broadcast(const float* p) { return vdupq_n_f32(*p); }
   static void store(float* p, Vector v) { vst1q_f32(p, v); }
   static Vector multiply_add(Vector s, Vector l, Vector r) { return vfmaq_f32(s, l, r); }
+  static Vector unfused_multiply_add(Vector s, Vector l, Vector r) {
+    return vaddq_f32(s, vmulq_f32(l, r));
+  }
 };
 
 struct Double : Shape<double, 2, 8, 3> {

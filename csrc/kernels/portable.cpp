@@ -30,6 +30,9 @@ struct Lanes {
     for (int i = 0; i < kCount; ++i) sums.lane[i] += left.lane[i] * right.lane[i];
     return sums;
   }
+  static Vector unfused_multiply_add(Vector sums, Vector left, Vector right) {
+    return multiply_add(sums, left, right);
+  }
 };
 
 template <class Real>

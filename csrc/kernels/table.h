@@ -57,7 +57,7 @@ Kernels make_table(const char* name, SweepKernels sweep) {
           sweep,
           round_row,
           draw_row,
-          pool_series,
+          pool_series<Float>,
           rotate_in,
           solve_packed<Double>};
 }

@@ -52,6 +52,9 @@ struct Float : Shape<float, 8, 4, 3> {
   static Vector broadcast(const float* p) { return _mm256_set1_ps(*p); }
   static void store(float* p, Vector v) { _mm256_storeu_ps(p, v); }
   static Vector multiply_add(Vector s, Vector l, Vector r) { return _mm256_fmadd_ps(l, r, s); }
+  static Vector unfused_multiply_add(Vector s, Vector l, Vector r) {
+    return _mm256_add_ps(s, _mm256_mul_ps(l, r));
+  }
 };
 
 struct Double : Shape<double, 4, 4, 3> {

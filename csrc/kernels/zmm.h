@@ -54,6 +54,9 @@ struct Float : Shape<float, 16, 8, 3> {
   static Vector broadcast(const float* p) { return _mm512_set1_ps(*p); }
   static void store(float* p, Vector v) { _mm512_storeu_ps(p, v); }
   static Vector multiply_add(Vector s, Vector l, Vector r) { return _mm512_fmadd_ps(l, r, s); }
+  static Vector unfused_multiply_add(Vector s, Vector l, Vector r) {
+    return _mm512_add_ps(s, _mm512_mul_ps(l, r));
+  }
 };
 
 struct Double : Shape<double, 8, 8, 3> {

@@ -17,11 +17,14 @@
 #define FASTELM_UNROLL _Pragma("GCC unroll 32")
 // For a loop of one vector's length, which GCC would otherwise unroll before it could vectorise.
 #define FASTELM_VECTOR _Pragma("GCC unroll 4")
+// For a loop over several chains of sums. Unrolled, GCC would finish each chain before the next.
+#define FASTELM_ROLLED _Pragma("GCC unroll 1")
 #elif defined(__CUDA_ARCH__)
 #define FASTELM_UNROLL _Pragma("unroll")
 #else
 #define FASTELM_UNROLL
 #define FASTELM_VECTOR
+#define FASTELM_ROLLED
 #endif
 
 namespace fastelm {
