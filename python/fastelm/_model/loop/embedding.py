@@ -7,11 +7,13 @@ import numpy as np
 from ..._design.design import Design
 from ..._features.blocks.prototypes import Embedding
 from ..._features.network import Network
+from ..._features.scales.quantization import HIGHEST_CODE
 from ..._input.sampling import row_numbers
 from ..._types import Array, DeviceArray
 
 _ROWS_PER_DIMENSION = 8  # for the principal axes, which need not be exact
 _MIN_ROWS = 2048  # for those axes, however few they are
+_LENGTH_ROWS = 256  # these give the typical length of a projection to within a few percent
 _SPARE_AXES = 32  # so that one round of subspace iteration finds the wanted ones
 # The variances of the axes are made to fall as this power of their rank. With 0, the weakest would
 # count for as much as the strongest; and those of pixels fall so fast that a few would decide.
@@ -81,13 +83,30 @@ class _CentredCodes:
         self.codes = design.tile(index).parts[0]
         self.centre = self.backend.to_host(self.backend.moments(self.codes, None)[0]) / len(index)
 
-    def times(self, factors: Array) -> Array:
-        """Return ``(codes - centre) @ factors``."""
-        return self.backend.product(self.codes, factors) - self.centre @ factors
+    def times(self, factors: Array, rows: slice = slice(None)) -> Array:
+        """Return ``(codes[rows] - centre) @ factors``, with the factors rounded to 8 bits."""
+        whole, units = _rounded_to_bytes(factors)
+        return (self.backend.product(self.codes[rows], whole) - self.centre @ whole) * units
 
     def transposed_times(self, factors: Array) -> Array:
-        """Return ``(codes - centre).T @ factors``."""
-        return self.backend.product(self.codes.T, factors - factors.mean(axis=0))
+        """Return ``(codes - centre).T @ factors``, with the factors rounded to 8 bits."""
+        whole, units = _rounded_to_bytes(factors)
+        product = self.backend.product(self.codes.T, whole)
+        product -= np.outer(self.centre, whole.sum(axis=0))
+        product *= units
+        return product
+
+
+def _rounded_to_bytes(factors: Array) -> tuple[Array, Array]:
+    """Return the factors as whole numbers that fit a byte, and the unit of each column.
+
+    A product with those is four times as quick. The axes need no more digits, since any directions
+    near them do as well.
+    """
+    largest = np.maximum(factors.max(axis=0), -factors.min(axis=0))
+    units = largest.clip(1e-300) / HIGHEST_CODE
+    whole = np.divide(factors, units, order="C")
+    return np.rint(whole, out=whole), units
 
 
 def _principal_axes(sample: _CentredCodes, count: int, random: np.random.Generator) -> Array:
@@ -130,7 +149,6 @@ def _orthonormal(sample: _CentredCodes, columns: Array) -> Array:
 
 def _scaled_to_length(sample: _CentredCodes, directions: Array, length: float) -> Array:
     """Return the directions, scaled so that a row's projection typically has this length."""
-    projected = sample.backend.product(
-        sample.codes[:: max(len(sample.codes) // 256, 1)], directions
-    )
+    stride = max(len(sample.codes) // _LENGTH_ROWS, 1)
+    projected = sample.times(directions, slice(None, None, stride))
     return directions * (length / max(float(projected.var(axis=0).sum()) ** 0.5, 1e-20))
