@@ -120,9 +120,17 @@ def test_repr_shows_what_the_caller_passed(regressor):
     assert repr(model) == "ELMRegressor(effort='quick', n_refine=1, n_rules=0, random_state=0)"
 
 
-def test_an_auto_estimator_clones_to_the_same_model():
+@pytest.mark.filterwarnings("ignore:X of shape .* is read as series")
+@pytest.mark.parametrize(
+    ("model", "row_shape"),
+    [("auto", None), ("cascade", None), ("auto", (12, 12)), ("auto", (2, 40)), ("auto", (40, 2))],
+)
+def test_an_auto_estimator_clones_to_the_same_model(rng, model, row_shape):
     X, y = mixed(2000)
-    auto = AutoELMRegressor(effort="quick", random_state=0).fit(X, y)
+    if row_shape:
+        X = rng.standard_normal((150, *row_shape))
+        y = X.std(axis=(1, 2))
+    auto = AutoELMRegressor(model=model, effort="quick", random_state=0).fit(X, y)
     auto.save(file := io.BytesIO())
     for each in (auto, fastelm.load(io.BytesIO(file.getvalue()))):
         assert_array_equal(clone(each.estimator_).fit(X, y).predict(X), auto.predict(X))

@@ -111,6 +111,7 @@ def test_truncated_or_altered(saved, digits, rng):
     ("change", "complaint"),
     [
         (lambda header, _: header.update(version=99), "newer fastelm"),
+        (lambda header, _: header.update(version="3"), "version, '3', is not valid"),
         (lambda header, _: header.update(estimator="os.system"), "os.system"),
         (lambda header, _: header.update(estimator="ELMRegressor"), "class_weight"),
         (lambda _, arrays: arrays.update({"state.coding.classes": np.arange(4)}), "solution.coef"),

@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from sklearn.datasets import make_friedman1
 
 from fastelm import CascadeELMRegressor, ELMRegressor
+from fastelm._model.error_scale import _independent_units
 
 
 @pytest.mark.parametrize("coverage", [0.5, 0.9])
@@ -35,3 +38,11 @@ def test_too_few_rows_for_the_coverage(rng):
     assert model.predict_interval(X)[0].shape == (9,)
     with pytest.raises(ValueError, match="coverage"):
         model.predict_interval(X, 90)
+
+
+def test_groups_in_time_are_numbered_by_their_first_row():
+    groups, times = np.array([7, 3, 7, 5, 3, 5]), np.array([4.0, 2, 3, 0, 9, 8])
+    data = SimpleNamespace(
+        groups=groups, ordered=True, rows=SimpleNamespace(count=6), times_of=times.take
+    )
+    assert _independent_units(data, slice(None), 6).tolist() == [2, 1, 2, 0, 1, 0]

@@ -11,7 +11,7 @@ from .elm import Differentiable
 from .estimator import Transformer
 from .glossary import AUTO, COMMON, NEURONS
 from .predictors import Classifier, Predictor
-from .recipes import ESTIMATORS, estimator_for, recipe_for_table
+from .recipes import estimator_for, with_recipe
 
 _MODEL_OF_BLOCK = {"convolution": "lrf", "series": "series"}
 
@@ -33,9 +33,7 @@ class Auto(Predictor):
             chosen = estimator_for(
                 X, self.model, self._task, self._given(), weighted=sample_weight is not None
             )
-            state = chosen.fit(X, y, sample_weight, groups=groups)._state
-            self._recipe_chosen = chosen._recipe
-            self._state = state
+            self._state = chosen.fit(X, y, sample_weight, groups=groups)._state
             self.__dict__.pop("_files", None)
         return self
 
@@ -61,19 +59,20 @@ class Auto(Predictor):
     def estimator_(self) -> Any:
         """Return the fitted estimator that `fastelm.fit` would have returned."""
         state = self._fitted()
-        given = self._given()
         assert self._task
         model = _MODEL_OF_BLOCK.get(state.features.blocks[0].kind, self.model)
         if model == "auto":
             model = "elm"
-        if model == "elm":
-            # This recipe depends on no data, so a loaded model can have it too.
-            recipe = recipe_for_table(given, classes=self._task == "classification")
-        else:
-            recipe = vars(self).get("_recipe_chosen", {})
-        estimator = ESTIMATORS[model][self._task](**recipe | given)
+        # A file holds no recipe, so it is made again from what the state shows of the data.
+        estimator = with_recipe(
+            model,
+            self._task,
+            state.encoding.shape,
+            self._given(),
+            time_axis=state.encoding.time_axis,
+            weighted=state.features.precision != "int8",
+        )
         estimator._state = state
-        estimator._recipe = recipe
         return estimator
 
     @property

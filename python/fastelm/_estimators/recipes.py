@@ -37,7 +37,6 @@ def estimator_for(X: Any, model: str, task: str, given: dict[str, Any], *, weigh
     fit will have sample weights.
     """
     model = parameters.one_of("model", model, ("auto", *ESTIMATORS))
-    classes = task == "classification"
     is_series_list = model in ("auto", "series") and (is_ragged(X) or _has_named_channels(X))
     shape = (len(X), *np.shape(next(iter(X)))) if is_series_list else _shape_of(X)
     is_guessed = model == "auto"
@@ -48,26 +47,46 @@ def estimator_for(X: Any, model: str, task: str, given: dict[str, Any], *, weigh
     if model != "elm" and "loss" in given:
         raise ValueError(f"loss is for model='elm', and these rows get model={model!r}")
 
-    recipe: dict[str, Any] = {}
-    if model == "lrf" and len(shape) > 2:
-        recipe = recipe_for_images(shape, given)
-    elif model == "elm" and len(shape) > 1:
-        recipe = recipe_for_table(given, classes=classes)
-    elif model == "cascade":
-        recipe = {"extrapolation": "bounded", "reorder_columns": True}
-    elif model == "series":
+    time_axis = None
+    if model == "series":
         has_names = _has_named_channels(X)
         channels_last = has_names or _looks_channels_last(shape, is_guessed=is_guessed)
-        recipe = {
-            "precision": precision.for_series(classes=classes, weighted=weighted),
-            "time_axis": 1 if channels_last else 2,
-            "keep_statistics": "approximate",
-            "max_stages": "auto",
-        }
+        time_axis = 1 if channels_last else 2
         is_layout_guessed = is_guessed and len(shape) == 3 and not has_names
         if is_layout_guessed and (channels_last or not is_series_list):
             layout = "time, channels" if channels_last else "channels, time"
             _warn(f"X of shape {shape} is read as series of (n, {layout})")
+    return with_recipe(model, task, shape[1:], given, time_axis=time_axis, weighted=weighted)
+
+
+def with_recipe(
+    model: str,
+    task: str,
+    row_shape: tuple[int, ...],
+    given: dict[str, Any],
+    *,
+    time_axis: int | None,
+    weighted: bool,
+) -> Any:
+    """Return an unfitted estimator of this model, with the recipe for rows of this shape.
+
+    A shape that the model cannot take gets no recipe, and is left for the fit to refuse.
+    """
+    classes = task == "classification"
+    recipe: dict[str, Any] = {}
+    if model == "lrf" and len(row_shape) > 1:
+        recipe = _recipe_for_images(row_shape, given)
+    elif model == "elm" and row_shape:
+        recipe = _recipe_for_table(given, classes=classes)
+    elif model == "cascade":
+        recipe = {"extrapolation": "bounded", "reorder_columns": True}
+    elif model == "series":
+        recipe = {
+            "precision": precision.for_series(classes=classes, weighted=weighted),
+            "time_axis": time_axis,
+            "keep_statistics": "approximate",
+            "max_stages": "auto",
+        }
     estimator = ESTIMATORS[model][task](**recipe).set_params(**given)
     estimator._recipe = recipe
     return estimator
@@ -117,7 +136,7 @@ def _shape_of(X: Any) -> tuple[int, ...]:
     return tuple(X.shape) if hasattr(X, "shape") else np.asarray(X).shape
 
 
-def recipe_for_table(given: dict[str, Any], *, classes: bool) -> dict[str, Any]:
+def _recipe_for_table(given: dict[str, Any], *, classes: bool) -> dict[str, Any]:
     """Return the recipe for a table, which leaves every choice to the loop of stages."""
     init = given.get("init", "anchored")
     draws_weights = isinstance(init, str)
@@ -144,12 +163,12 @@ def recipe_for_table(given: dict[str, Any], *, classes: bool) -> dict[str, Any]:
     return recipe
 
 
-def recipe_for_images(shape: tuple[int, ...], given: dict[str, Any]) -> dict[str, Any]:
+def _recipe_for_images(row_shape: tuple[int, ...], given: dict[str, Any]) -> dict[str, Any]:
     """Return the recipe for images of this shape.
 
     The pooling windows are half as wide as a filter's map, so a square image has 3 x 3 of them.
     """
-    side = max(min(shape[1:3]), 1)
+    side = max(min(row_shape[:2]), 1)
     filter_size = min(_FILTER_SIZE, (side + 2) // 3)
     filter_size = parameters.count("filter_size", given.get("filter_size", filter_size))
     map_side = side - filter_size + 1
