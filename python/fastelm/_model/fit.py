@@ -1,11 +1,11 @@
 """The whole story of a fit, from the caller's data to a `Model`.
 
-1. Read X, y and the weights into a `Dataset`.
-2. Prepare a `Workspace`: encode the rows, and mark those that a split must keep together.
-3. Draw the features and solve for their read-out, once or in stages.
-4. Add what predictions and later updates need: bounds, calibration, an error scale and sums.
+- Read X, y and the weights into a `Dataset`.
+- Prepare a `Workspace`: encode the rows, and mark those that a split must keep together.
+- Draw the features and solve for their read-out, once or in stages.
+- Add what predictions and later updates need: bounds, calibration, an error scale and sums.
 
-A linear model of wide sparse input takes a shorter path after the first step.
+A linear model of wide sparse input takes a shorter path once it is read.
 """
 
 import warnings

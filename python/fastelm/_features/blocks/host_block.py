@@ -36,6 +36,7 @@ class HostBlock:
         return extent_of(len(self.step))
 
     def encode(self, backend: Backend, x: DeviceArray, out: DeviceArray | None) -> DeviceArray:
+        """Compute the rows' codes on the CPU, and return them on the backend's device."""
         if not self._compiled:
             self._compiled.append(self._compile(np.dtype(self.precision).itemsize))
         in_place = out is not None and backend is backend.host

@@ -53,7 +53,10 @@ def contributions(model: Model, backend: Backend, rows: Rows) -> Any:
 
 
 def _typical_rows(model: Model) -> Array:
-    """Return rows like those of training; or for a model that has kept none, their mean."""
+    """Return made-up rows in which each column has its training distribution.
+
+    A model that has kept no such values gives one row of means, or no row if it has no means.
+    """
     if model.importance_sample:
         return model.importance_sample.typical_rows(model.encoding.origins, _TYPICAL_ROWS)
     fill = model.features.blocks[0].fill

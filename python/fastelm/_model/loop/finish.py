@@ -1,4 +1,4 @@
-"""Makes the model from the loop's two branches, once they have stopped growing."""
+"""Makes the model from the loop's branches, once they have stopped growing."""
 
 from dataclasses import replace
 from typing import NamedTuple

@@ -138,8 +138,8 @@ class Search:
     def _combined(self, errors: Array) -> Array:
         """Return the errors summed over the outputs, as (blocks, alphas).
 
-        Each output's count relative to its lowest, so that no output's units decide. The exception
-        is a choice among candidates for outputs in like units.
+        Each output's errors are divided by its lowest total, so that no output's units decide. The
+        exception is a choice among candidates for outputs in like units.
         """
         lowest = _totals(errors).min(axis=0).clip(1e-300)
         as_given = self._has_candidates and lowest.max() / _MAX_SCALE_RATIO < lowest.min()

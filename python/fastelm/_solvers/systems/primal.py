@@ -23,6 +23,7 @@ class Primal(System):
     def __init__(
         self, design: Design, fit_intercept: bool, statistics: Statistics | None = None
     ) -> None:
+        """Set up the normal equations from `statistics`, or else from the design's own sums."""
         sums = statistics or design.statistics
         self._set_sums(
             design,
