@@ -128,3 +128,20 @@ def test_small_counts_are_not_taken_for_classes(rng):
     means = np.exp(X[:, 0] / 2)
     model = fastelm.fit(X, rng.poisson(means), loss="poisson", random_state=0)
     assert np.abs(model.predict(X) - means).mean() < 0.2
+
+
+@pytest.mark.parametrize("chunk_rows", [600, 50])
+@pytest.mark.parametrize("rise", [0.1, 10])
+def test_updates_follow_counts_that_rise_or_fall(rng, rise, chunk_rows):
+    X = rng.standard_normal((1200, 4))
+    y = rng.poisson(np.exp(1 + 0.6 * X[:, 0]) * np.repeat([1, rise], 600))
+    model = fit(X[:600], y[:600])
+    for start in range(600, 1200, chunk_rows):
+        model.partial_fit(X[start : start + chunk_rows], y[start : start + chunk_rows])
+    assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.15)
+
+
+def test_one_huge_count_does_not_swamp_an_update(rng):
+    X, y, _ = counts(rng, 600)
+    model = fit(X, y).partial_fit(X[:1], [10_000])
+    assert model.predict(X).mean() < 2 * np.append(y, 10_000).mean()

@@ -11,6 +11,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from ..._solvers.losses.functions import Loss
 from ..._types import Array
 from .curvature import Operator
+from .earlier_loss import QuadraticLoss
 from .moving import MovingFeatures
 
 _MAX_STEPS = 30  # the squared loss with a full curvature takes one
@@ -44,20 +45,28 @@ class ChunkLoss(NamedTuple):
         return self.features.transposed_times(self.weights * (means - self.targets))
 
 
-def best_move(chunk: ChunkLoss, prior: Operator, pull: Array, precondition: Operator) -> Array:
-    """Return the Δ that minimises ``Σ w loss(scores + φ Δ) + Δᵀ prior(Δ) / 2 + pull · Δ``.
+def best_move(
+    chunk: ChunkLoss, earlier: QuadraticLoss, penalties: Array, pull: Array, precondition: Operator
+) -> Array:
+    """Return the Δ that minimises the new rows' loss, the earlier rows' and the penalty.
 
-    Δ and `pull` are (columns + 1, outputs). The method is nonlinear conjugate gradients, for which
-    `precondition` applies roughly the inverse of the objective's curvature.
+    That is ``Σ w loss(scores + φ Δ) + earlier.cost(Δ) + Σ penalties Δ² / 2 + pull · Δ``, where Δ,
+    `penalties` and `pull` are (columns + 1, outputs). The method is nonlinear conjugate gradients,
+    for which `precondition` applies roughly the inverse of the objective's curvature.
     """
-    move = np.zeros_like(pull)
+
+    def evaluate(move: Array, product: Array, scores: Array) -> tuple[float, Array]:
+        """Return the objective, and the new rows' predicted means."""
+        loss, means = chunk.evaluate(scores)
+        penalty = float(np.vdot(penalties * move / 2 + pull, move))
+        return loss + earlier.cost(move, product) + penalty, means
+
+    move, product, direction, last_gradient = np.zeros((4, *pull.shape))
     scores = chunk.scores
-    loss, means = chunk.evaluate(scores)
-    direction = np.zeros_like(pull)
-    last_gradient = np.zeros_like(pull)
+    objective, means = evaluate(move, product, scores)
     decrements: list[float] = []
     for _ in range(_MAX_STEPS):
-        gradient = chunk.gradient(means) + pull
+        gradient = chunk.gradient(means) + earlier.gradient(move, product) + penalties * move + pull
         newton = precondition(gradient)
         decrements.append(float(np.vdot(newton, gradient)))
         if decrements[-1] <= _TOLERANCE * decrements[0]:
@@ -70,22 +79,25 @@ def best_move(chunk: ChunkLoss, prior: Operator, pull: Array, precondition: Oper
 
         # Take the Newton step along the direction, and halve it while the objective would rise.
         change = chunk.features.times(direction)
-        pull_change = prior(direction)
-        prior_slope = np.vdot(pull, direction)
-        prior_curvature = np.vdot(pull_change, direction)
+        product_change = earlier.times(direction)
+        resistance = earlier.curvatures(move, product) * product_change + penalties * direction
         loss_curvature = np.vdot(chunk.weights * change, chunk.loss.curvature_times(means, change))
-        length = -np.vdot(gradient, direction) / max(prior_curvature + loss_curvature, 1e-300)
+        curvature = np.vdot(resistance, direction) + loss_curvature
+        length = -np.vdot(gradient, direction) / max(curvature, 1e-300)
         for _ in range(_MAX_HALVINGS):
-            new_loss, means = chunk.evaluate(scores + length * change)
-            if new_loss + length * (prior_slope + length * prior_curvature / 2) <= loss:
+            trial = (
+                move + length * direction,
+                product + length * product_change,
+                scores + length * change,
+            )
+            trial_objective, means = evaluate(*trial)
+            if trial_objective <= objective:
                 break
             length /= 2
         else:
             break
-        move = move + length * direction
-        pull = pull + length * pull_change
-        scores = scores + length * change
-        loss = new_loss
+        move, product, scores = trial
+        objective = trial_objective
     return move
 
 

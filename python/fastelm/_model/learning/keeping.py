@@ -21,6 +21,7 @@ from ..._solvers.losses.functions import loss_named
 from ..._solvers.routes.iterative import estimated_statistics
 from ..._solvers.routes.route import keeps_statistics
 from ..._solvers.solution import Solution
+from ..._types import Array
 from .curvature import Curvature, FullCurvature
 from .moving import DenseMovingFeatures, first_features
 from .sketches import DenseSketch
@@ -89,7 +90,11 @@ def mean_curvature(solution: Solution, coding: Coding) -> float:
     loss = loss_named(solution.loss, coding)
     held = solution.out_of_sample
     _, means = loss.evaluate(held.scores, loss.targets(held.targets))
-    per_output = loss.curvatures(means).mean(axis=0)
+    return pooled_curvature(loss.curvatures(means).mean(axis=0))
+
+
+def pooled_curvature(per_output: Array) -> float:
+    """Return one second derivative that stands for those of all the outputs."""
     # Each output is weighted by its own curvature, since a class that has more also gets more rows.
     weighted_mean = float(per_output @ per_output / per_output.sum().clip(1e-300))
     return max(weighted_mean, _MIN_LOSS_CURVATURE)

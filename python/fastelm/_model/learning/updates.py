@@ -9,6 +9,7 @@ import numpy as np
 
 from ..._backend.threads import serial_blas
 from ..._config import Config
+from ..._copying import copy_with
 from ..._design.dataset import Dataset
 from ..._design.holdout import OutOfSample
 from ..._design.summary import NEVER_LEARNED
@@ -20,6 +21,8 @@ from ..._types import Array
 from ..model import Model
 from .curvature import Curvature, Operator
 from .descent import ChunkLoss, best_move, solve_linear
+from .earlier_loss import QuadraticLoss, earlier_loss
+from .keeping import pooled_curvature
 from .saved_validation import SavedValidation
 
 _MIN_SHARE_LEFT = 0.5  # a step that forgets assumes that this share of the curvature remains
@@ -68,18 +71,16 @@ class Updates:
             old_penalties = self._penalties(model, columns)
             model = self._with_given_alpha(model)
             penalties = self._penalties(model, columns)
-            earlier_times = earlier.times(columns)
             # At the fit, the earlier rows' slope balanced the penalty's. Fading undoes that.
             pull = np.zeros_like(penalties)
             if model.features.is_one_solve:
                 pull[:-1] = (penalties - fading * old_penalties)[:-1]
                 pull[:-1] *= _coef_and_intercept(model, columns, centre)[:-1]
-
-            def prior(move: Array) -> Array:
-                """Multiply a move by the curvature of the earlier rows' loss and the penalty."""
-                return earlier.of_loss * earlier_times(move) + penalties * move
-
-            move = best_move(loss, prior, pull, _inverse_curvature(total, columns, penalties))
+            cost = earlier_loss(loss.loss, earlier, columns)
+            precondition = _inverse_curvature(total, columns, penalties)
+            move = best_move(loss, cost, penalties, pull, precondition)
+            if loss.loss.is_for_counts:
+                total = copy_with(total, of_loss=_mean_count(loss, cost, earlier.weight, move))
         if not self.config.classifies:
             chunk_share = 1 - earlier.weight / total.weight
             model = _with_fresh_errors(model, loss, chunk_share)
@@ -126,13 +127,17 @@ class Updates:
             model = _in_coding(self.model, coding, self.curvature.weight)
             other_model = _in_coding(other.model, coding, other.curvature.weight)
             total = self.curvature.merged(other.curvature)
+            self_of_loss, other_of_loss = self.curvature.of_loss, other.curvature.of_loss
+            other_share = other.curvature.weight / total.weight
+            of_loss = self_of_loss + other_share * (other_of_loss - self_of_loss)
+            total = copy_with(total, of_loss=of_loss)
             columns, centre = total.all_columns(model.features)
             penalties = self._penalties(model, columns)
             self_times = self.curvature.times(columns)
             other_times = other._times_about(columns, centre)
             # The other's rows pull toward its coefficients.
             other_coef = _coef_and_intercept(other_model, columns, centre)
-            pull = total.of_loss * other_times(
+            pull = other_of_loss * other_times(
                 other_coef - _coef_and_intercept(model, columns, centre)
             )
             if model.features.is_one_solve:  # both were penalised, and the merged model is once
@@ -140,7 +145,8 @@ class Updates:
 
             def total_times(move: Array) -> Array:
                 """Multiply a move by the curvature of both models' losses and the penalty."""
-                return total.of_loss * (self_times(move) + other_times(move)) + penalties * move
+                of_rows = self_of_loss * self_times(move) + other_of_loss * other_times(move)
+                return of_rows + penalties * move
 
             move = solve_linear(total_times, pull, _inverse_curvature(total, columns, penalties))
         bounds = model.bounds and model.bounds.merged(other_model.bounds)
@@ -256,6 +262,17 @@ def _inverse_curvature(curvature: Curvature, columns: Array, penalties: Array) -
     """Return the inverse of the whole objective's curvature, at the outputs' largest penalty."""
     solve = curvature.solver(columns, penalties.max(axis=1) / curvature.of_loss)
     return lambda side: solve(side) / curvature.of_loss
+
+
+def _mean_count(chunk: ChunkLoss, earlier: QuadraticLoss, weight: float, move: Array) -> float:
+    """Return the mean count after a move, over a chunk and earlier rows of this total weight.
+
+    It is the Poisson loss's curvature, which must follow the counts as they rise or fall.
+    """
+    of_earlier = earlier.curvatures(move, earlier.times(move))
+    _, of_chunk = chunk.evaluate(chunk.scores + chunk.features.times(move))
+    totals = weight * of_earlier + np.sum(chunk.weights * of_chunk, axis=0)
+    return pooled_curvature(totals / (weight + chunk.weights.sum()))
 
 
 def _coef_and_intercept(model: Model, columns: Array, centre: Array) -> Array:
