@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.metrics import f1_score, get_scorer, roc_auc_score
+from sklearn.metrics import check_scoring, f1_score, roc_auc_score
 from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold, StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import _safe_indexing, indexable
@@ -23,7 +23,7 @@ from ._fit import task_of
 from ._input.series import holds_frames, is_ragged
 from ._input.source import Source, is_dask
 from ._input.tables import frames
-from ._input.targets import read_groups
+from ._input.targets import read_groups, read_labels, read_responses
 from ._input.text import is_text
 from ._settings import parameters
 from ._types import Array
@@ -150,8 +150,13 @@ def compare(
     named = _named(estimators)
     X, y = indexable(_in_memory(X), _in_memory(y))
     is_classification = _is_classification(task, list(named.values()), y)
+    if is_classification:
+        y = truth = read_labels(y, np.shape(y)[0])[0]
+    else:
+        truth = read_responses(y, np.shape(y)[0], None, centre=False)[0]
+    if not named and is_classification and truth.ndim == 2:
+        raise ValueError("The default MLP takes no multi-label y: pass estimators that do")
     named = named or _default_estimators(X, is_classification)
-    truth = np.asarray(y)
     metric, scorer = _scoring(scoring, truth, is_classification)
     groups = None if groups is None else _group_numbers(groups, len(truth), n_splits)
     folds = list(_folds(truth, is_classification, groups, n_splits, n_repeats, seed))
@@ -183,6 +188,11 @@ def _cross_validate(
             model = fit(X_train, y_train)
             seconds[name][i] = time.perf_counter() - start
             scores[name][i] = scorer(model, _safe_indexing(X, test), truth[test])
+            if np.isnan(scores[name][i]):
+                raise ValueError(
+                    f"{name} scores NaN on fold {i}, so no estimator can be called the best. Some "
+                    "scores need every class in each fold: try fewer n_splits, or another scoring."
+                )
     return scores, seconds
 
 
@@ -213,12 +223,12 @@ def _folds(
 ) -> Iterator[tuple[Array, Array]]:
     """Yield the training and the test rows of each fold of each repeat."""
     stratifies = is_classification and truth.ndim == 1 and _class_sizes(truth).min() >= n_splits
+    strata = np.unique(truth, return_inverse=True)[1] if stratifies else np.zeros(len(truth))
     if groups is None:
         splitter_class = RepeatedStratifiedKFold if stratifies else RepeatedKFold
         splitter = splitter_class(n_splits=n_splits, n_repeats=n_repeats, random_state=seed)
-        yield from splitter.split(truth, truth)
+        yield from splitter.split(strata, strata)
         return
-    strata = truth if stratifies else np.zeros(len(truth))
     for repeat in range(n_repeats):
         by_group = StratifiedGroupKFold(n_splits, shuffle=True, random_state=seed + repeat)
         yield from by_group.split(strata, strata, groups)
@@ -283,6 +293,7 @@ def _default_estimators(X: Any, is_classification: bool) -> dict[str, Any]:
     mlp_needs_encoding = (
         source is None
         or source.needs_parsing
+        or len(source.shape) > 1
         or source.is_sparse
         or np.isnan(source.read(slice(None))).any()
     )
@@ -306,7 +317,7 @@ def _scoring(scoring: Any, truth: Array, is_classification: bool) -> tuple[str, 
     """Return the name of the metric, and its scorer."""
     if scoring is not None:
         name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", repr(scoring))
-        return name, get_scorer(scoring)
+        return name, check_scoring(scoring=scoring)
     if is_classification:
         sizes = _class_sizes(truth)
         is_imbalanced = truth.ndim == 1 and sizes.max() > _MAX_IMBALANCE_FOR_F1 * sizes.min()

@@ -13,6 +13,8 @@ from sklearn.model_selection import KFold, validation_curve
 from ._compare import Comparison
 from ._docstrings import documented
 from ._extras import import_extra
+from ._input.text import read_texts
+from ._settings import parameters
 
 __all__ = [
     "alpha_curve",
@@ -194,9 +196,8 @@ def importances(model: Any, *, most: int = 20, ax: Any = None) -> Any:
     """
     shares = model.feature_importances_
     ax = _axes(ax)
-    top = np.argsort(shares)[-most:]
-    names = getattr(model, "feature_names_in_", np.arange(len(shares)))[top]
-    _bars(ax, shares[top], names)
+    top = np.argsort(shares)[-parameters.count("most", most) :]
+    _bars(ax, shares[top], _column_names(model, top))
     ax.set(xlabel="share of the change in the answers")
     return ax
 
@@ -213,6 +214,7 @@ def contributions(
     >>> X, y = fastelm.datasets.make_two_spirals(300)
     >>> ax = fastelm.plot.contributions(fastelm.fit(X, y), X[:1])
     """
+    most = parameters.count("most", most)
     parts = model.predict_contributions(row)
     if not isinstance(parts, np.ndarray):  # those of a sparse linear model
         matrices = parts if isinstance(parts, list) else [parts]
@@ -222,6 +224,7 @@ def contributions(
     parts = parts.reshape(parts.shape[1], -1)
     if output is None:
         output = parts.sum(axis=0).argmax()
+    output = parameters.count("output", output, 0, parts.shape[1] - 1)
     terms = parts[:, output]  # one for each column, then the baseline
     ax = _axes(ax)
     encoding = model._fitted().encoding
@@ -231,10 +234,13 @@ def contributions(
         ax.legend([f"channel {c}" for c in range(encoding.shape[0])][:most])
         ax.set(xlabel="step", ylabel=label)
         return ax
-    top = np.argsort(np.abs(terms[:-1]))[-most:]
-    top = top[terms[top] != 0]
-    names = getattr(model, "feature_names_in_", np.arange(len(terms)))
-    _bars(ax, terms[top], names[top])
+    if encoding.vocabulary:
+        names, lengths = _by_term(encoding.vocabulary.terms_of(read_texts(row)[0]), terms[:-1])
+    else:
+        names, lengths = _column_names(model, range(len(terms) - 1)), terms[:-1]
+    top = np.argsort(np.abs(lengths))[-most:]
+    top = top[lengths[top] != 0]
+    _bars(ax, lengths[top], [names[j] for j in top])
     ax.set(xlabel=label)
     return ax
 
@@ -256,6 +262,19 @@ def score_against_time(comparison: Comparison, *, ax: Any = None) -> Any:
     ax.set(xscale="log", xlabel="seconds to fit", ylabel=comparison.metric)
     ax.legend()
     return ax
+
+
+def _column_names(model: Any, columns: Any) -> list[Any]:
+    """Return the names that these columns had in the fit, or their positions if they had none."""
+    names = model._fitted().encoding.names
+    return [names[j] for j in columns] if names else list(columns)
+
+
+def _by_term(words: dict[int, str], parts: Any) -> tuple[list[str], Any]:
+    """Return the names and parts of a text's terms, and last those of all the terms it lacks."""
+    columns = list(words)
+    of_absent_terms = np.delete(parts, columns).sum()
+    return [*map(repr, words.values()), "absent terms"], np.append(parts[columns], of_absent_terms)
 
 
 def _bars(ax: Any, lengths: Any, names: Any) -> None:

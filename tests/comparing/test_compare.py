@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.datasets import load_iris
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.metrics import accuracy_score
 from sklearn.model_selection import RepeatedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
 
@@ -112,3 +113,35 @@ def test_scoring_and_groups(rng):
     assert fastelm.compare(X, y, models, groups=groups, **options).best == "mean"
     with pytest.raises(ValueError, match="at least n_splits"):
         fastelm.compare(X, y, models, groups=groups % 3)
+
+
+@pytest.mark.filterwarnings("ignore:A column-vector y")
+@pytest.mark.parametrize("form", [pd.DataFrame, lambda y: y.astype(object), list])
+def test_rare_classes_in_any_form_get_the_same_scores(rng, form):
+    X = rng.standard_normal((150, 3))
+    y, models = (X[:, 0] > 1.3).astype(int), [DummyClassifier(), ELMClassifier(30)]
+    clean, result = (compare(X, each, models, n_repeats=1, random_state=0) for each in (y, form(y)))
+    assert (result.metric, result.best) == ("ROC AUC", "ELMClassifier")
+    assert_array_equal(result.scores["ELMClassifier"], clean.scores["ELMClassifier"])
+
+
+@pytest.mark.parametrize("row_shape", [(2, 20), (8, 8, 3)])
+def test_the_default_pair_takes_arrays_of_series_and_images(rng, row_shape):
+    labels = np.arange(60) % 2
+    rows = (rng.standard_normal((60, *row_shape)).T + 2 * labels).T
+    result = compare(rows, labels, n_splits=2, n_repeats=1, random_state=0)
+    assert min(scores.mean() for scores in result.scores.values()) > 0.8
+
+
+@pytest.mark.parametrize(
+    ("labels", "options", "complaint"),
+    [
+        (y, {"scoring": lambda model, X, y: np.nan}, "ELM scores NaN on fold 0"),
+        (y, {"scoring": accuracy_score}, "make_scorer"),
+        (np.eye(3, dtype=int)[y], {}, "multi-label"),
+        (pd.Series(["a", "b", None] * 50), {}, "missing"),
+    ],
+)
+def test_what_cannot_be_scored_is_named(labels, options, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        compare(X, labels, n_repeats=1, **options)

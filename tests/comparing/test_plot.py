@@ -59,3 +59,32 @@ def test_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     with pytest.raises(ImportError, match=r"fastelm\[plot\]"):
         plot.cascade_growth(fastelm.CascadeELMClassifier(1, n_stages=2).fit(X, y), X, y)
+
+
+def labels_of(ax):
+    return [label.get_text() for label in ax.get_yticklabels()]
+
+
+def test_bars_have_the_names_of_numbered_columns(ax):
+    frame = pd.DataFrame(X, columns=[1, 0])
+    model = fastelm.ELMRegressor(20, random_state=0).fit(frame, frame[1])
+    assert labels_of(plot.importances(model, ax=ax))[-1] == "1"
+    extreme_row = frame.nlargest(1, 1)
+    assert labels_of(plot.contributions(model, extreme_row, ax=ax))[-1] == "1"
+
+
+def test_a_texts_contributions_are_named_by_its_terms(ax):
+    texts = ["my card was stolen", "my card is new", "it was stolen", "it is new"] * 10
+    model = fastelm.fit(texts, ["block", "keep"] * 20, random_state=0)
+    names = labels_of(plot.contributions(model, ["stolen"], ax=ax))
+    assert {"'stolen'", "'stol'", "absent terms"} <= set(names)
+    assert all(name.strip("'") in " stolen " for name in set(names) - {"absent terms"})
+    parts = model.predict_contributions(["stolen"])
+    assert_allclose(sum(bar.get_width() for bar in ax.patches), parts[0, :-1].sum())
+
+
+@pytest.mark.parametrize("options", [{"output": 5}, {"output": "a"}, {"most": 0}])
+def test_contributions_refuse_a_bad_argument(ax, options):
+    model = fastelm.ELMClassifier(20).fit(X, y)
+    with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):
+        plot.contributions(model, X[:1], ax=ax, **options)

@@ -101,6 +101,14 @@ def test_sparse_rows_stay_sparse_and_images_are_refused(rng):
         fastelm.LRFELMRegressor(2).fit(images, rng.random(30)).predict_contributions(images)
 
 
+@pytest.mark.parametrize(("start", "step"), [(20240101, 1), (1.7e9, 60), (1000, 1e-4)])
+def test_a_rules_name_has_the_digits_that_decide(rng, start, step):
+    X = pd.DataFrame({"v": start + step * rng.integers(0, 28, 300)})
+    features = fastelm.RandomFeatures(0, n_rules=4, random_state=0).fit(X, np.sin(X.v.rank() / 50))
+    for name, values in zip(features.get_feature_names_out(), features.transform(X).T, strict=True):
+        assert (X.eval(name.partition(" (")[0]) == (values > 0)).all()
+
+
 def test_a_rules_name_says_where_it_is_on(rng):
     X, y, _ = homes(rng)
     features = (

@@ -60,6 +60,16 @@ def test_a_file_is_merged_only_once(rng):
         total.merge(load(a).merge(load(c)))
 
 
+def test_a_site_remembers_the_sums_that_it_sent(rng):
+    X = rng.standard_normal((200, 4))
+    site = ELMRegressor(20, alpha=1).partial_fit(X[:100], X[:100, 0])
+    monday = saved(site)
+    tuesday = saved(site.partial_fit(X[100:], X[100:, 0]))
+    for model, file in ((load(monday), tuesday), (load(tuesday), monday), (site, tuesday)):
+        with pytest.raises(ValueError, match="count twice"):
+            model.merge(load(file))
+
+
 def test_a_balanced_stream_learns_classes_from_five_rows():
     X, y = load_digits(return_X_y=True)
     old = np.flatnonzero(y[:1200] < 6)

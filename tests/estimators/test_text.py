@@ -98,3 +98,10 @@ def test_a_stream_says_that_it_ignores_text(rng):
     X = pd.DataFrame({"note": texts, "size": rng.random(300)})
     with pytest.warns(UserWarning, match="free text|knows only 0 levels"):
         fastelm.ELMClassifier(10).partial_fit(X, y)
+
+
+@pytest.mark.parametrize("gap", ["", None])
+def test_texts_may_start_with_many_gaps(gap):
+    texts, labels = [gap] * 100 + ["good film", "bad film"] * 20, [0] * 100 + [1, 2] * 20
+    for given in (texts, np.array(texts, object)):
+        assert fastelm.fit(given, labels).predict(["bad film", ""]).tolist() == [2, 0]

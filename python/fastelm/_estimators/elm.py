@@ -115,10 +115,10 @@ class RandomFeatures(RandomNeurons, Transformer):
             columns = encoding.names
         else:
             columns = [f"x{j}" for j in range(self.n_features_in_)]
-        input_names = InputNames(encoding, columns)
         name_counts = Counter(names)
         for block, block_columns in zip(features.blocks, features.columns, strict=True):
             if isinstance(block, Additive | Rules):
+                input_names = InputNames(encoding, columns, block.fill)
                 for j, name in enumerate(block.feature_names(input_names), block_columns.start):
                     name_counts[name] += 1
                     names[j] = name if name_counts[name] == 1 else f"{name} ({name_counts[name]})"

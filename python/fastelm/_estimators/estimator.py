@@ -65,6 +65,7 @@ class Estimator(BaseEstimator):
         if isinstance(state, Stream) and state.summary.coding:
             solved = state.solved(read_resources(self))
         model_file.write_file(path, saved_class.__name__, parameters, state, solved, self._files)
+        self._was_saved(state, statistics)
 
     def to_onnx(self, dtype: Any = "float32") -> Any:
         """Return the model as an ``onnx.ModelProto`` whose input "X" is float32, float64 or uint8.
@@ -173,6 +174,9 @@ class Estimator(BaseEstimator):
     def _to_save(self, statistics: bool | str) -> Any:
         """Return the state that `save` writes. A transformer has no statistics to leave out."""
         return self._fitted()
+
+    def _was_saved(self, state: Any, statistics: bool | str) -> None:
+        """Take note that `save` has written this state. A transformer has nothing to note."""
 
     def _apply(self, method: Method, encoding: Encoding, X: Any) -> Any:
         """Read X with `encoding`, and return the result of a model's `method` on its rows."""

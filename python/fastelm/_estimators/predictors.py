@@ -119,6 +119,13 @@ class Predictor(Estimator):
             )
         warnings.warn("Both models have the rows of one file, which now count twice.", stacklevel=3)
 
+    def _was_saved(self, state: Model | Stream, statistics: bool | str) -> None:
+        """Remember a file of sums, so that it is not merged with a later one of this model."""
+        fingerprint = operations.fingerprint(state) if statistics == "sums" else None
+        if fingerprint:
+            with self._writing():
+                self._files |= {fingerprint}
+
     def predict(self, X: Any) -> Array:
         """Return each row's class or targets, in the form that y had."""
         model = self._solved()

@@ -6,9 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._types import Array
 from .encoding import Encoding
 from .tables.columns import Category, Date
 from .tables.cycles import DAY
+
+# Significant digits of a number in a name.
+_MIN_DIGITS = 6
+_DISTINCT_DIGITS = 3  # beyond those that it shares with its column's mean
+_MAX_DIGITS = 15  # more would show the rounding of float64
 
 
 class _Name(NamedTuple):
@@ -22,8 +28,12 @@ class _Name(NamedTuple):
 class InputNames:
     """Words a model's inputs, and tests on them, in terms of the columns of X."""
 
-    def __init__(self, encoding: Encoding, columns: Sequence[Any]) -> None:
-        """Name each input of an encoding. `columns` has a name for each column of X."""
+    def __init__(self, encoding: Encoding, columns: Sequence[Any], means: Array) -> None:
+        """Name each input of an encoding.
+
+        `columns` has a name for each column of X, and `means` a typical value of each input.
+        """
+        self._means = means
         self._tails = encoding.tails
         self._names = [_Name(str(columns[j])) for j in encoding.plain]
         for j, column in encoding.expanded:
@@ -56,14 +66,24 @@ class InputNames:
 
     def _format_value(self, number: int, value: float) -> str:
         """Return a value of an input as text, in its column's units or as a date."""
-        tails = self._tails
+        value = self._in_column_units(number, value)
         first_day = self._names[number].first_day
-        if tails and number in tails.columns:
-            position = tails.columns.index(number)
-            value = math.sinh(value) * tails.units[position] + tails.centres[position]
         if first_day is not None:
             return str(np.datetime64(round((value + first_day) * DAY / 60), "m"))
-        return f"{value:.6g}"
+        # Values such as timestamps differ only in their last digits, so those must show.
+        distance = abs(value - self._in_column_units(number, float(self._means[number])))
+        shared_digits = math.log10(abs(value) / distance) if value and distance else _MAX_DIGITS
+        whole_digits = len(f"{abs(value):.0f}")
+        digits = max(_MIN_DIGITS, whole_digits, round(shared_digits) + _DISTINCT_DIGITS)
+        return f"{value:.{min(digits, _MAX_DIGITS)}g}"
+
+    def _in_column_units(self, number: int, value: float) -> float:
+        """Return a value of an input as it was before any compression of its tails."""
+        tails = self._tails
+        if not tails or number not in tails.columns:
+            return value
+        position = tails.columns.index(number)
+        return math.sinh(value) * tails.units[position] + tails.centres[position]
 
 
 def _date_names(name: Any, date: Date, columns: Sequence[Any]) -> list[_Name]:

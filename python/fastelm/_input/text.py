@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ _TERM_KINDS = (
 )
 _SAMPLED_TEXTS = 100_000  # a term that so many lack is too rare to count
 _TEXTS_PER_PIECE = 2048
+_TEXTS_TO_RECOGNISE = 64  # if so many have no letter, they are numbers
 
 
 def is_text(X: Any) -> bool:
@@ -31,8 +33,10 @@ def is_text(X: Any) -> bool:
         return False
     if is_a_list and X and isinstance(X[0], list | tuple | dict | np.ndarray):
         return False
-    cells = as_cells(X[:64] if is_a_list or isinstance(X, np.ndarray) else X)[:64]
-    return any(isinstance(cell, str) and any(map(str.isalpha, cell)) for cell in cells)
+    if isinstance(X, np.ndarray) and X.dtype.kind not in "OUT":
+        return False
+    filled = (cell for cell in as_cells(X) if isinstance(cell, str) and cell.strip())
+    return any(any(map(str.isalpha, cell)) for cell in islice(filled, _TEXTS_TO_RECOGNISE))
 
 
 def as_cells(X: Any) -> list[Any]:
@@ -89,6 +93,19 @@ class Vocabulary:
         pieces = [self._weighted(texts[run]) for run in runs(len(texts), _TEXTS_PER_PIECE)]
         return normalize(vstack(pieces, format="csr"), copy=False)
 
+    def terms_of(self, text: str) -> dict[int, str]:
+        """Return the terms of one text that the vocabulary has, by their columns."""
+        from sklearn.feature_extraction import FeatureHasher
+
+        hasher = FeatureHasher(_HASHES_PER_KIND, input_type="string")
+        terms_by_hash = {}
+        for kind, vectorizer in enumerate(_vectorizers()):
+            for term in vectorizer.build_analyzer()(_hashable(text)):
+                within_kind = int(hasher.transform([[term]]).indices[0])
+                terms_by_hash[kind * _HASHES_PER_KIND + within_kind] = term
+        columns = np.flatnonzero(np.isin(self.hashes, list(terms_by_hash)))
+        return {int(column): terms_by_hash[self.hashes[column]] for column in columns}
+
     def _weighted(self, texts: Sequence[str]) -> Any:
         """Return the TF-IDF of the texts as a CSR array, whose rows are not yet normalised."""
         from scipy.sparse import csr_array
@@ -125,13 +142,22 @@ class Vocabulary:
 def _term_counts(texts: Sequence[str]) -> Any:
     """Return a CSR matrix with a column for each hash of each kind of term."""
     from scipy.sparse import hstack
+
+    texts = [_hashable(text) for text in texts]
+    return hstack([vectorizer.transform(texts) for vectorizer in _vectorizers()], "csr")
+
+
+def _vectorizers() -> list[Any]:
+    """Return a hashing vectoriser for each kind of term."""
     from sklearn.feature_extraction.text import HashingVectorizer
 
-    # The hash is of UTF-8, which has no bytes for a lone surrogate.
-    texts = [composed(text).encode(errors="replace").decode() for text in texts]
     plain = {"n_features": _HASHES_PER_KIND, "alternate_sign": False, "norm": None}
-    vectorizers = [HashingVectorizer(**plain, **kind) for kind in _TERM_KINDS]
-    return hstack([vectorizer.transform(texts) for vectorizer in vectorizers], "csr")
+    return [HashingVectorizer(**plain, **kind) for kind in _TERM_KINDS]
+
+
+def _hashable(text: str) -> str:
+    """Return the text with its accents composed, and no lone surrogate, which has no UTF-8."""
+    return composed(text).encode(errors="replace").decode()
 
 
 def _commonest(hashes: Array, counts: Array, max_terms: int) -> tuple[Array, Array]:

@@ -171,7 +171,8 @@ class Model:
             return sizes / (sizes.sum() or 1)
         if self.importance_sample is None:
             raise AttributeError(
-                "feature_importances_ needs a fit on a table, by fastelm 0.2 or later"
+                "feature_importances_ needs typical values of a table's columns. Images, series, "
+                "files saved with statistics='sums' and those from before fastelm 0.2 have none."
             )
         if "_importances" not in self.__dict__:  # a cached property could take no resources
             changes = self._changes_by_column(self.importance_sample, resources.open())

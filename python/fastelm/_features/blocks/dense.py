@@ -279,7 +279,8 @@ class GivenLayer:
         n_neurons, n_inputs = self.weights.shape
         if math.prod(shape) != n_inputs:
             raise ValueError(
-                f"init has weights for {n_inputs} inputs, but X gives {math.prod(shape)}"
+                f"init has weights for {n_inputs} inputs, but X gives {math.prod(shape)}. "
+                "A column with gaps, categories or dates gives more than one."
             )
         return dense_extent(n_inputs, n_neurons)
 
