@@ -14,7 +14,8 @@ import fastelm
 from measuring import timed
 
 BATCH_SIZE = 128
-EPOCHS = (1, 3, 9, 27)  # each is a run of its own, since the schedule depends on the length
+# Each length is a run of its own, since the schedule depends on it. The CNN gains nothing from 27.
+EPOCHS = {"MLP": (1, 3, 9, 27), "CNN": (1, 3, 9)}
 SETS = {
     "flat": data.wide,
     "fashion_mnist": lambda folder: data.images("fashion_mnist", folder),
@@ -87,7 +88,7 @@ def race(X, y, X_test, y_test):
     efforts, network = ("quick", "balanced", "thorough"), "MLP" if X.ndim == 2 else "CNN"
     return {
         "fastelm": [run(name, fastelm.fit, effort=name, random_state=0) for name in efforts],
-        network: [run(f"{network}, {n} epochs", Backpropagation(n).fit) for n in EPOCHS],
+        network: [run(f"{network}, {n} epochs", Backpropagation(n).fit) for n in EPOCHS[network]],
     }
 
 
