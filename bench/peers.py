@@ -54,9 +54,7 @@ class Hpelm:
         self.elm = hpelm.ELM(
             X.shape[1], int(y.max()) + 1, precision="single", norm=self.alpha, batch=4096
         )
-        self.elm.add_neurons(
-            self.n_neurons, "tanh", layer.neuron_weights(), layer.bias
-        )  # it has no ReLU
+        self.elm.add_neurons(self.n_neurons, "tanh", layer.weights, layer.bias)  # it has no ReLU
         self.elm.train(X, np.eye(y.max() + 1, dtype=np.float32)[y])
         return self
 
