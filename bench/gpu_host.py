@@ -8,6 +8,7 @@ import statistics
 import sys
 import time
 from functools import cache, wraps
+from importlib import import_module
 from pathlib import Path
 from types import FunctionType, SimpleNamespace
 
@@ -70,6 +71,8 @@ def install_idle_gpu():
     sys.modules.update(
         {"cupy": cupy_double, "cupy_backends.cuda.libs": libraries, "fastelm._cuda": fastelm._cuda}
     )
+    # An idle cuBLAS multiplies nothing, so it would fail the check that comes before a first fit.
+    import_module("fastelm._backend.cuda.libraries").check_int8_products = lambda gpu: None
 
 
 def host_time(model, X, y):
@@ -80,10 +83,10 @@ def host_time(model, X, y):
     return time.perf_counter() - start - Device.seconds, Device.calls, cupy_double.waits["work"]
 
 
-if __name__ == "__main__":
+def main(cases):
     install_idle_gpu()
     rng = np.random.default_rng(0)
-    for rows, columns, neurons, classes in CASES:
+    for rows, columns, neurons, classes in cases:
         X, y = rng.random((rows, columns), np.float32), rng.integers(classes, size=rows)
         model = fastelm.ELMClassifier(neurons, alpha=10, device="cuda", random_state=0)
         for place, given in (("device", cupy_double.asarray(X)), ("host", X)):
@@ -91,3 +94,7 @@ if __name__ == "__main__":
             seconds, calls, waits = map(statistics.median, zip(*runs, strict=True))
             print(f"{rows:,} x {columns} into {neurons:,}, X on the {place}:", end=" ")
             print(f"{1e3 * seconds:.0f} ms, {calls} calls, {waits} waits")
+
+
+if __name__ == "__main__":
+    main(CASES)

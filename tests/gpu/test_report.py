@@ -1,7 +1,9 @@
-"""The parts of bench/gpu_report.py that can run without a GPU."""
+"""The parts of the GPU benchmarks that can run without a GPU."""
 
 import runpy
+import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -48,3 +50,11 @@ def test_a_part_that_hangs_is_stopped_and_leaves_its_lines(tmp_path):
         "3",
         "s.",
     ]
+
+
+def test_the_hosts_share_is_timed():
+    """It has a process of its own, since it replaces the double's functions for good."""
+    command = [sys.executable, "-c", "import gpu_host; gpu_host.main([(2000, 16, 128, 3)])"]
+    output = subprocess.check_output(command, cwd=Path(gpu_report.__file__).parent, text=True)
+    assert "X on the device" in output
+    assert "X on the host" in output
