@@ -16,7 +16,7 @@ def folder(request):
 def time_fit(benchmark):
     """Times `fit(X, y)`, and records the accuracy of the model that it returns."""
 
-    def run(group, fit, X, y, X_test, y_test, rounds=3):
+    def run(group, fit, X, y, X_test, y_test, rounds=7):
         benchmark.group = group
         model = benchmark.pedantic(fit, (X, y), rounds=rounds)
         accuracy = benchmark.extra_info["accuracy"] = float(
