@@ -1,4 +1,6 @@
+import random
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from sklearn.model_selection import train_test_split
 
 from fastelm import _cpu
 from fastelm._backend import devices
+from fastelm._settings import parameters
 
 GPU_PROBLEM = devices.gpu_problem()
 
@@ -106,6 +109,13 @@ def go_portable(monkeypatch):
         _cpu.use_kernels("portable")
 
     return go
+
+
+@pytest.fixture(autouse=True)
+def repeatable_seeds(monkeypatch):
+    """Fits with no `random_state` differ from each other, but are the same on every run."""
+    source = SimpleNamespace(randbits=random.Random(0).getrandbits)
+    monkeypatch.setattr(parameters, "secrets", source)
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ namespace fastelm {
 //   weighted(i, k) = weights[i] * errors(i, k), to 16 bits among neighbouring rows
 //   total(k, :)   += weighted(:, k) . [codes, 1, errors(:, k)]
 //
-// The codes' factors are rounded to 16 bits, as in_16_bits in _backend/base.py does it.
+// The codes' factors are rounded to 16 bits, as round_to_16_bits in _backend/base.py does it.
 // `weights` may be null, and `offsets` and `weighted` may have no rows.
 struct Sweep {
   Matrix<const std::int8_t> codes;
