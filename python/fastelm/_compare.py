@@ -23,7 +23,7 @@ from ._fit import task_of
 from ._input.series import holds_frames, is_ragged
 from ._input.source import Source, is_dask
 from ._input.tables import frames
-from ._input.targets import read_groups, read_labels, read_responses
+from ._input.target_checks import read_groups, read_labels, read_responses
 from ._input.text import is_text
 from ._settings import parameters
 from ._types import Array

@@ -16,7 +16,7 @@ from .._backend.arrays import on_host
 from .._config import Config, read_resources
 from .._input.cluster import run_on_a_worker
 from .._input.source import is_dask
-from .._input.targets import accuracy, read_responses
+from .._input.target_checks import accuracy, read_responses
 from .._input.weights import read_sample_weight
 from .._model.explaining.contributions import contributions
 from .._model.fit import fit_model

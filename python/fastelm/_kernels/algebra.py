@@ -12,7 +12,7 @@ from .._docstrings import documented
 from .._features.blocks.identity import Identity
 from .._features.concat import Concat
 from .._input.rows import Rows
-from .._input.targets import read_responses
+from .._input.target_checks import read_responses
 from .._input.weights import read_sample_weight
 from .._settings.memory import MemoryLimit
 from .._settings.resources import Resources

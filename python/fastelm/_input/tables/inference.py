@@ -4,8 +4,7 @@ import math
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import date, time, timedelta
 from itertools import islice
@@ -20,41 +19,27 @@ from .cells import NUMBERS, as_datetime, as_level, is_missing, loosely
 from .columns import Category, Column, Date, Duration, Number, Text, as_list
 from .cycles import DAY, covered_cycles
 from .frames import Cells, Coded, Declared, Frame, Instants, Names
+from .spellings import (
+    FEW_LEVELS,
+    MAX_INDICATORS,
+    PROBED_CELLS,
+    best_date_formats,
+    evidence_of_codes,
+    is_compact_date,
+    parse_or_none,
+    parses_nearly_all,
+    warning_for_text,
+)
 from .zones import zone_of
 
-MAX_INDICATORS = 64  # of a column, since each is an input
 _MAX_LEVELS = 1 << 17  # that are counted at once: as Python strings they take 16 MiB
 _BYTES_PER_COUNTED_LEVEL = 320
 _BYTES_PER_KEPT_LEVEL = 1024  # twice what a level takes with its target means, to leave room
 _SAMPLED_ROWS = 4096  # from which the kind of a column is inferred
-_PROBED_CELLS = 24  # different cells, which must nearly all be of a kind before the rest are tried
-_MAX_STRAY_WORDS = 8  # different ones among numbers or dates: with more, it is not a few markers
-_FEW_LEVELS = 16  # such as "36 months": as categories they lose nothing
 _MIN_WORDS_PER_CELL = 2.5  # in a cell, on average: a name or an identifier has fewer
-_MIN_UNIQUE_TEXT_SHARE = (
-    0.1  # of the rows, whose text comes once: a category would know nothing of those
-)
+_MIN_UNIQUE_TEXT_SHARE = 0.1  # of the rows: a category knows nothing of a text that comes once
 # Chinese and Japanese have no spaces, and about two characters to a word.
 _WORD = re.compile(r"[\u3040-\u9fff]{2}|(?<![\w-])[^\W\d_]{2,}(?![\w-])")
-_DATE_FORMATS = (
-    *("%Y/%m/%d", "%Y.%m.%d", "%Y-%m-%d", "%Y-%m"),
-    *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y"),
-    *("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y", "%b %Y", "%B %Y"),
-    *(
-        separator.join((*order, year))
-        for year in ("%Y", "%y")
-        for separator in "/.-"
-        for order in (("%d", "%m"), ("%m", "%d"))
-    ),
-)
-_TIME_FORMATS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-_DECORATED_NUMBER = re.compile(
-    r"\W{0,4}\d[\d.,'’\s]*(?:\W{0,2}[^\W\d]{1,7}[23²³]?(?:/\w{1,3})?)?\W{0,2}"
-)
-_CODE = re.compile(r"[A-Za-z]{1,3}-?\d[\w.-]*")
-_FRACTION = re.compile(r"\d+\.\d+")
-_DECIMAL_MARK = re.compile(r"\d[.,]\d")
-_DATE_LIKE = re.compile(r"\d+[-/.]\d+[-/.]\d|\d:\d\d|[a-z]{3}.{0,9}\b(19|20)\d\d\b", re.I)
 
 
 class UnreadableColumnError(ValueError, TypeError):
@@ -172,7 +157,7 @@ class _LevelSurvey:
         """Return whether the cells are phrases, too many of them unique to be categories."""
         if self._warning or self._declared.order or self.n_levels <= MAX_INDICATORS:
             return False
-        probed = list(islice(self._counts, _PROBED_CELLS))
+        probed = list(islice(self._counts, PROBED_CELLS))
         n_words = sum(len(_WORD.findall(level)) for level in probed)
         are_phrases = n_words >= _MIN_WORDS_PER_CELL * len(probed)
         is_often_new = self.n_levels - self.n_repeated > _MIN_UNIQUE_TEXT_SHARE * self._n_rows
@@ -216,7 +201,7 @@ class _LevelSurvey:
 
     def _warning_for_levels(self, rare_share: float) -> str | None:
         """Return a warning if the levels look like identifiers or near duplicates, else None."""
-        if rare_share > 0.5 and len(self._counts) > _FEW_LEVELS and not self._declared.order:
+        if rare_share > 0.5 and len(self._counts) > FEW_LEVELS and not self._declared.order:
             return (
                 f"looks like an identifier or free text: {rare_share:.0%} of its values come only "
                 "once, and are ignored. Drop it, or turn it into features"
@@ -252,17 +237,17 @@ def _survey_for(name: Any, cells: Cells, declared: Declared) -> _ValueSurvey | _
         return _LevelSurvey(name, declared)
 
     texts = [cell.strip() for cell in distinct if isinstance(cell, str)]
-    evidence = _evidence_of_codes(texts, distinct)
+    evidence = evidence_of_codes(texts, distinct)
     if evidence:
         return _survey_of_codes(name, declared, f"holds {evidence}, so it is read as categories")
-    if _parses_nearly_all(Number().parse, distinct):
+    if parses_nearly_all(Number().parse, distinct):
         return _survey_of_numbers(name, declared, distinct, texts, counts.total())
-    if _parses_nearly_all(Duration().parse, distinct):
+    if parses_nearly_all(Duration().parse, distinct):
         return _ValueSurvey(name, Duration())
-    spellings = _best_date_formats(distinct, texts)
+    spellings = best_date_formats(distinct, texts)
     if len(spellings) == 1:
         return _ValueSurvey(name, Date(zone=_infer_zone(name, distinct), spelling=spellings[0]))
-    return _LevelSurvey(name, declared, _warning_for_text(texts, spellings))
+    return _LevelSurvey(name, declared, warning_for_text(texts, spellings))
 
 
 def _survey_of_numbers(
@@ -270,7 +255,7 @@ def _survey_of_numbers(
 ) -> _ValueSurvey | _LevelSurvey:
     """Return the survey for cells that parse as numbers, but may be compact dates or codes."""
     are_all_digits = len(texts) == len(distinct) and all(text.isdecimal() for text in texts)
-    if are_all_digits and all(map(_is_compact_date, texts)):
+    if are_all_digits and all(map(is_compact_date, texts)):
         return _ValueSurvey(name, Date())
     if any(text.isdecimal() and text[0] == "0" and text != "0" for text in texts):
         reason = "holds numbers with leading zeros, and is read as categories"
@@ -291,58 +276,12 @@ def _survey_of_codes(
     return _LevelSurvey(name, declared, warning, numbered)
 
 
-def _evidence_of_codes(texts: list[str], distinct: list[Any]) -> str | None:
-    """Return why texts that are mostly numbers must be codes, if anything shows that."""
-    numeric_texts = [text for text in texts if _parse_or_none(Number().parse, text) is not None]
-    typed_numbers = [cell for cell in distinct if isinstance(cell, NUMBERS)]
-    n_numbers = len(numeric_texts) + len(typed_numbers)
-    if not texts or 2 * n_numbers <= len(distinct):
-        return None
-    codes = sorted(set(filter(_CODE.fullmatch, texts)) - set(numeric_texts))
-    n_whole = sum(text.isdecimal() for text in [*numeric_texts, *map(as_level, typed_numbers)])
-    # One such cell among measurements is a slip.
-    if len(codes) > 1 or (codes and 2 * n_whole > n_numbers):
-        return f"codes such as {codes[0]!r} among its numbers"
-    if len(distinct) <= MAX_INDICATORS:  # among many, it is one number that is written in two ways
-        first_spelling: dict[float, str] = {}
-        for text in map(loosely, filter(_FRACTION.fullmatch, numeric_texts)):
-            if first_spelling.setdefault(float(text), text) != text:
-                return f"both {first_spelling[float(text)]!r} and {text!r}, as versions do"
-    return None
-
-
-def _best_date_formats(distinct: list[Any], texts: list[str]) -> list[str | None]:
-    """Return the formats that parse the most cells as dates, where None stands for ISO 8601.
-
-    Of formats that give the same dates, only one is returned.
-    """
-    if _parses_nearly_all(as_datetime, distinct):
-        return [None]
-    n_with_digits = sum(1 for text in texts if re.search(r"\d\d", text))
-    if 2 * n_with_digits <= len(distinct):
-        return []
-    characters = set("".join(texts))
-    formats_by_dates = {}
-    for spelling in (day + hour for hour in _TIME_FORMATS for day in _DATE_FORMATS):
-        parse = Date(spelling=spelling).parse
-        separators = re.sub("%.| ", "", spelling)
-        if characters.issuperset(separators) and _parses_nearly_all(parse, distinct):
-            dates = tuple(_parse_or_none(parse, cell) for cell in distinct)
-            formats_by_dates[dates] = spelling
-    min_failures = min((dates.count(None) for dates in formats_by_dates), default=0)
-    return [
-        spelling
-        for dates, spelling in formats_by_dates.items()
-        if dates.count(None) == min_failures
-    ]
-
-
 def _infer_zone(name: Any, distinct: list[Any]) -> str | None:
     """Return the time zone of a column of dates, or None if no cell has one.
 
     Warn if no single zone has all the cells' offsets.
     """
-    moments = [moment for cell in distinct if (moment := _parse_or_none(as_datetime, cell))]
+    moments = [moment for cell in distinct if (moment := parse_or_none(as_datetime, cell))]
     zoned = [moment for moment in moments if moment.tzinfo]
     if not zoned:
         return None
@@ -353,56 +292,6 @@ def _infer_zone(name: Any, distinct: list[Any]) -> str | None:
         )
         _warn(name, f"{warning}. If local times of day matter, give them in a column of their own")
     return zone
-
-
-def _is_compact_date(text: str) -> bool:
-    """Return whether a text is a date written like 20240131."""
-    moment = _parse_or_none(as_datetime, text) if len(text) == 8 else None
-    return moment is not None and 1900 <= moment.year <= 2100
-
-
-def _warning_for_text(texts: list[str], spellings: list[str | None]) -> str | None:
-    """Return a warning if texts that are read as categories look like dates or numbers.
-
-    Return None otherwise. `spellings` are the date formats that fit them equally well, if any.
-    """
-
-    def most_match(test: Callable[[str], Any]) -> bool:
-        """Return whether more than half of the texts pass a test."""
-        return 2 * sum(1 for text in texts if test(text)) > len(texts)
-
-    are_many = len(texts) > _FEW_LEVELS
-    example = max(texts[:_PROBED_CELLS], key=len, default="")
-    if spellings:
-        cause = f"dates that may be {spellings[0]} or {spellings[1]}"
-    elif are_many and most_match(_DATE_LIKE.search):
-        cause = "dates or times in a spelling that is not known"
-    elif most_match(_DECORATED_NUMBER.fullmatch) and (are_many or most_match(_DECIMAL_MARK.search)):
-        cause = "numbers with a decimal comma, separators, units or other words"
-        example = next((text for text in texts if _parse_or_none(float, text) is None), example)
-    else:
-        return None
-    return f"seems to hold {cause}, such as {example!r}. It is read as categories: convert it first"
-
-
-def _parses_nearly_all(read: Callable[[Any], Any], distinct: list[Any]) -> bool:
-    """Return whether `read` accepts all the distinct cells, but for a few markers of gaps."""
-    for cells in (distinct[:_PROBED_CELLS], distinct):
-        max_failures = min(_MAX_STRAY_WORDS, len(cells) // 3)
-        n_failures = 0
-        for cell in cells:
-            if _parse_or_none(read, cell) is None:
-                n_failures += 1
-            if n_failures > max_failures:
-                return False
-    return True
-
-
-def _parse_or_none(read: Callable[[Any], Any], cell: Any) -> Any:
-    """Return ``read(cell)``, or None if that raises ValueError."""
-    with suppress(ValueError):
-        return read(cell)
-    return None
 
 
 def _is_readable(cell: Any) -> bool:

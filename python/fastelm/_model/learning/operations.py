@@ -15,7 +15,8 @@ from ..._config import Config
 from ..._design.dataset import Dataset
 from ..._design.summary import NO_STATISTICS
 from ..._features.blocks.sparse_links import SparseLinks
-from ..._input.targets import Labels, read_labels
+from ..._input.target_checks import read_labels
+from ..._input.targets import Labels
 from ..._settings.resources import Resources
 from ..._types import Array
 from ..model import Model

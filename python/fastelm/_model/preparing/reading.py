@@ -17,14 +17,8 @@ from ..._input.encoding import Encoding
 from ..._input.rows import Rows
 from ..._input.source import Source
 from ..._input.sparse import MAX_DENSE_COLUMNS, N_HASH_BUCKETS, SparseInput
-from ..._input.targets import (
-    Coding,
-    Responses,
-    read_counts,
-    read_groups,
-    read_labels,
-    read_responses,
-)
+from ..._input.target_checks import read_counts, read_groups, read_labels, read_responses
+from ..._input.targets import Coding, Responses
 from ..._input.text import Vocabulary, is_text, read_texts
 from ..._input.weights import apply_class_weight, read_sample_weight
 
