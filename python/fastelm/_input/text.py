@@ -98,11 +98,12 @@ class Vocabulary:
         from sklearn.feature_extraction import FeatureHasher
 
         hasher = FeatureHasher(_HASHES_PER_KIND, input_type="string")
-        terms_by_hash = {}
+        terms_by_hash: dict[int, str] = {}
         for kind, vectorizer in enumerate(_vectorizers()):
-            for term in vectorizer.build_analyzer()(_hashable(text)):
-                within_kind = int(hasher.transform([[term]]).indices[0])
-                terms_by_hash[kind * _HASHES_PER_KIND + within_kind] = term
+            terms = vectorizer.build_analyzer()(_hashable(text))
+            if terms:
+                within_kind = hasher.transform([term] for term in terms).indices
+                terms_by_hash.update(zip(kind * _HASHES_PER_KIND + within_kind, terms, strict=True))
         columns = np.flatnonzero(np.isin(self.hashes, list(terms_by_hash)))
         return {int(column): terms_by_hash[self.hashes[column]] for column in columns}
 
